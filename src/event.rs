@@ -1,0 +1,303 @@
+//! The event model: what a recording is made of, whichever file format carries it.
+//!
+//! Text is kept as bytes, because chunk and function names need not be UTF-8.
+
+use std::sync::Arc;
+
+/// Text from the host. Cheap to clone: a chunk name can be a whole source file.
+pub type Text = Arc<[u8]>;
+
+/// What is known of a recording when it starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Meta {
+    pub pid: u32,
+    pub executable: Text,
+    pub arguments: Vec<Text>,
+    /// The working directory, against which relative chunk names resolve.
+    pub directory: Text,
+    pub host_name: Text,
+    pub started_unix_nanos: u64,
+    /// The rate asked for, or `None` when CPU time is not recorded.
+    pub cpu_hz: Option<u32>,
+    /// `None` when memory is not recorded.
+    pub memory: Option<Interval>,
+}
+
+/// Which allocations a recording holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interval {
+    All,
+    /// The mean number of bytes between sampled allocations; never zero.
+    Mean(u64),
+}
+
+impl Interval {
+    /// The chance that an allocation of `size` bytes is recorded. It stands for `1 / chance`
+    /// allocations like it.
+    pub fn chance(self, size: u64) -> f64 {
+        match self {
+            Self::All => 1.0,
+            Self::Mean(bytes) => -(-(size as f64) / bytes as f64).exp_m1(),
+        }
+    }
+}
+
+/// Counts from 0, in order of definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(pub u32);
+
+/// Counts from 1, in order of definition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+}
+
+/// Tells the VMs of one process apart. Counts from 1, and is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct VmId(pub u32);
+
+/// An executable or a shared library.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Object {
+    pub path: Text,
+    pub build_id: Text,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
+    Lua {
+        /// Empty for a function with no name.
+        name: Text,
+        /// As Lua has it: `@path`, `=label`, or the source itself.
+        chunk: Text,
+        /// The line that defines it; 0 for a main chunk or stripped code.
+        line: u32,
+    },
+    Builtin {
+        /// Such as `string.gsub`.
+        name: Text,
+        /// The VM's own number for it; 0 for a builtin written in Lua.
+        number: u32,
+    },
+    Native {
+        /// Mangled; empty when no symbol covers the address.
+        name: Text,
+        object: Arc<Object>,
+        /// Where the function starts, as an address in the object's file.
+        offset: u64,
+    },
+    /// Compiled code. Its frame follows the Lua frames that it runs, and owns no self time.
+    Trace {
+        number: u32,
+        /// The chunk and defining line of the function in which the trace starts.
+        chunk: Text,
+        defined_line: u32,
+        start_line: u32,
+    },
+    Marker(Marker),
+}
+
+/// A frame that stands for something other than a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    /// `[GC]`
+    Collector,
+    /// `[JIT compiler]`. What it allocates belongs to no line, so it is then the whole stack.
+    Compiler,
+    /// `[trace exit]`
+    TraceExit,
+    /// `[host]`: no Lua code is on the thread's stack.
+    Host,
+    /// `[profiler]`: ljprof's own work on the host's thread.
+    Profiler,
+    /// `[truncated]`: the root of a stack too deep to keep whole.
+    Truncated,
+    /// `[unknown]`: frames that could not be walked.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: FunctionId,
+    /// The running line of a Lua function, or the distance in bytes from the start of a native
+    /// one. 0 when it is not known.
+    pub position: u32,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Plain,
+    /// A Lua function that runs as compiled code.
+    Compiled,
+    /// A native function that Lua called as a `lua_CFunction`.
+    CFunction,
+    /// A native function that is part of LuaJIT's or ljprof's own machinery.
+    Plumbing,
+}
+
+/// What a thread was doing. The first ten are Tarantool's, in its order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum VmState {
+    /// The interpreter, between two functions.
+    Interpreter,
+    /// The interpreter, running a Lua function.
+    LuaFunction,
+    /// The assembler path of a builtin.
+    FastFunction,
+    /// A C function, be it a builtin or the host's.
+    CFunction,
+    Collector,
+    TraceExit,
+    Recording,
+    Optimizing,
+    Assembling,
+    Trace,
+    /// No Lua code is on the stack.
+    Host,
+}
+
+impl VmState {
+    /// Every state, such that `ALL[state as usize] == state`.
+    pub const ALL: [Self; 11] = [
+        Self::Interpreter,
+        Self::LuaFunction,
+        Self::FastFunction,
+        Self::CFunction,
+        Self::Collector,
+        Self::TraceExit,
+        Self::Recording,
+        Self::Optimizing,
+        Self::Assembling,
+        Self::Trace,
+        Self::Host,
+    ];
+}
+
+/// What drives a thread's samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timer {
+    /// A `perf_event_open` task clock, which keeps the rate asked for.
+    Perf,
+    /// A `timer_create` CPU clock, which fires no faster than the kernel's tick.
+    Posix,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub address: u64,
+    pub size: u64,
+}
+
+/// Events are in order within one VM's memory and within one thread's samples, but not across them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Defines the next `FunctionId`.
+    Function(Box<Function>),
+    /// Defines the next `StackId`: `parent`, with `frame` called from it.
+    Stack {
+        parent: StackId,
+        frame: Frame,
+    },
+    /// Both numberings start again, which bounds the recorder's tables. Live blocks keep their stacks.
+    Renumber,
+    /// The time of the events that follow, since the start of the recording. It can step back.
+    Clock {
+        nanos: u64,
+    },
+    Thread {
+        id: u32,
+        name: Text,
+        timer: Timer,
+    },
+    /// `late` when the VM is older than the recording, so that its earlier blocks are unknown.
+    VmStarted {
+        vm: VmId,
+        version: Text,
+        late: bool,
+    },
+    /// Comes before `lua_close` frees anything; the VM's blocks count as live at its end.
+    VmClosed {
+        vm: VmId,
+    },
+    /// `nanos` is the CPU time that the sample stands for.
+    Sample {
+        thread: u32,
+        vm: Option<VmId>,
+        state: VmState,
+        stack: StackId,
+        nanos: u64,
+    },
+    /// It takes the place of a live block at the same address, whose free must have been dropped.
+    Alloc {
+        vm: VmId,
+        stack: StackId,
+        block: Block,
+    },
+    /// Only under `Interval::All`; when sampling, each half is a `Free` or an `Alloc`.
+    Realloc {
+        vm: VmId,
+        stack: StackId,
+        old: Block,
+        new: Block,
+    },
+    /// The block may be older than the recording. When sampling, `stack` is empty.
+    Free {
+        vm: VmId,
+        stack: StackId,
+        block: Block,
+    },
+    /// A block that an earlier file of the same recording saw allocated. It is live, but is not
+    /// one of this file's allocations. `retained` when it has survived a completed collection.
+    Carried {
+        vm: VmId,
+        stack: StackId,
+        block: Block,
+        retained: bool,
+    },
+    /// The allocator refused. Never sampled.
+    OutOfMemory {
+        vm: VmId,
+        stack: StackId,
+        size: u64,
+    },
+    /// A collection finished marking: it judges the blocks allocated so far, and no later one.
+    Marked {
+        vm: VmId,
+    },
+    /// That collection finished sweeping: the judged blocks that are still live have survived it.
+    Swept {
+        vm: VmId,
+    },
+    /// The heap's size as the collector counts it.
+    Heap {
+        vm: VmId,
+        bytes: u64,
+    },
+    /// The JIT compiler gave up `count` times at the leaf of `stack`, on a trace begun at the leaf of `start`.
+    TraceAborted {
+        vm: VmId,
+        start: StackId,
+        stack: StackId,
+        reason: Text,
+        count: u32,
+    },
+    /// Events lost since the last such event.
+    Dropped {
+        samples: u64,
+        memory_events: u64,
+    },
+    /// CPU time since the start of the recording: the whole process's, and within it that of
+    /// ljprof's own threads.
+    Usage {
+        process_nanos: u64,
+        profiler_nanos: u64,
+    },
+    /// Nothing is missing up to here. More can follow, when the host starts another VM; a file
+    /// whose last event is any other ended early.
+    Complete,
+}

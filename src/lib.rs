@@ -1,0 +1,11 @@
+//! The parts of ljprof that need no access to a live process.
+//!
+//! This crate serves `libljprof.so` and the `ljprof` command alone. It is not published, and
+//! none of its items is a stable interface.
+
+#![forbid(unsafe_code)]
+#![doc(hidden)]
+
+pub mod event;
+
+pub mod stacks;

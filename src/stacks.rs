@@ -1,0 +1,62 @@
+//! Numbers functions and stacks, so that each is stored once.
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{Frame, Function, FunctionId, StackId};
+
+/// A tree of stacks. Its numbers are those of `Event::Function` and `Event::Stack`.
+#[derive(Debug, Default)]
+pub struct Stacks {
+    functions: Vec<Function>,
+    function_ids: FxHashMap<Function, FunctionId>,
+    nodes: Vec<(StackId, Frame)>,
+    node_ids: FxHashMap<(StackId, Frame), StackId>,
+}
+
+impl Stacks {
+    pub fn intern_function(&mut self, function: &Function) -> FunctionId {
+        if let Some(&id) = self.function_ids.get(function) {
+            return id;
+        }
+        let id = FunctionId(self.functions.len() as u32);
+        self.functions.push(function.clone());
+        self.function_ids.insert(function.clone(), id);
+        id
+    }
+
+    /// The stack made of `parent` and one more frame.
+    pub fn push(&mut self, parent: StackId, frame: Frame) -> StackId {
+        *self.node_ids.entry((parent, frame)).or_insert_with(|| {
+            self.nodes.push((parent, frame));
+            StackId(self.nodes.len() as u32)
+        })
+    }
+
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.0 as usize]
+    }
+
+    /// Every function, in order of number.
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    /// Every stack as its parent and its leaf, in order of number: the first is `StackId(1)`.
+    pub fn nodes(&self) -> &[(StackId, Frame)] {
+        &self.nodes
+    }
+
+    /// A stack's parent and leaf, or `None` for the empty stack.
+    pub fn split(&self, stack: StackId) -> Option<(StackId, Frame)> {
+        self.nodes.get((stack.0 as usize).checked_sub(1)?).copied()
+    }
+
+    /// A stack's frames, leaf first.
+    pub fn frames(&self, mut stack: StackId) -> impl Iterator<Item = Frame> + '_ {
+        std::iter::from_fn(move || {
+            let (parent, frame) = self.split(stack)?;
+            stack = parent;
+            Some(frame)
+        })
+    }
+}

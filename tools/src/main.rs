@@ -1,0 +1,5 @@
+//! The `ljprof` command.
+
+#![forbid(unsafe_code)]
+
+fn main() {}
