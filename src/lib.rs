@@ -8,4 +8,5 @@
 
 pub mod event;
 
+pub mod settings;
 pub mod stacks;

@@ -1,0 +1,61 @@
+//! The choices that can differ from one recording to the next.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use super::{OutPattern, values};
+use crate::event::Interval;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub cpu: bool,
+    pub memory: bool,
+    /// CPU samples a second.
+    pub hz: u32,
+    pub interval: Interval,
+    pub out: OutPattern,
+    /// Stop after this long.
+    pub duration: Option<Duration>,
+    /// Begin a new file this often.
+    pub rotate: Option<Duration>,
+    /// The bytes of disk that one process may use; `u64::MAX` for no limit.
+    pub max_disk: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            cpu: true,
+            memory: true,
+            // A prime, so that sampling does not fall into step with the host's own timers.
+            hz: 997,
+            interval: Interval::Mean(32 << 10),
+            out: OutPattern::in_folder(&std::env::current_dir().unwrap_or_else(|_| "/".into())),
+            duration: None,
+            rotate: None,
+            max_disk: 1 << 30,
+        }
+    }
+}
+
+impl Options {
+    /// Applies one option, or says what is accepted and changes nothing.
+    /// A relative path is resolved against `directory`.
+    pub fn set(&mut self, key: &str, value: &OsStr, directory: &Path) -> Result<(), String> {
+        match key {
+            "mode" => (self.cpu, self.memory) = values::mode(value)?,
+            "out" => self.out = OutPattern::parse(value, directory)?,
+            "hz" => self.hz = values::hz(value)?,
+            "mem_interval" => self.interval = values::interval(value)?,
+            "duration" => self.duration = values::duration(value)?,
+            "rotate" => self.rotate = values::duration(value)?,
+            "max_disk" => self.max_disk = values::disk_limit(value)?,
+            _ => {
+                let keys = "mode, out, hz, mem_interval, duration, rotate or max_disk";
+                return Err(format!("no such option; expected {keys}"));
+            }
+        }
+        Ok(())
+    }
+}
