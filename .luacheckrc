@@ -1,0 +1,4 @@
+std = "luajit"
+max_line_length = 100
+-- What the hosts add to the standard globals.
+read_globals = { "box", "misc", "ngx", "sysbench", "vim", "wrk" }
