@@ -6,7 +6,9 @@
 #![forbid(unsafe_code)]
 #![doc(hidden)]
 
+pub mod capture;
 pub mod event;
+pub mod source;
 
 pub mod settings;
 pub mod stacks;

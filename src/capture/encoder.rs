@@ -1,0 +1,233 @@
+//! Events to bytes. Runs inside the host, on the writer thread; does no I/O of its own.
+
+use rustc_hash::FxHashMap;
+use zstd_safe::CCtx;
+
+use super::blocks::Guesses;
+use super::wire::{self, Columns, delta, kind, number_bytes, place_in, put_bytes, put_number};
+use super::{CHUNK_BYTES, MAGIC, VERSION, chunk, limits, meta};
+use crate::event::{Block, Event, Function, Meta, StackId, Text, VmId};
+
+/// Gathers events, and turns them into a capture one chunk at a time.
+pub struct Encoder {
+    /// The start of the file, until the first chunk takes it along.
+    file_header: Vec<u8>,
+    columns: Columns<Vec<u8>>,
+    compressor: Option<CCtx<'static>>,
+    texts: FxHashMap<Text, u64>,
+    text_bytes: usize,
+    // These three start again in each chunk.
+    guesses: Guesses,
+    vm: Option<VmId>,
+    clock: u64,
+}
+
+impl Encoder {
+    pub fn new(meta: &Meta) -> Self {
+        let mut file_header = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        chunk::write(&mut file_header, chunk::META, &[&meta::encode(meta)], None);
+        let mut columns = Columns::<Vec<u8>>::default();
+        // Pages that are never written cost nothing, whereas growing would copy.
+        columns.each_mut().into_iter().for_each(|column| column.reserve_exact(CHUNK_BYTES / 2));
+        Self {
+            file_header,
+            columns,
+            compressor: CCtx::try_create(),
+            texts: FxHashMap::default(),
+            text_bytes: 0,
+            guesses: Guesses::default(),
+            vm: None,
+            clock: 0,
+        }
+    }
+
+    /// Allocates only to remember a new text, or the first time that one column takes more than
+    /// half a chunk.
+    #[inline]
+    pub fn push(&mut self, event: &Event) {
+        match *event {
+            Event::Alloc { vm, stack, block } => {
+                self.begin_memory_event(kind::ALLOC, vm, stack);
+                self.put_allocated(block);
+            }
+            Event::Free { vm, stack, block } => {
+                self.begin_memory_event(kind::FREE, vm, stack);
+                self.put_freed(block);
+            }
+            Event::Realloc { vm, stack, old, new } => {
+                self.begin_memory_event(kind::REALLOC, vm, stack);
+                self.put_freed(old);
+                self.put_allocated(new);
+            }
+            _ => self.push_record(event),
+        }
+    }
+
+    /// The uncompressed bytes not yet sealed. Seal when they reach `CHUNK_BYTES`: readers refuse
+    /// a chunk over `limits::CHUNK_BYTES`.
+    #[inline]
+    pub fn pending(&self) -> usize {
+        self.columns.each().iter().map(|column| column.len()).sum()
+    }
+
+    /// Appends the file's header the first time, and then a chunk, if any event is pending.
+    pub fn seal(&mut self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&std::mem::take(&mut self.file_header));
+        if self.pending() == 0 {
+            return;
+        }
+        let columns = self.columns.each().map(Vec::as_slice);
+        let mut lengths = Vec::new();
+        put_number(&mut lengths, columns.len() as u64);
+        columns.iter().for_each(|column| put_number(&mut lengths, column.len() as u64));
+        let parts = [&[lengths.as_slice()][..], &columns].concat();
+        chunk::write(out, chunk::EVENTS, &parts, self.compressor.as_mut());
+
+        self.columns.each_mut().into_iter().for_each(Vec::clear);
+        (self.guesses, self.vm, self.clock) = Default::default();
+    }
+
+    #[inline]
+    fn begin_memory_event(&mut self, kind: u8, vm: VmId, stack: StackId) {
+        if self.vm != Some(vm) {
+            self.vm = Some(vm);
+            self.record(kind::SWITCH_VM, &[vm.0.into()]);
+        }
+        self.columns.kinds.push(kind);
+        put_number(&mut self.columns.stacks, stack.0.into());
+    }
+
+    #[inline]
+    fn put_allocated(&mut self, block: Block) {
+        put_number(&mut self.columns.sizes, block.size);
+        put_number(&mut self.columns.allocated, self.guesses.encode_allocated(block));
+    }
+
+    #[inline]
+    fn put_freed(&mut self, block: Block) {
+        put_number(&mut self.columns.sizes, block.size);
+        put_number(&mut self.columns.freed, self.guesses.encode_freed(block));
+    }
+
+    fn push_record(&mut self, event: &Event) {
+        match *event {
+            Event::Alloc { .. } | Event::Free { .. } | Event::Realloc { .. } => self.push(event),
+            Event::Function(ref function) => self.push_function(function),
+            Event::Stack { parent, frame } => {
+                let role = place_in(&wire::ROLES, &frame.role);
+                let fields =
+                    [parent.0.into(), frame.function.0.into(), frame.position.into(), role];
+                self.record(kind::STACK, &fields);
+            }
+            Event::Renumber => {
+                self.record(kind::RENUMBER, &[]);
+                self.forget_texts();
+            }
+            Event::Clock { nanos } => {
+                self.record(kind::CLOCK, &[delta(self.clock, nanos)]);
+                self.clock = nanos;
+            }
+            Event::Thread { id, ref name, timer } => {
+                let [name] = self.number_texts([name]);
+                self.record(kind::THREAD, &[id.into(), name, place_in(&wire::TIMERS, &timer)]);
+            }
+            Event::VmStarted { vm, ref version, late } => {
+                let [version] = self.number_texts([version]);
+                self.record(kind::VM_STARTED, &[vm.0.into(), version, late.into()]);
+            }
+            Event::VmClosed { vm } => self.record(kind::VM_CLOSED, &[vm.0.into()]),
+            Event::Sample { thread, vm, state, stack, nanos } => {
+                let vm = vm.map_or(0, |vm| vm.0.into());
+                self.record(
+                    kind::SAMPLE,
+                    &[thread.into(), vm, state as u64, stack.0.into(), nanos],
+                );
+            }
+            Event::Carried { vm, stack, block, retained } => {
+                let address = self.guesses.encode_allocated(block);
+                let fields = [vm.0.into(), stack.0.into(), block.size, address, retained.into()];
+                self.record(kind::CARRIED, &fields);
+            }
+            Event::OutOfMemory { vm, stack, size } => {
+                self.record(kind::OUT_OF_MEMORY, &[vm.0.into(), stack.0.into(), size]);
+            }
+            Event::Marked { vm } => self.record(kind::MARKED, &[vm.0.into()]),
+            Event::Swept { vm } => self.record(kind::SWEPT, &[vm.0.into()]),
+            Event::Heap { vm, bytes } => self.record(kind::HEAP, &[vm.0.into(), bytes]),
+            Event::TraceAborted { vm, start, stack, ref reason, count } => {
+                let [reason] = self.number_texts([reason]);
+                let fields = [vm.0.into(), start.0.into(), stack.0.into(), reason, count.into()];
+                self.record(kind::TRACE_ABORTED, &fields);
+            }
+            Event::Dropped { samples, memory_events } => {
+                self.record(kind::DROPPED, &[samples, memory_events]);
+            }
+            Event::Usage { process_nanos, profiler_nanos } => {
+                self.record(kind::USAGE, &[process_nanos, profiler_nanos]);
+            }
+            Event::Complete => self.record(kind::COMPLETE, &[]),
+        }
+    }
+
+    fn push_function(&mut self, function: &Function) {
+        match *function {
+            Function::Lua { ref name, ref chunk, line } => {
+                let [name, chunk] = self.number_texts([name, chunk]);
+                self.record(kind::LUA_FUNCTION, &[name, chunk, line.into()]);
+            }
+            Function::Builtin { ref name, number } => {
+                let [name] = self.number_texts([name]);
+                self.record(kind::BUILTIN, &[name, number.into()]);
+            }
+            Function::Native { ref name, ref object, offset } => {
+                let [name, path, id] = self.number_texts([name, &object.path, &object.build_id]);
+                self.record(kind::NATIVE_FUNCTION, &[name, path, id, object.bias, offset]);
+            }
+            Function::Trace { number, ref chunk, defined_line, start_line } => {
+                let [chunk] = self.number_texts([chunk]);
+                let fields = [number.into(), chunk, defined_line.into(), start_line.into()];
+                self.record(kind::TRACE, &fields);
+            }
+            Function::Marker(marker) => {
+                self.record(kind::MARKER, &[place_in(&wire::MARKERS, &marker)]);
+            }
+        }
+    }
+
+    fn record(&mut self, kind: u8, fields: &[u64]) {
+        self.columns.kinds.push(kind);
+        let records = &mut self.columns.records;
+        put_number(records, fields.iter().map(|&field| number_bytes(field)).sum());
+        fields.iter().for_each(|&field| put_number(records, field));
+    }
+
+    /// Takes all the texts of one event, so that the table never starts again between two of them.
+    fn number_texts<const N: usize>(&mut self, texts: [&Text; N]) -> [u64; N] {
+        if self.texts.len() + N > limits::TEXTS
+            || self.text_bytes + N * limits::TEXT_BYTES > limits::TEXT_TABLE_BYTES
+        {
+            self.record(kind::FORGET_TEXTS, &[]);
+            self.forget_texts();
+        }
+        texts.map(|text| self.number_text(text))
+    }
+
+    fn number_text(&mut self, text: &Text) -> u64 {
+        let kept = &text[..text.len().min(limits::TEXT_BYTES)];
+        if let Some(&number) = self.texts.get(kept) {
+            return number;
+        }
+        self.columns.kinds.push(kind::TEXT);
+        put_bytes(&mut self.columns.records, kept);
+        let number = self.texts.len() as u64;
+        self.texts
+            .insert(if kept.len() == text.len() { text.clone() } else { kept.into() }, number);
+        self.text_bytes += kept.len();
+        number
+    }
+
+    fn forget_texts(&mut self) {
+        self.texts.clear();
+        self.text_bytes = 0;
+    }
+}

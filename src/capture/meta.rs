@@ -1,0 +1,75 @@
+//! The first chunk's contents: tagged, length-prefixed fields, of which unknown ones are skipped.
+
+use super::limits;
+use super::wire::{Damage, Input, number_bytes, put_bytes, put_number};
+use crate::event::{Interval, Meta};
+
+const PID: u64 = 1;
+const EXECUTABLE: u64 = 2;
+const ARGUMENT: u64 = 3;
+const DIRECTORY: u64 = 4;
+const HOST_NAME: u64 = 5;
+const STARTED: u64 = 6;
+const CPU_HZ: u64 = 7;
+const MEMORY_INTERVAL: u64 = 8;
+
+pub fn encode(meta: &Meta) -> Vec<u8> {
+    let mut out = Vec::new();
+    let interval = meta.memory.map(|interval| match interval {
+        Interval::All => 0,
+        Interval::Mean(bytes) => bytes,
+    });
+    let numbers = [
+        (PID, Some(meta.pid.into())),
+        (STARTED, Some(meta.started_unix_nanos)),
+        (CPU_HZ, meta.cpu_hz.map(u64::from)),
+        (MEMORY_INTERVAL, interval),
+    ];
+    for (tag, number) in numbers {
+        if let Some(number) = number {
+            put_number(&mut out, tag);
+            put_number(&mut out, number_bytes(number));
+            put_number(&mut out, number);
+        }
+    }
+    let texts = [
+        (EXECUTABLE, &meta.executable),
+        (DIRECTORY, &meta.directory),
+        (HOST_NAME, &meta.host_name),
+    ];
+    let arguments = meta.arguments.iter().take(limits::ARGUMENTS).map(|text| (ARGUMENT, text));
+    for (tag, text) in texts.into_iter().chain(arguments) {
+        put_number(&mut out, tag);
+        put_bytes(&mut out, &text[..text.len().min(limits::TEXT_BYTES)]);
+    }
+    out
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Meta, Damage> {
+    let mut fields = Input(bytes);
+    let mut meta = Meta::default();
+    while !fields.0.is_empty() {
+        let tag = fields.number()?;
+        let mut value = Input(fields.bytes()?);
+        match tag {
+            PID => meta.pid = value.number32()?,
+            EXECUTABLE => meta.executable = value.0.into(),
+            ARGUMENT if meta.arguments.len() == limits::ARGUMENTS => {
+                return Err("the command line is over the limit of 4096 arguments");
+            }
+            ARGUMENT => meta.arguments.push(value.0.into()),
+            DIRECTORY => meta.directory = value.0.into(),
+            HOST_NAME => meta.host_name = value.0.into(),
+            STARTED => meta.started_unix_nanos = value.number()?,
+            CPU_HZ => meta.cpu_hz = Some(value.number32()?),
+            MEMORY_INTERVAL => {
+                meta.memory = Some(match value.number()? {
+                    0 => Interval::All,
+                    bytes => Interval::Mean(bytes),
+                });
+            }
+            _ => {}
+        }
+    }
+    Ok(meta)
+}
