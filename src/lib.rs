@@ -8,6 +8,7 @@
 
 pub mod capture;
 pub mod event;
+pub mod profile;
 pub mod source;
 
 pub mod settings;

@@ -4,6 +4,12 @@
 
 #![forbid(unsafe_code)]
 
+mod export;
+mod input;
+mod report;
+mod text;
+mod view;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -18,10 +24,18 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Explain a capture: where the CPU time and the memory went
+    Report(report::Report),
+    /// Write a capture in a format that other tools read
+    Export(export::Export),
+}
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {};
+    let outcome = match Cli::parse().command {
+        Command::Report(report) => report.run(),
+        Command::Export(export) => export.run(),
+    };
     match outcome {
         Ok(code) => code,
         // The reader, such as `head`, has all that it wants.

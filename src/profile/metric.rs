@@ -1,0 +1,144 @@
+//! What is measured, and how surely.
+
+use std::iter::Sum;
+use std::ops::{AddAssign, Index, IndexMut};
+
+use crate::event::{Interval, Meta};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Metric {
+    Cpu,
+    AllocBytes,
+    AllocCount,
+    LiveBytes,
+    LiveCount,
+    PeakBytes,
+    RetainedBytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Microseconds,
+    Bytes,
+    Blocks,
+}
+
+impl Metric {
+    pub const ALL: [Self; 7] = [
+        Self::Cpu,
+        Self::AllocBytes,
+        Self::AllocCount,
+        Self::LiveBytes,
+        Self::LiveCount,
+        Self::PeakBytes,
+        Self::RetainedBytes,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::AllocBytes => "alloc-bytes",
+            Self::AllocCount => "alloc-count",
+            Self::LiveBytes => "live-bytes",
+            Self::LiveCount => "live-count",
+            Self::PeakBytes => "peak-bytes",
+            Self::RetainedBytes => "retained-bytes",
+        }
+    }
+
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::Cpu => Unit::Microseconds,
+            Self::AllocCount | Self::LiveCount => Unit::Blocks,
+            _ => Unit::Bytes,
+        }
+    }
+
+    pub fn is_recorded(self, meta: &Meta) -> bool {
+        match self {
+            Self::Cpu => meta.cpu_hz.is_some(),
+            _ => meta.memory.is_some(),
+        }
+    }
+}
+
+/// A sum of scaled samples. Its variance is zero when nothing was left to chance.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub variance: f64,
+}
+
+impl Estimate {
+    /// One CPU sample. Counts of samples are taken to be Poisson, which errs on the wide side
+    /// for a timer that ticks evenly.
+    pub(super) fn of_cpu_sample(nanos: u64) -> Self {
+        let value = nanos as f64 / 1e3;
+        Self { value, variance: value * value }
+    }
+
+    /// Half the width of the 95% confidence interval.
+    pub fn margin(self) -> f64 {
+        1.96 * self.variance.sqrt()
+    }
+}
+
+impl AddAssign for Estimate {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.value += other.value;
+        self.variance += other.variance;
+    }
+}
+
+impl Sum for Estimate {
+    fn sum<I: Iterator<Item = Self>>(estimates: I) -> Self {
+        let mut sum = Self::default();
+        estimates.for_each(|estimate| sum += estimate);
+        sum
+    }
+}
+
+/// What one recorded block stands for.
+#[derive(Clone, Copy)]
+pub(super) struct Scaled {
+    pub bytes: Estimate,
+    pub count: Estimate,
+}
+
+impl Scaled {
+    /// The Horvitz-Thompson estimator: divide by the chance of being recorded.
+    #[inline]
+    pub fn new(size: u64, interval: Interval) -> Self {
+        let (count, bytes, unsure) = match interval {
+            Interval::All => (1.0, size as f64, 0.0),
+            Interval::Mean(_) => {
+                let chance = interval.chance(size.max(1));
+                // Whole bytes add and subtract exactly, so a running total does not drift.
+                (1.0 / chance, (size as f64 / chance).round(), 1.0 - chance)
+            }
+        };
+        let estimate = |value| Estimate { value, variance: unsure * value * value };
+        Self { bytes: estimate(bytes), count: estimate(count) }
+    }
+}
+
+/// An estimate for each metric.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weights([Estimate; Metric::ALL.len()]);
+
+impl Index<Metric> for Weights {
+    type Output = Estimate;
+
+    #[inline]
+    fn index(&self, metric: Metric) -> &Estimate {
+        &self.0[metric as usize]
+    }
+}
+
+impl IndexMut<Metric> for Weights {
+    #[inline]
+    fn index_mut(&mut self, metric: Metric) -> &mut Estimate {
+        &mut self.0[metric as usize]
+    }
+}

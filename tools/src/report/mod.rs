@@ -1,0 +1,72 @@
+//! `ljprof report`: a capture explained, for a person or for a script.
+
+mod json;
+mod screen;
+mod table;
+
+use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use ljprof_core::event::Timer;
+use ljprof_core::profile::Metric;
+
+use crate::input::{Code, Input, metric_parser};
+use crate::view::{View, ViewOptions};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  ljprof report app.ljprof
+  ljprof report app.ljprof --metric retained-bytes --by line
+  ljprof report app.ljprof --json | jq .cpu.samples")]
+pub struct Report {
+    /// The capture to read
+    file: PathBuf,
+    /// List the functions by this metric, instead of giving an overview
+    #[arg(long, value_parser = metric_parser())]
+    metric: Option<Metric>,
+    #[command(flatten)]
+    view: ViewOptions,
+    /// How many rows a table has [default: a screenful, or all of them with --json]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Print JSON, for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+impl Report {
+    pub fn run(self) -> Result<ExitCode> {
+        let input = Input::open(&self.file)?;
+        let metrics = input.metrics(self.metric)?;
+        let view = View::new(&input.profile, self.view);
+        let mut warnings = input.warnings(&view, &metrics);
+        let top = self.top.map(NonZeroUsize::get);
+
+        let mut out = BufWriter::new(io::stdout().lock());
+        let written = if self.json {
+            json::write(&mut out, &input, &view, &metrics, &warnings, top)
+        } else {
+            // The screen says these beside the figures that they qualify.
+            warnings
+                .retain(|warning| !matches!(warning.code, Code::BeganLate | Code::NoCollection));
+            screen::write(&mut out, &view, self.metric, top)
+        }
+        .and_then(|()| out.flush());
+        // Last, where they stay in sight.
+        input.print_warnings(&warnings);
+        written.context("cannot write to stdout")?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn timer_name(timer: Timer) -> &'static str {
+    match timer {
+        Timer::Perf => "perf",
+        Timer::Posix => "posix",
+    }
+}

@@ -1,0 +1,245 @@
+//! The report for a person: an overview on one screen, or the table of one metric.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use ljprof_core::event::{Interval, VmState};
+use ljprof_core::profile::{Metric, Recording, Unit};
+
+use super::{table, timer_name};
+use crate::input::describe;
+use crate::text::{base_name, counted, estimate, grouped, percent, plain, quantity, time};
+use crate::view::{FunctionRow, Kind, Site, View};
+
+const HOTTEST_ROWS: usize = 9;
+const CALLER_ROWS: usize = 4;
+const MEMORY_ROWS: usize = 5;
+const METRIC_ROWS: usize = 30;
+const COMMAND_CHARACTERS: usize = 80;
+
+/// The VM's states, grouped as a Lua programmer thinks of them.
+const STATE_GROUPS: [(&str, &[VmState]); 8] = [
+    ("compiled", &[VmState::Trace]),
+    ("interpreted", &[VmState::Interpreter, VmState::LuaFunction]),
+    ("fast builtins", &[VmState::FastFunction]),
+    ("C", &[VmState::CFunction]),
+    ("GC", &[VmState::Collector]),
+    ("JIT compiler", &[VmState::Recording, VmState::Optimizing, VmState::Assembling]),
+    ("trace exits", &[VmState::TraceExit]),
+    ("host", &[VmState::Host]),
+];
+
+pub fn write(
+    out: &mut dyn Write,
+    view: &View,
+    metric: Option<Metric>,
+    top: Option<usize>,
+) -> io::Result<()> {
+    let recording = &view.profile.recording;
+    let mut screen = Screen { out, view, recording };
+    screen.heading()?;
+    if recording.meta.cpu_hz.is_some() && metric.is_none_or(|metric| metric == Metric::Cpu) {
+        screen.cpu_summary()?;
+        match metric {
+            Some(metric) => screen.functions(metric, top.unwrap_or(METRIC_ROWS))?,
+            None => screen.hottest(top.unwrap_or(HOTTEST_ROWS))?,
+        }
+        screen.cpu_gaps()?;
+    }
+    if let Some(interval) = recording.meta.memory.filter(|_| metric != Some(Metric::Cpu)) {
+        screen.memory_summary(interval)?;
+        match metric {
+            Some(metric) => {
+                writeln!(screen.out, "\n{}: {}", describe(metric), screen.total(metric))?;
+                screen.functions(metric, top.unwrap_or(METRIC_ROWS))?;
+            }
+            None => screen.allocated_and_live(top.unwrap_or(MEMORY_ROWS))?,
+        }
+        screen.memory_gaps(metric.unwrap_or(Metric::AllocBytes))?;
+    }
+    Ok(())
+}
+
+struct Screen<'a> {
+    out: &'a mut dyn Write,
+    view: &'a View<'a>,
+    recording: &'a Recording,
+}
+
+impl Screen<'_> {
+    fn heading(&mut self) -> io::Result<()> {
+        let Recording { meta, vms, .. } = self.recording;
+        let arguments = meta.arguments.iter().skip(1).map(|argument| &argument[..]);
+        let words: Vec<_> = [base_name(&meta.executable)].into_iter().chain(arguments).collect();
+        let mut command = plain(&words.join(&b' '));
+        if let Some((end, _)) = command.char_indices().nth(COMMAND_CHARACTERS) {
+            command.replace_range(end.., "...");
+        }
+        let mut facts = vec![format!("pid {}", meta.pid), time(self.recording.duration_nanos)];
+        facts.push(match vms.values().next() {
+            Some(vm) if vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
+            _ => counted(vms.len() as u64, "VM"),
+        });
+        if !self.recording.complete {
+            facts.push("ended early".into());
+        }
+        writeln!(self.out, "{command} ({})", facts.join(", "))
+    }
+
+    fn cpu_summary(&mut self) -> io::Result<()> {
+        let Recording { cpu, cpu_by_state, threads, .. } = self.recording;
+        write!(self.out, "\nCPU: {} in {}", time(cpu.nanos), counted(cpu.samples, "sample"))?;
+        if threads.len() > 1 {
+            write!(self.out, " on {} threads", threads.len())?;
+        }
+        let timers: Vec<_> = self.recording.timers().map(timer_name).collect();
+        if !timers.is_empty() {
+            write!(self.out, " ({} timer)", timers.join(" and "))?;
+        }
+        writeln!(self.out)?;
+
+        let mut groups = STATE_GROUPS.map(|(name, states)| {
+            let nanos = states.iter().map(|&state| cpu_by_state[state as usize].nanos);
+            (name, nanos.fold(0, u64::saturating_add))
+        });
+        groups.sort_by_key(|&(_, nanos)| Reverse(nanos));
+        let shares: Vec<_> = (groups.iter().filter(|&&(_, nanos)| nanos > 0))
+            .map(|&(name, nanos)| format!("{name} {}", percent(nanos as f64, cpu.nanos as f64)))
+            .collect();
+        for (index, line) in shares.chunks(4).enumerate() {
+            let lead = if index == 0 { "By VM state:" } else { "" };
+            writeln!(self.out, "  {lead:12} {}", line.join(", "))?;
+        }
+        Ok(())
+    }
+
+    /// The functions with the most self time, and then the Lua functions with the most total
+    /// time. Native callers are left out: `main` and its like are under every sample.
+    fn hottest(&mut self, count: usize) -> io::Result<()> {
+        let mut rows = self.view.functions(Metric::Cpu);
+        let busy = rows.partition_point(|row| row.own.value > 0.0);
+        let mut callers = rows.split_off(busy.min(count));
+        callers.retain(|row| row.label.kind == Kind::Lua);
+        callers.sort_by(|a, b| b.total.value.total_cmp(&a.total.value));
+        callers.truncate(CALLER_ROWS);
+
+        let whole = self.view.profile.total(Metric::Cpu).value;
+        let cells = |row: &FunctionRow| {
+            let time = quantity(row.own.value, Unit::Microseconds);
+            let [own, total] = [row.own, row.total].map(|part| percent(part.value, whole));
+            [time, own, total, row.label.text.clone()]
+        };
+        let rows = rows.iter().chain(&callers).map(cells);
+        table::write(self.out, ["self", "self%", "total%", "function"], rows)
+    }
+
+    fn functions(&mut self, metric: Metric, count: usize) -> io::Result<()> {
+        let mut rows = self.view.functions(metric);
+        rows.retain(|row| row.label.kind != Kind::Trace || row.own.value > 0.0);
+        // Of those that only call others, Lua functions come first.
+        rows.sort_by_key(|row| row.own.value == 0.0 && row.label.kind != Kind::Lua);
+        let (whole, unit) = (self.view.profile.total(metric).value, metric.unit());
+        let cells = |row: &FunctionRow| {
+            [
+                estimate(row.own, unit),
+                percent(row.own.value, whole),
+                estimate(row.total, unit),
+                percent(row.total.value, whole),
+                row.label.text.clone(),
+            ]
+        };
+        let headings = ["self", "self%", "total", "total%", "function"];
+        table::write(self.out, headings, rows.iter().take(count).map(cells))?;
+        if rows.len() > count {
+            writeln!(self.out, "  and {} more; --top shows them", rows.len() - count)?;
+        }
+        Ok(())
+    }
+
+    fn cpu_gaps(&mut self) -> io::Result<()> {
+        let Recording { cpu, unknown_cpu, dropped_samples, usage, .. } = *self.recording;
+        writeln!(
+            self.out,
+            "  Not attributed: {} [unknown] ({}), {} dropped",
+            counted(unknown_cpu.samples, "sample"),
+            percent(unknown_cpu.nanos as f64, cpu.nanos as f64),
+            grouped(dropped_samples),
+        )?;
+        let Some(usage) = usage else { return Ok(()) };
+        writeln!(
+            self.out,
+            "  Of the process's {}: {} not seen by samples ({}), {} on ljprof's threads",
+            time(usage.process_nanos),
+            time(usage.unseen_nanos()),
+            percent(usage.unseen_nanos() as f64, usage.process_nanos as f64),
+            time(usage.profiler_nanos),
+        )
+    }
+
+    fn memory_summary(&mut self, interval: Interval) -> io::Result<()> {
+        let method = match interval {
+            Interval::All => "every allocation".into(),
+            Interval::Mean(bytes) => {
+                format!("estimated from a sample every {}", quantity(bytes as f64, Unit::Bytes))
+            }
+        };
+        let collections = match self.recording.collections() {
+            0 => "no collection seen, so garbage counts as live".into(),
+            count => format!("{} seen", counted(count, "collection")),
+        };
+        writeln!(self.out, "\nMemory: {method}; {collections}")?;
+        if self.recording.began_late() {
+            writeln!(self.out, "  The recording began after the VM: older blocks are unknown")?;
+        }
+        Ok(())
+    }
+
+    fn allocated_and_live(&mut self, count: usize) -> io::Result<()> {
+        let (bytes, blocks) = (self.total(Metric::AllocBytes), self.total(Metric::AllocCount));
+        writeln!(self.out, "Allocated: {bytes} in {blocks} blocks")?;
+        self.sites([("bytes", Metric::AllocBytes), ("blocks", Metric::AllocCount)], count)?;
+
+        let [live, retained, peak] = [Metric::LiveBytes, Metric::RetainedBytes, Metric::PeakBytes]
+            .map(|metric| self.total(metric));
+        writeln!(self.out, "Live at the end: {live}, of which retained {retained}; peak {peak}")?;
+        self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)
+    }
+
+    fn sites(&mut self, columns: [(&str, Metric); 2], count: usize) -> io::Result<()> {
+        let [(heading, metric), (other_heading, other)] = columns;
+        let whole = self.view.profile.total(metric).value;
+        let cells = |site: &Site| {
+            let mut place = site.label.text.clone();
+            if let Some(caller) = site.caller {
+                // The file is said once, to keep the row on one line.
+                let name = caller.name.as_ref().filter(|_| caller.file == site.label.file);
+                place = format!("{place} <- {}", name.unwrap_or(&caller.text));
+            }
+            [
+                estimate(site.weights[metric], metric.unit()),
+                percent(site.weights[metric].value, whole),
+                quantity(site.weights[other].value, other.unit()),
+                place,
+            ]
+        };
+        let sites = self.view.sites(metric, other);
+        let headings = [heading, "share", other_heading, "function <- caller"];
+        table::write(self.out, headings, sites.iter().take(count).map(cells))
+    }
+
+    fn memory_gaps(&mut self, metric: Metric) -> io::Result<()> {
+        let unknown = self.view.unknown(metric).value;
+        writeln!(
+            self.out,
+            "  Not attributed: {} [unknown] ({} of {}), {} dropped",
+            quantity(unknown, metric.unit()),
+            percent(unknown, self.view.profile.total(metric).value),
+            metric.name(),
+            counted(self.recording.dropped_memory_events, "event"),
+        )
+    }
+
+    fn total(&self, metric: Metric) -> String {
+        estimate(self.view.profile.total(metric), metric.unit())
+    }
+}

@@ -1,0 +1,136 @@
+//! The text of a frame, the same in every output.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use ljprof_core::event::{Function, Marker};
+use serde::Serialize;
+
+use crate::text::{base_name, plain};
+
+/// How much of a chunk's source stands in for a file name.
+const SOURCE_CHARACTERS: usize = 60;
+
+/// Every text in it is already `plain`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Label {
+    #[serde(rename = "frame")]
+    pub text: String,
+    pub kind: Kind,
+    pub name: Option<String>,
+    /// A Lua function's chunk, or the base name of a native function's object.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Lua,
+    Builtin,
+    Native,
+    Trace,
+    Marker,
+}
+
+impl Label {
+    /// A Lua function shows `running_line` if given, where 0 is unknown, or else its defining line.
+    pub fn new(function: &Function, running_line: Option<u32>) -> Self {
+        let bare = |kind, text| Self { text, kind, name: None, file: None, line: None };
+        match function {
+            Function::Lua { name, chunk, line } => {
+                let (name, file) = ((!name.is_empty()).then(|| plain(name)), chunk_file(chunk));
+                let line = running_line.map_or(Some(*line), |line| (line != 0).then_some(line));
+                let text = format!(
+                    "{} ({file}:{})",
+                    name.as_deref().unwrap_or("<anonymous>"),
+                    line.map_or("?".into(), |line| line.to_string()),
+                );
+                Self { text, kind: Kind::Lua, name, file: Some(file), line }
+            }
+            Function::Builtin { name, number } if name.is_empty() => {
+                bare(Kind::Builtin, format!("builtin#{number} [builtin]"))
+            }
+            Function::Builtin { name, .. } => {
+                let name = plain(name);
+                let text = format!("{name} [builtin]");
+                Self { name: Some(name), ..bare(Kind::Builtin, text) }
+            }
+            Function::Native { name, object, offset } => {
+                let name = (!name.is_empty()).then(|| demangled(name));
+                let file = plain(base_name(&object.path));
+                let text = match &name {
+                    Some(name) => format!("{name} [{file}]"),
+                    None => format!("{file}+{offset:#x}"),
+                };
+                Self { text, kind: Kind::Native, name, file: Some(file), line: None }
+            }
+            Function::Trace { number, .. } => bare(Kind::Trace, format!("[trace {number}]")),
+            Function::Marker(marker) => bare(Kind::Marker, marker_text(*marker).into()),
+        }
+    }
+
+    pub fn is(&self, marker: Marker) -> bool {
+        self.kind == Kind::Marker && self.text == marker_text(marker)
+    }
+}
+
+fn marker_text(marker: Marker) -> &'static str {
+    match marker {
+        Marker::Collector => "[GC]",
+        Marker::Compiler => "[JIT compiler]",
+        Marker::TraceExit => "[trace exit]",
+        Marker::Host => "[host]",
+        Marker::Profiler => "[profiler]",
+        Marker::Truncated => "[truncated]",
+        Marker::Unknown => "[unknown]",
+    }
+}
+
+fn chunk_file(chunk: &[u8]) -> String {
+    if let [b'@' | b'=', name @ ..] = chunk {
+        return plain(name);
+    }
+    let source = chunk.trim_ascii();
+    let mut character_starts = (0..source.len()).filter(|&at| source[at] & 0xc0 != 0x80);
+    let shown = &source[..character_starts.nth(SOURCE_CHARACTERS).unwrap_or(source.len())];
+    let shown = shown.split(|byte| b"\r\n".contains(byte)).next().unwrap_or(shown);
+    format!("[string \"{}{}\"]", plain(shown), if shown.len() < source.len() { "..." } else { "" })
+}
+
+/// Without parameters or hashes, which make a name long and say little in a profile.
+fn demangled(symbol: &[u8]) -> String {
+    let rust = || {
+        let name = rustc_demangle::try_demangle(str::from_utf8(symbol).ok()?).ok()?;
+        Some(format!("{name:#}"))
+    };
+    let cpp = || {
+        let options = DemangleOptions::new().no_params().no_return_type();
+        Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()
+    };
+    // Without this test, a C function named `f` would be read as the type `float`.
+    let is_mangled = symbol.starts_with(b"_Z") || symbol.starts_with(b"_R");
+    let name = is_mangled.then(|| rust().or_else(cpp)).flatten();
+    plain(name.as_ref().map_or(symbol, String::as_bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_are_named_as_lua_names_them() {
+        assert_eq!(chunk_file(b"@lib/a.lua"), "lib/a.lua");
+        assert_eq!(chunk_file(b"=(command line)"), "(command line)");
+        assert_eq!(chunk_file(b"return 1"), r#"[string "return 1"]"#);
+        assert_eq!(chunk_file(b"\n  local a\nreturn a"), r#"[string "local a..."]"#);
+        let shortened = format!("[string \"{}...\"]", "я".repeat(SOURCE_CHARACTERS));
+        assert_eq!(chunk_file("я".repeat(200).as_bytes()), shortened);
+    }
+
+    #[test]
+    fn only_mangled_names_change() {
+        assert_eq!(demangled(b"_ZN5memtx4Tree6insertEPKci"), "memtx::Tree::insert");
+        assert_eq!(demangled(b"_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
+        assert_eq!(demangled(b"f"), "f");
+        assert_eq!(demangled(b"_Z!\n"), r"_Z!\n");
+    }
+}
