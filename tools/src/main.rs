@@ -6,7 +6,10 @@
 
 mod export;
 mod input;
+mod library;
+mod recording_flags;
 mod report;
+mod run;
 mod text;
 mod view;
 
@@ -25,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a command and profile it
+    Run(Box<run::Run>),
     /// Explain a capture: where the CPU time and the memory went
     Report(report::Report),
     /// Write a capture in a format that other tools read
@@ -33,6 +38,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(run) => run.run(),
         Command::Report(report) => report.run(),
         Command::Export(export) => export.run(),
     };
