@@ -1,0 +1,50 @@
+//! CPU time goes to the code that spent it.
+
+use ljprof_core::event::{Event, Timer};
+
+use crate::harness::{Capture, Host, Launch, assert_near, cc};
+
+/// Enough for some thousands of samples, even at one a kernel tick.
+const SECONDS: &str = "10";
+
+fn check_split(launch: Launch) -> Capture {
+    let outcome = launch.arg(SECONDS).run();
+    let capture = outcome.capture();
+    let samples = capture.samples();
+    assert!(samples >= 2000, "only {samples} samples");
+
+    let cpu = capture.folded("cpu");
+    let phases: Vec<Vec<_>> = outcome.stdout.lines().map(|l| l.split(' ').collect()).collect();
+    assert_eq!(phases.len(), 5, "{outcome}");
+    let in_phase = |phase: &[&str]| {
+        let frame = format!("{} (cpu_split.lua:{})", phase[0], phase[1]);
+        cpu.sum(|stack| stack.frames.iter().any(|each| each.text == frame))
+    };
+    let in_phases: f64 = phases.iter().map(|phase| in_phase(phase)).sum();
+    for phase in &phases {
+        assert_near(phase[0], 100.0 * in_phase(phase) / in_phases, phase[2].parse().unwrap(), 2.0);
+    }
+
+    let own = outcome.cpu_seconds;
+    assert_near("total CPU seconds", cpu.total() / 1e6, own, 0.05 * own);
+    let unknown = 100.0 * cpu.under("[unknown]") / cpu.total();
+    println!("{samples} samples, {unknown:.2}% unknown");
+    assert!(unknown < 1.0, "{unknown}% is unknown:\n{cpu}");
+    capture
+}
+
+test_on!(main: phases_get_their_shares);
+fn phases_get_their_shares(host: &Host) {
+    check_split(host.script("tests/workloads/cpu_split.lua"));
+}
+
+test_on!(main: phases_get_their_shares_without_perf_events);
+fn phases_get_their_shares_without_perf_events(host: &Host) {
+    let launcher = cc::program("refuse_perf", &[]);
+    let capture = check_split(host.script("tests/workloads/cpu_split.lua").through([launcher]));
+    let threads = |wanted| {
+        capture.count(|event| matches!(event, Event::Thread { timer, .. } if *timer == wanted))
+    };
+    assert_eq!(threads(Timer::Perf), 0);
+    assert_ne!(threads(Timer::Posix), 0);
+}

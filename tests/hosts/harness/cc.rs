@@ -1,0 +1,34 @@
+//! Compiles the small C programs and modules in `tests/hosts/c`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{build, repository};
+
+/// Builds `NAME.c` as a program. With `-lluajit-5.1` it gets Debian's shared LuaJIT.
+pub fn program(name: &str, flags: &[&str]) -> PathBuf {
+    compile(name, name, flags)
+}
+
+/// Builds `NAME.c` as a Lua module, and returns the `LUA_CPATH` that finds it.
+pub fn module(name: &str) -> PathBuf {
+    compile(name, &format!("{name}.so"), &["-shared", "-fPIC"]).with_file_name("?.so")
+}
+
+fn compile(name: &str, output: &str, flags: &[&str]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c");
+    fs::create_dir_all(&folder).unwrap();
+    // Another test may be running the previous build, so it is replaced whole.
+    let scratch = tempfile::tempdir_in(&folder).unwrap();
+    let built = scratch.path().join(output);
+    build(
+        Command::new("cc")
+            .args(["-O2", "-Wall", "-Wextra", "-Werror", "-I/usr/include/luajit-2.1", "-o"])
+            .arg(&built)
+            .arg(repository("tests/hosts/c").join(name).with_extension("c"))
+            .args(flags),
+    );
+    fs::rename(built, folder.join(output)).unwrap();
+    folder.join(output)
+}

@@ -1,0 +1,79 @@
+//! Starts hosts, and reads what they leave.
+
+mod capture;
+pub mod cc;
+mod folded;
+pub mod hosts;
+mod launch;
+mod luajit_source;
+pub mod nginx;
+mod process;
+pub mod product;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use capture::Capture;
+pub use folded::{Folded, Frame, Stack};
+pub use hosts::Host;
+pub use launch::Launch;
+pub use process::{Outcome, Process};
+
+/// Makes a test named `scenario::host` for each host, from a `fn scenario(host: &Host)`.
+///
+/// The hosts are a list of functions from [`hosts`], or one of these groups:
+/// - `main`: Tarantool, Debian's two LuaJITs and the newest one;
+/// - `with_jit`: those, and every other LuaJIT command that has a JIT compiler;
+/// - `all`: those, and the one that has none.
+///
+/// Each group, and a list followed by `+ extra`, adds an ignored test for `LJTEST_EXTRA_HOSTS`.
+macro_rules! test_on {
+    (main $(+ $more:ident)*: $scenario:ident) => {
+        test_on!([tarantool, luajit, luajit2, newest $(, $more)*] + extra: $scenario);
+    };
+    (with_jit $(+ $more:ident)*: $scenario:ident) => {
+        test_on!(main + conda_luajit + no_gc64 + no_ffi + assertions $(+ $more)*: $scenario);
+    };
+    (all $(+ $more:ident)*: $scenario:ident) => {
+        test_on!(with_jit + no_jit $(+ $more)*: $scenario);
+    };
+    ([$($host:ident),+] $(+ $extra:ident)?: $scenario:ident) => {
+        mod $scenario {
+            $(
+                #[test]
+                fn $host() {
+                    let host = $crate::harness::hosts::$host();
+                    if host.is_installed() {
+                        super::$scenario(&host);
+                    }
+                }
+            )+
+            $(
+                #[test]
+                #[ignore = "needs LJTEST_EXTRA_HOSTS"]
+                fn $extra() {
+                    $crate::harness::hosts::$extra().iter().for_each(super::$scenario);
+                }
+            )?
+        }
+    };
+}
+
+/// Fails unless `actual` is within `tolerance` of `expected`.
+#[track_caller]
+pub fn assert_near(what: &str, actual: f64, expected: f64, tolerance: f64) {
+    println!("{what}: {actual:.2}, expected {expected:.2} ± {tolerance:.2}");
+    assert!((actual - expected).abs() <= tolerance, "{what} is {actual}, not {expected}");
+}
+
+/// A file or folder of the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs a build tool, which must succeed, and returns its stdout.
+fn build(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}:\n{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}

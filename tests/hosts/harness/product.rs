@@ -1,0 +1,34 @@
+//! The release builds under test.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use super::{Launch, build, repository};
+
+static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(folder) = std::env::var_os("LJTEST_PRODUCT_DIR") {
+        return std::fs::canonicalize(folder).expect("LJTEST_PRODUCT_DIR");
+    }
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    build(
+        Command::new(env!("CARGO"))
+            .current_dir(repository(""))
+            .args(["build", "--release", "--workspace", "--target-dir"])
+            .arg(target),
+    );
+    target.join("release")
+});
+
+pub fn library() -> PathBuf {
+    FOLDER.join("libljprof.so")
+}
+
+pub fn executable() -> PathBuf {
+    FOLDER.join("ljprof")
+}
+
+/// The `ljprof` command, itself not preloaded.
+pub fn ljprof(arguments: &[&str]) -> Launch {
+    Launch::new(executable()).bare().args(arguments)
+}

@@ -1,0 +1,15 @@
+//! Real hosts under the real preload. docs/testing.md says how to run them and how to add one.
+
+#![forbid(unsafe_code)]
+
+#[macro_use]
+mod harness;
+
+mod cpu;
+mod embedders;
+mod endings;
+mod memory;
+mod run_command;
+mod stacks;
+mod unharmed;
+mod variables;
