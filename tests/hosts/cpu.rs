@@ -27,7 +27,8 @@ fn check_split(launch: Launch) -> Capture {
 
     let own = outcome.cpu_seconds;
     assert_near("total CPU seconds", cpu.total() / 1e6, own, 0.05 * own);
-    let unknown = 100.0 * cpu.under("[unknown]") / cpu.total();
+    let unknown = capture.json_report()["cpu"]["unknown_samples"].as_f64().unwrap();
+    let unknown = 100.0 * unknown / samples as f64;
     println!("{samples} samples, {unknown:.2}% unknown");
     assert!(unknown < 1.0, "{unknown}% is unknown:\n{cpu}");
     capture

@@ -8,6 +8,8 @@ use ljprof_core::capture::Reader;
 use ljprof_core::event::Event;
 use ljprof_core::source::{ReadError, Source};
 
+use crate::text::plain_path;
+
 /// What is wrong with a capture, if anything. Unless `thorough`, the first sample or allocation
 /// settles it, so that a large file does not hold up the end of the run.
 pub fn find_flaw(path: &Path, thorough: bool) -> Option<String> {
@@ -60,7 +62,7 @@ pub fn as_typed(path: &Path) -> String {
     let here = std::env::current_dir().ok();
     let short = here.and_then(|here| path.strip_prefix(here).ok());
     let short = short.filter(|short| !short.as_os_str().as_encoded_bytes().starts_with(b"-"));
-    let text = short.unwrap_or(path).to_string_lossy().replace(char::is_control, "\u{fffd}");
+    let text = plain_path(short.unwrap_or(path));
     shlex::try_quote(&text).map_or_else(|_| text.clone(), String::from)
 }
 
@@ -106,7 +108,8 @@ mod tests {
 
     #[test]
     fn paths_are_safe_to_paste() {
-        assert_eq!(as_typed("/a b/\x1bc".as_ref()), "'/a b/\u{fffd}c'");
+        assert_eq!(as_typed("/a b/c".as_ref()), "'/a b/c'");
+        assert!(!as_typed("/a\x1bc".as_ref()).contains(char::is_control));
         assert_eq!(as_typed(&std::env::current_dir().unwrap().join("x.ljprof")), "x.ljprof");
     }
 }
