@@ -13,3 +13,4 @@ pub mod source;
 
 pub mod settings;
 pub mod stacks;
+pub mod tarantool;

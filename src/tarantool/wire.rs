@@ -1,0 +1,81 @@
+//! The numbers and names that the encoders and the parser share.
+
+use crate::event::{Marker, VmState};
+
+/// Three letters, a version and three spare bytes.
+pub type Header = [u8; 7];
+
+pub const SYMBOLS_HEADER: Header = *b"ljs\x03\0\0\0";
+pub const MEMORY_HEADER: Header = *b"ljm\x03\0\0\0";
+pub const CPU_HEADER: Header = *b"ljp\x02\0\0\0";
+
+/// Ends the symbol table, a stream, or a Lua stack.
+pub const END: u8 = 0x80;
+
+/// In order of their bytes in the symbol table.
+#[derive(Clone, Copy)]
+pub enum SymbolKind {
+    Lua,
+    Native,
+    Trace,
+}
+
+/// A memory event's byte is one kind and one source.
+pub mod memory {
+    pub const SYMBOL: u8 = 0;
+    pub const ALLOC: u8 = 1;
+    pub const FREE: u8 = 2;
+    pub const REALLOC: u8 = 3;
+
+    pub const INTERNAL: u8 = 1 << 2;
+    pub const LUA: u8 = 2 << 2;
+    pub const NATIVE: u8 = 3 << 2;
+    pub const TRACE: u8 = 4 << 2;
+
+    /// By `SymbolKind`.
+    pub const SYMBOLS: [u8; 3] = [SYMBOL | LUA, SYMBOL | NATIVE, SYMBOL | TRACE];
+}
+
+pub mod cpu {
+    /// By `SymbolKind`. Lower bytes are VM states.
+    pub const SYMBOLS: [u8; 3] = [10, 11, 12];
+
+    pub const LUA_FRAME: u8 = 1;
+    pub const NATIVE_FRAME: u8 = 2;
+    pub const BUILTIN_FRAME: u8 = 3;
+}
+
+/// The symbol that our own files put in a host stack where Lua frames belong.
+pub const INTERPRETER: &[u8] = b"[interpreter]";
+
+/// The symbols that our own files put in a host stack where frames are missing.
+pub const GAPS: [(Marker, &[u8]); 2] =
+    [(Marker::Truncated, b"[truncated]"), (Marker::Unknown, b"[unknown]")];
+
+/// A state's place among Tarantool's ten. The host's own code is C code, with no Lua stack.
+pub fn state_number(state: VmState) -> u8 {
+    match state {
+        VmState::Host => VmState::CFunction as u8,
+        state => state as u8,
+    }
+}
+
+/// Whether a sample in this state carries a Lua stack.
+pub fn has_lua_stack(state: VmState) -> bool {
+    use VmState::{CFunction, FastFunction, Host, LuaFunction};
+    matches!(state, LuaFunction | FastFunction | CFunction | Host)
+}
+
+#[inline]
+pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+pub fn put_text(out: &mut Vec<u8>, text: &[u8]) {
+    put_number(out, text.len() as u64);
+    out.extend_from_slice(text);
+}
