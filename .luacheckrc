@@ -4,3 +4,5 @@ max_line_length = 100
 read_globals = { "box", "misc", "ngx", "sysbench", "vim", "wrk" }
 
 files["tests/workloads/leak.lua"] = { ignore = { "241/scratch" } }
+-- It is kept as it was when its dump was made.
+files["tests/samples/tarantool/chunks.lua"] = { max_line_length = false }

@@ -120,6 +120,20 @@ pub enum Marker {
     Unknown,
 }
 
+impl Marker {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Collector => "[GC]",
+            Self::Compiler => "[JIT compiler]",
+            Self::TraceExit => "[trace exit]",
+            Self::Host => "[host]",
+            Self::Profiler => "[profiler]",
+            Self::Truncated => "[truncated]",
+            Self::Unknown => "[unknown]",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: FunctionId,

@@ -20,13 +20,21 @@ pub trait Source {
 pub enum ReadError {
     #[error("the file is empty")]
     Empty,
-    #[error("not an ljprof capture")]
+    #[error("not an ljprof capture, nor a file of Tarantool's profilers")]
     Foreign,
     #[error(
         "written by a newer ljprof (format version {found}, and this one reads up to {known}); \
          upgrade to read it"
     )]
     Newer { found: u32, known: u32 },
+    #[error(
+        "written by a newer Tarantool ({part} version {found}, and this ljprof reads up to {known})"
+    )]
+    NewerTarantool { part: &'static str, found: u8, known: u8 },
+    #[error("Tarantool's {part} version {found} is not supported")]
+    OlderTarantool { part: &'static str, found: u8 },
+    #[error("the file holds {holds}, which `{command}` reads")]
+    OtherStream { holds: &'static str, command: &'static str },
     #[error("the file is cut short at byte {offset}")]
     Cut { offset: u64 },
     #[error("the file is damaged at or after byte {offset}: {cause}")]

@@ -20,6 +20,14 @@ pub enum SymbolKind {
     Trace,
 }
 
+impl SymbolKind {
+    /// `events` are a stream's bytes for the three kinds.
+    pub fn of_event(events: [u8; 3], byte: u8) -> Option<Self> {
+        let place = events.iter().position(|&event| event == byte)?;
+        Some([Self::Lua, Self::Native, Self::Trace][place])
+    }
+}
+
 /// A memory event's byte is one kind and one source.
 pub mod memory {
     pub const SYMBOL: u8 = 0;
@@ -48,9 +56,8 @@ pub mod cpu {
 /// The symbol that our own files put in a host stack where Lua frames belong.
 pub const INTERPRETER: &[u8] = b"[interpreter]";
 
-/// The symbols that our own files put in a host stack where frames are missing.
-pub const GAPS: [(Marker, &[u8]); 2] =
-    [(Marker::Truncated, b"[truncated]"), (Marker::Unknown, b"[unknown]")];
+/// Where frames are missing, our own files put a symbol with the text of one of these.
+pub const GAPS: [Marker; 2] = [Marker::Truncated, Marker::Unknown];
 
 /// A state's place among Tarantool's ten. The host's own code is C code, with no Lua stack.
 pub fn state_number(state: VmState) -> u8 {

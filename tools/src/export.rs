@@ -1,16 +1,18 @@
 //! `ljprof export`: a capture in a format that other tools read.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use ljprof_core::profile::Metric;
 
-use crate::input::{Input, metric_parser};
+use crate::input::{Input, Opened, metric_parser};
+use crate::tarantool::{Converted, Stream};
 use crate::text::plain_path;
 use crate::view::{View, ViewOptions};
 
@@ -39,36 +41,62 @@ pub struct Export {
 enum Format {
     /// One line a stack, `root;...;leaf WEIGHT`, for flame graph tools
     Folded,
+    /// The file that Tarantool's misc.memprof writes; needs LJPROF_MEM_INTERVAL=all
+    Memprof,
+    /// The file that Tarantool's misc.sysprof writes
+    Sysprof,
 }
 
 impl Export {
     pub fn run(self) -> Result<ExitCode> {
+        match self.format {
+            Format::Folded => self.folded()?,
+            Format::Memprof => self.convert(Stream::Memory)?,
+            Format::Sysprof => self.convert(Stream::Cpu)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn folded(&self) -> Result<()> {
         let input = Input::open(&self.file)?;
         let metric = input.metrics(self.metric)?[0];
         let view = View::new(&input.profile, self.view);
         input.print_warnings(&input.warnings(&view, &[metric]));
+        self.write(|mut out| write_folded(&view, metric, &mut out))
+    }
 
+    fn convert(&self, stream: Stream) -> Result<()> {
+        if self.metric.is_some() {
+            let message = "--metric does not apply to Tarantool's formats, which hold events\n";
+            clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
+        }
+        ensure!(
+            self.output_path().is_some() || !io::stdout().is_terminal(),
+            "refusing to write a binary file to a terminal; use -o OUT"
+        );
+        let mut converted = Converted::new(Opened::new(&self.file)?, stream)?;
+        self.write(|out| io::copy(&mut converted, out).map(drop))?;
+        converted.finish()
+    }
+
+    fn output_path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
+    }
+
+    fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let write = |out: &mut dyn Write| {
             let mut out = BufWriter::new(out);
-            match self.format {
-                Format::Folded => write_folded(&view, metric, &mut out)?,
-            }
+            contents(&mut out)?;
             out.flush()
         };
-        match self.output.as_deref().filter(|&path| path != Path::new("-")) {
-            None => write(&mut io::stdout().lock()).context("cannot write to stdout")?,
-            Some(path) => {
-                let name = plain_path(path);
-                ensure!(
-                    !is_same_file(path, &self.file),
-                    "{name}: refusing to overwrite the capture"
-                );
-                File::create(path)
-                    .and_then(|mut file| write(&mut file))
-                    .with_context(|| format!("cannot write {name}"))?;
-            }
-        }
-        Ok(ExitCode::SUCCESS)
+        let Some(path) = self.output_path() else {
+            return write(&mut io::stdout().lock()).context("cannot write to stdout");
+        };
+        let name = plain_path(path);
+        ensure!(!is_same_file(path, &self.file), "{name}: refusing to overwrite the capture");
+        File::create(path)
+            .and_then(|mut file| write(&mut file))
+            .with_context(|| format!("cannot write {name}"))
     }
 }
 

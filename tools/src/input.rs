@@ -1,22 +1,29 @@
 //! Opens a capture for a report, and says what is wrong with it.
 
-use std::fs::File;
-use std::io::{self, BufReader, Write};
+mod origin;
+
+pub use origin::{Opened, Origin, tolerate_cut};
+
+use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use ljprof_core::capture::Reader;
 use ljprof_core::profile::{Metric, Profile, Unit};
 use ljprof_core::source::ReadError;
+use ljprof_core::tarantool::ASSUMED_HZ;
 use serde::Serialize;
 
-use crate::text::{counted, plain_path, quantity};
+use crate::text::{counted, quantity};
 use crate::view::View;
+
+pub const ENDED_EARLY: &str =
+    "the recording ended early: its process is still running or was killed, or its end was lost";
 
 pub struct Input {
     /// The file's path, fit to print.
     pub name: String,
+    pub origin: Origin,
     pub profile: Profile,
     /// The length of a file that stops in the middle of a chunk.
     cut_at: Option<u64>,
@@ -41,23 +48,17 @@ pub enum Code {
     NoCollection,
     OutOfMemory,
     UnknownStacks,
+    SysprofFile,
+    MemprofFile,
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let name = plain_path(path);
-        let file = File::open(path).with_context(|| name.clone())?;
-        let mut reader = Reader::new(BufReader::new(file)).with_context(|| name.clone())?;
-        let (profile, error) = Profile::read(&mut reader);
-        let cut_at = match error {
-            None => None,
-            Some(ReadError::Cut { offset }) => Some(offset),
-            Some(error @ ReadError::Damaged { offset, .. }) if profile.recording.events > 0 => {
-                bail!("{name}: {error}; `head -c {offset}` copies the part that can be read")
-            }
-            Some(error) => return Err(anyhow!(error).context(name)),
-        };
-        Ok(Self { name, profile, cut_at })
+        let opened = Opened::new(path)?;
+        let (name, origin) = (opened.name.clone(), opened.origin);
+        let (profile, error) = Profile::read(&mut *opened.source()?);
+        let cut_at = tolerate_cut(&name, error, profile.recording.events > 0)?;
+        Ok(Self { name, origin, profile, cut_at })
     }
 
     /// The metric asked for, or else every one that was recorded. Never empty.
@@ -65,13 +66,13 @@ impl Input {
         let name = &self.name;
         let recorded: Vec<_> = (Metric::ALL.into_iter())
             .filter(|metric| metric.is_recorded(&self.profile.recording.meta))
+            .filter(|&metric| self.origin == Origin::Ljprof || metric != Metric::RetainedBytes)
             .collect();
         match asked {
             None if recorded.is_empty() => bail!("{name}: it records neither CPU time nor memory"),
             None => Ok(recorded),
             Some(metric) if recorded.contains(&metric) => Ok(vec![metric]),
-            Some(Metric::Cpu) => bail!("{name}: CPU time was not recorded; use LJPROF=cpu,mem"),
-            Some(_) => bail!("{name}: memory was not recorded; use LJPROF=cpu,mem"),
+            Some(metric) => bail!("{name}: {}", not_recorded(metric, self.origin)),
         }
     }
 
@@ -83,12 +84,22 @@ impl Input {
             |code, message: &str| warnings.push(Warning { code, message: message.into() });
 
         if let Some(offset) = self.cut_at {
-            let cut = ReadError::Cut { offset };
-            warn(Code::Cut, &format!("{cut}; this is what it holds before the cut"));
+            warn(Code::Cut, &cut_message(offset));
         }
         if !recording.complete {
-            let causes = "its process is still running or was killed, or its end was lost";
-            warn(Code::EndedEarly, &format!("the recording ended early: {causes}"));
+            warn(Code::EndedEarly, ENDED_EARLY);
+        }
+        if self.origin == Origin::Tarantool && recording.meta.cpu_hz.is_some() {
+            let message = format!(
+                "a sysprof file has no times, so each sample counts as {} ms, Tarantool's default; \
+                 nor has it names of Lua functions, running lines, or the callers of traces",
+                1000 / ASSUMED_HZ
+            );
+            warn(Code::SysprofFile, &message);
+        } else if self.origin == Origin::Tarantool {
+            let message = "a memprof file has no callers, names of Lua functions or collections; \
+                 INTERNAL shows as [unknown], and a trace under the function in which it starts";
+            warn(Code::MemprofFile, message);
         }
         if metrics.contains(&Metric::Cpu) {
             if recording.cpu.samples == 0 {
@@ -104,14 +115,13 @@ impl Input {
                 warn(Code::NoMemoryEvents, "it holds no allocations");
             }
             if recording.dropped_memory_events > 0 {
-                let dropped = counted(recording.dropped_memory_events, "memory event");
-                let effect = "allocations are missing, and freed blocks can show as live";
-                warn(Code::DroppedMemoryEvents, &format!("{dropped} dropped: {effect}"));
+                let message = dropped_memory_message(recording.dropped_memory_events);
+                warn(Code::DroppedMemoryEvents, &message);
             }
             if recording.began_late() {
                 warn(Code::BeganLate, "the recording began after the VM: older blocks are unknown");
             }
-            if recording.collections() == 0 {
+            if recording.collections() == 0 && self.origin == Origin::Ljprof {
                 warn(Code::NoCollection, "no collection was seen: garbage counts as live");
             }
         }
@@ -137,8 +147,33 @@ impl Input {
 
     pub fn print_warnings(&self, warnings: &[Warning]) {
         for warning in warnings {
-            let _ = writeln!(io::stderr(), "ljprof: warning: {}: {}", self.name, warning.message);
+            print_warning(&self.name, &warning.message);
         }
+    }
+}
+
+pub fn print_warning(name: &str, message: &str) {
+    let _ = writeln!(io::stderr(), "ljprof: warning: {name}: {message}");
+}
+
+pub fn cut_message(offset: u64) -> String {
+    format!("{}; this is what it holds before the cut", ReadError::Cut { offset })
+}
+
+pub fn dropped_memory_message(count: u64) -> String {
+    let dropped = counted(count, "memory event");
+    format!("{dropped} dropped: allocations are missing, and freed blocks can show as live")
+}
+
+pub fn not_recorded(metric: Metric, origin: Origin) -> &'static str {
+    match (origin, metric) {
+        (Origin::Ljprof, Metric::Cpu) => "CPU time was not recorded; use LJPROF=cpu,mem",
+        (Origin::Ljprof, _) => "memory was not recorded; use LJPROF=cpu,mem",
+        (Origin::Tarantool, Metric::Cpu) => "a memprof file holds no CPU samples",
+        (Origin::Tarantool, Metric::RetainedBytes) => {
+            "Tarantool's files do not record collections, so what is retained is not known"
+        }
+        (Origin::Tarantool, _) => "a sysprof file holds no memory events",
     }
 }
 

@@ -10,6 +10,7 @@ mod library;
 mod recording_flags;
 mod report;
 mod run;
+mod tarantool;
 mod text;
 mod view;
 
@@ -34,6 +35,10 @@ enum Command {
     Report(report::Report),
     /// Write a capture in a format that other tools read
     Export(export::Export),
+    /// Print the report of Tarantool's memprof parser
+    Memprof(tarantool::Memprof),
+    /// Print folded stacks, as Tarantool's sysprof parser does
+    Sysprof(tarantool::Sysprof),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +46,8 @@ fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::Report(report) => report.run(),
         Command::Export(export) => export.run(),
+        Command::Memprof(memprof) => memprof.run(),
+        Command::Sysprof(sysprof) => sysprof.run(),
     };
     match outcome {
         Ok(code) => code,

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ljprof_core::profile::{Estimate, Unit};
+use ljprof_core::tarantool::report::moves_text;
 
 /// Longer than any real name or path, and short enough that no file can flood a report.
 const LONGEST_TEXT: usize = 1024;
@@ -32,13 +33,6 @@ pub fn plain(bytes: &[u8]) -> String {
 
 pub fn plain_path(path: &Path) -> String {
     plain(path.as_os_str().as_bytes())
-}
-
-/// The controls beyond ASCII, the line separators, and the marks that change direction.
-fn moves_text(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}')
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub fn base_name(path: &[u8]) -> &[u8] {

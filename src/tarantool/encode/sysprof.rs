@@ -138,11 +138,8 @@ impl SysprofEncoder {
             let address = match function {
                 // Its start, since a return address can lie just past its end.
                 Some(Function::Native { .. }) => self.stream.address(frame.function),
-                Some(Function::Marker(marker)) => {
-                    let Some(&(_, name)) = GAPS.iter().find(|(gap, _)| gap == marker) else {
-                        continue;
-                    };
-                    self.stream.address_of_name(name.into())
+                Some(&Function::Marker(marker)) if GAPS.contains(&marker) => {
+                    self.stream.address_of_name(marker.text().as_bytes().into())
                 }
                 _ if is_lua && !was_lua => self.stream.address_of_name(self.interpreter.clone()),
                 _ => continue,

@@ -7,7 +7,7 @@ use ljprof_core::profile::{CpuTime, Metric, Recording, Unit};
 use serde_json::{Map, Value, json};
 
 use super::timer_name;
-use crate::input::{Input, Warning};
+use crate::input::{Input, Origin, Warning};
 use crate::text::plain;
 use crate::view::{FunctionRow, View};
 
@@ -28,7 +28,7 @@ pub fn write(
         "schema": SCHEMA,
         "complete": recording.complete,
         "warnings": warnings,
-        "recordings": [origin(&input.name, recording)],
+        "recordings": [origin(input)],
         "vms": vms(recording),
         "threads": threads(recording),
         "cpu": recording.meta.cpu_hz.map(|_| cpu(recording)),
@@ -41,10 +41,15 @@ pub fn write(
     writeln!(out)
 }
 
-fn origin(file: &str, recording: &Recording) -> Value {
-    let meta = &recording.meta;
+fn origin(input: &Input) -> Value {
+    let (recording, meta) = (&input.profile.recording, &input.profile.recording.meta);
     json!({
-        "file": file,
+        "file": input.name,
+        "format": match input.origin {
+            Origin::Ljprof => "ljprof",
+            Origin::Tarantool if meta.cpu_hz.is_some() => "sysprof",
+            Origin::Tarantool => "memprof",
+        },
         "pid": meta.pid,
         "executable": plain(&meta.executable),
         "arguments": meta.arguments.iter().map(|text| plain(text)).collect::<Value>(),

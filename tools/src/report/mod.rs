@@ -54,7 +54,7 @@ impl Report {
             // The screen says these beside the figures that they qualify.
             warnings
                 .retain(|warning| !matches!(warning.code, Code::BeganLate | Code::NoCollection));
-            screen::write(&mut out, &view, self.metric, top)
+            screen::write(&mut out, &view, input.origin, self.metric, top)
         }
         .and_then(|()| out.flush());
         // Last, where they stay in sight.

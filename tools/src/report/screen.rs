@@ -7,7 +7,7 @@ use ljprof_core::event::{Interval, VmState};
 use ljprof_core::profile::{Metric, Recording, Unit};
 
 use super::{table, timer_name};
-use crate::input::describe;
+use crate::input::{Origin, describe};
 use crate::text::{base_name, counted, estimate, grouped, percent, plain, quantity, time};
 use crate::view::{FunctionRow, Kind, Site, View};
 
@@ -32,11 +32,12 @@ const STATE_GROUPS: [(&str, &[VmState]); 8] = [
 pub fn write(
     out: &mut dyn Write,
     view: &View,
+    origin: Origin,
     metric: Option<Metric>,
     top: Option<usize>,
 ) -> io::Result<()> {
     let recording = &view.profile.recording;
-    let mut screen = Screen { out, view, recording };
+    let mut screen = Screen { out, view, origin, recording };
     screen.heading()?;
     if recording.meta.cpu_hz.is_some() && metric.is_none_or(|metric| metric == Metric::Cpu) {
         screen.cpu_summary()?;
@@ -63,12 +64,18 @@ pub fn write(
 struct Screen<'a> {
     out: &'a mut dyn Write,
     view: &'a View<'a>,
+    origin: Origin,
     recording: &'a Recording,
 }
 
 impl Screen<'_> {
     fn heading(&mut self) -> io::Result<()> {
         let Recording { meta, vms, .. } = self.recording;
+        if self.origin == Origin::Tarantool {
+            let profiler = if meta.cpu_hz.is_some() { "sysprof" } else { "memprof" };
+            let end = if self.recording.complete { "" } else { " (ended early)" };
+            return writeln!(self.out, "A file in the format of Tarantool's {profiler}{end}");
+        }
         let arguments = meta.arguments.iter().skip(1).map(|argument| &argument[..]);
         let words: Vec<_> = [base_name(&meta.executable)].into_iter().chain(arguments).collect();
         let mut command = plain(&words.join(&b' '));
@@ -184,6 +191,7 @@ impl Screen<'_> {
             }
         };
         let collections = match self.recording.collections() {
+            _ if self.origin == Origin::Tarantool => "collections are not recorded".into(),
             0 => "no collection seen, so garbage counts as live".into(),
             count => format!("{} seen", counted(count, "collection")),
         };
@@ -201,6 +209,10 @@ impl Screen<'_> {
 
         let [live, retained, peak] = [Metric::LiveBytes, Metric::RetainedBytes, Metric::PeakBytes]
             .map(|metric| self.total(metric));
+        if self.origin == Origin::Tarantool {
+            writeln!(self.out, "Live at the end: {live}; peak {peak}")?;
+            return self.sites([("live", Metric::LiveBytes), ("blocks", Metric::LiveCount)], count);
+        }
         writeln!(self.out, "Live at the end: {live}, of which retained {retained}; peak {peak}")?;
         self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)
     }

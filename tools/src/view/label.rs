@@ -64,24 +64,12 @@ impl Label {
                 Self { text, kind: Kind::Native, name, file: Some(file), line: None }
             }
             Function::Trace { number, .. } => bare(Kind::Trace, format!("[trace {number}]")),
-            Function::Marker(marker) => bare(Kind::Marker, marker_text(*marker).into()),
+            Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),
         }
     }
 
     pub fn is(&self, marker: Marker) -> bool {
-        self.kind == Kind::Marker && self.text == marker_text(marker)
-    }
-}
-
-fn marker_text(marker: Marker) -> &'static str {
-    match marker {
-        Marker::Collector => "[GC]",
-        Marker::Compiler => "[JIT compiler]",
-        Marker::TraceExit => "[trace exit]",
-        Marker::Host => "[host]",
-        Marker::Profiler => "[profiler]",
-        Marker::Truncated => "[truncated]",
-        Marker::Unknown => "[unknown]",
+        self.kind == Kind::Marker && self.text == marker.text()
     }
 }
 

@@ -1,7 +1,9 @@
-//! `ljprof report` and `ljprof export`, run as a user runs them, on captures made up here.
+//! The commands that read files, run as a user runs them.
 
 mod bad_files;
 mod folded;
 mod report;
 mod sample;
 mod support;
+mod tarantool_dumps;
+mod tarantool_export;
