@@ -61,7 +61,7 @@ impl Heap {
 /// Scatters pages, but keeps the blocks of one page together. Allocation and sweeping both go
 /// from neighbour to neighbour, so most look-ups then find their part of the table in the cache.
 #[derive(Default)]
-pub struct AddressHasher(u64);
+struct AddressHasher(u64);
 
 impl Hasher for AddressHasher {
     #[inline]

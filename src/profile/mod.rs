@@ -11,7 +11,6 @@ mod recording;
 mod tests;
 
 pub use builder::Builder;
-pub(crate) use heap::AddressHasher;
 pub use metric::{Estimate, Metric, Unit, Weights};
 pub use recording::{CpuTime, Recording, Refusals, Thread, Usage, Vm};
 

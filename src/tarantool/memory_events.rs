@@ -1,16 +1,14 @@
 //! A memprof stream summed by place. Takes memory for each place and each live block.
 
-use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
 use std::io::Read;
 
 use rustc_hash::FxHashMap;
 
 use super::bytes::ByteReader;
+use super::live_blocks::LiveBlocks;
 use super::memory_stream::{Change, MemoryStream, Record};
 use super::symbols::{Location, Resolved, Symbols};
 use crate::event::{Block, Text};
-use crate::profile::AddressHasher;
 use crate::source::ReadError;
 
 /// Rows are in order of each place's first event.
@@ -99,8 +97,7 @@ struct Tally {
     /// The text is part of the key: addresses and trace numbers are reused by other code.
     place_numbers: FxHashMap<(Location, Text), usize>,
     current: Resolved<Location, usize>,
-    /// The size and the place of each live block.
-    heap: HashMap<u64, (u64, usize), BuildHasherDefault<AddressHasher>>,
+    heap: LiveBlocks,
 }
 
 impl Tally {
@@ -110,12 +107,12 @@ impl Tally {
         match record.change {
             Change::Alloc(block) => {
                 self.places[place].sums[ALLOC].add(block.size, 0);
-                self.heap.insert(block.address, (block.size, place));
+                self.heap.insert(block.address, block.size, place);
             }
             Change::Free(block) => self.release(place, FREE, block, 0),
             Change::Realloc { old, new } => {
                 self.release(place, REALLOC, old, new.size);
-                self.heap.insert(new.address, (new.size, place));
+                self.heap.insert(new.address, new.size, place);
             }
         }
     }
@@ -124,7 +121,7 @@ impl Tally {
     fn release(&mut self, place: usize, kind: usize, old: Block, new_size: u64) {
         let place = &mut self.places[place];
         place.sums[kind].add(new_size, old.size);
-        if let Some((size, owner)) = self.heap.remove(&old.address) {
+        if let Some((size, owner)) = self.heap.remove(old.address) {
             place.overrides[kind].entry(owner).or_default().add(new_size, size);
         }
     }

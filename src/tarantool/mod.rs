@@ -14,6 +14,7 @@ mod cpu_stacks;
 mod cpu_stream;
 mod encode;
 mod heap_delta;
+mod live_blocks;
 mod memory_events;
 mod memory_stream;
 mod reader;

@@ -166,6 +166,22 @@ proptest! {
     }
 
     #[test]
+    fn live_blocks_act_as_a_map(steps in vec(any::<(bool, u8, [u8; 2])>(), 0..600)) {
+        let (mut blocks, mut model) = (super::live_blocks::LiveBlocks::default(), BTreeMap::new());
+        for (inserts, place, [size, owner]) in steps {
+            // A few spans, and some of each thing that fits no slot.
+            let address = u64::from(place % 32) * 124;
+            let (size, owner) = (u64::from(size) * 300, usize::from(owner) * 300);
+            if inserts {
+                blocks.insert(address, size, owner);
+                model.insert(address, (size, owner));
+            } else {
+                prop_assert_eq!(blocks.remove(address), model.remove(&address));
+            }
+        }
+    }
+
+    #[test]
     fn any_cut_is_noticed(script in any_script(any_change()), at: prop::sample::Index) {
         let file = memprof(&script);
         let length = 1 + at.index(file.len() - 1);
