@@ -9,8 +9,8 @@
 pub mod capture;
 pub mod event;
 pub mod profile;
-pub mod source;
-
 pub mod settings;
+pub mod source;
 pub mod stacks;
 pub mod tarantool;
+pub mod vm;

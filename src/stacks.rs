@@ -60,3 +60,42 @@ impl Stacks {
         })
     }
 }
+
+/// Copies the stacks that are still wanted into a new tree, and leaves the rest behind.
+pub struct Renumbering<'a> {
+    old: &'a Stacks,
+    new: Stacks,
+    copies: FxHashMap<StackId, StackId>,
+}
+
+impl<'a> Renumbering<'a> {
+    pub fn new(old: &'a Stacks) -> Self {
+        let copies = [(StackId::EMPTY, StackId::EMPTY)].into_iter().collect();
+        Self { old, new: Stacks::default(), copies }
+    }
+
+    pub fn function(&mut self, function: FunctionId) -> FunctionId {
+        self.new.intern_function(self.old.function(function))
+    }
+
+    pub fn stack(&mut self, mut stack: StackId) -> StackId {
+        let mut missing = Vec::new();
+        while !self.copies.contains_key(&stack)
+            && let Some((parent, frame)) = self.old.split(stack)
+        {
+            missing.push((stack, frame));
+            stack = parent;
+        }
+        let mut copy = self.copies[&stack];
+        for (original, frame) in missing.into_iter().rev() {
+            let function = self.function(frame.function);
+            copy = self.new.push(copy, Frame { function, ..frame });
+            self.copies.insert(original, copy);
+        }
+        copy
+    }
+
+    pub fn finish(self) -> Stacks {
+        self.new
+    }
+}

@@ -1,0 +1,240 @@
+//! Typed reads of LuaJIT's objects.
+
+use super::Memory;
+use super::layout::{Layout, kind};
+
+/// The size of a Lua value, and so of a stack slot.
+pub const SLOT: u64 = 8;
+/// User space on x86-64. Masking keeps a wild value from overflowing the sums made from it.
+const ADDRESS_MASK: u64 = (1 << 47) - 1;
+const NODE_SIZE: u64 = 24;
+
+/// A VM's memory and the layout that explains it.
+pub struct Heap<'a, M> {
+    pub memory: &'a M,
+    pub layout: &'a Layout,
+}
+
+impl<M> Clone for Heap<'_, M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M> Copy for Heap<'_, M> {}
+
+/// What a function object runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    Lua { proto: u64 },
+    Builtin { number: u8 },
+    C { address: u64 },
+}
+
+/// The VM's own word on what it is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Interpreting,
+    C,
+    Collecting,
+    LeavingTrace,
+    Recording,
+    Optimizing,
+    Assembling,
+    Trace(u32),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Collector {
+    pub bytes: u64,
+    /// Flips each time that marking ends.
+    pub white: u8,
+    /// Sweeping, or running the finalizers that follow.
+    pub sweeping: bool,
+    /// Between two collections.
+    pub paused: bool,
+    /// The bytes that the last collection found live.
+    pub estimate: u64,
+}
+
+impl Collector {
+    /// Changes whenever a collection has finished marking or sweeping, even if two have run since.
+    #[inline]
+    pub fn phase(self) -> (u8, bool, u64) {
+        (self.white, self.sweeping, if self.sweeping { 0 } else { self.estimate })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trace {
+    pub number: u32,
+    pub proto: u64,
+    /// The instruction at which it starts.
+    pub start: u64,
+    pub code: std::ops::Range<u64>,
+    /// The C stack that it takes for its own spills.
+    pub stack_bytes: u64,
+}
+
+impl<M: Memory> Heap<'_, M> {
+    /// A reference, which is 32 or 64 bits wide.
+    #[inline(always)]
+    pub fn reference(self, address: u64) -> Option<u64> {
+        if self.layout.objects.gc64 {
+            self.pointer(address)
+        } else {
+            self.memory.u32(address).map(u64::from)
+        }
+    }
+
+    #[inline(always)]
+    pub fn pointer(self, address: u64) -> Option<u64> {
+        Some(self.memory.u64(address)? & ADDRESS_MASK)
+    }
+
+    #[inline(always)]
+    pub fn is(self, object: u64, kind: u8) -> bool {
+        object.is_multiple_of(4) && self.memory.u8(object + self.layout.objects.kind) == Some(kind)
+    }
+
+    /// The object in a value, if it is of that kind.
+    pub fn value(self, address: u64, kind: u8) -> Option<u64> {
+        let bits = self.memory.u64(address)?;
+        let (tag, object) = if self.layout.objects.gc64 {
+            ((bits as i64 >> 47) as u32, bits & ADDRESS_MASK)
+        } else {
+            ((bits >> 32) as u32, bits & 0xffff_ffff)
+        };
+        (!tag == u32::from(kind)).then_some(object)
+    }
+
+    /// The address and length of a string's bytes.
+    pub fn string(self, string: u64) -> Option<(u64, usize)> {
+        let bytes = string + self.layout.string_header;
+        self.is(string, kind::STRING).then_some((bytes, self.memory.u32(bytes - 4)? as usize))
+    }
+
+    pub fn string_is(self, string: u64, text: &[u8]) -> bool {
+        self.string(string).is_some_and(|(bytes, length)| {
+            length == text.len()
+                && (bytes..).zip(text).all(|(at, &b)| self.memory.u8(at) == Some(b))
+        })
+    }
+
+    #[inline(always)]
+    pub fn callee(self, function: u64) -> Option<Callee> {
+        let objects = &self.layout.objects;
+        let [kind, number] = self.memory.array(function + objects.kind)?;
+        if kind != kind::FUNCTION {
+            return None;
+        }
+        Some(match number {
+            0 => {
+                let code = self.reference(function + objects.function_code)?;
+                Callee::Lua { proto: code.checked_sub(objects.proto_size)? }
+            }
+            1 => Callee::C { address: self.pointer(function + objects.function_pointer)? },
+            _ => Callee::Builtin { number },
+        })
+    }
+
+    /// The function of the frame at `base`.
+    #[inline(always)]
+    pub fn frame_function(self, base: u64) -> Option<u64> {
+        self.reference(base.checked_sub(self.layout.objects.frame_slots * SLOT)?)
+    }
+
+    /// Where a Lua function keeps an upvalue's value.
+    pub fn upvalue(self, function: u64, index: u64) -> Option<u64> {
+        let objects = &self.layout.objects;
+        let slot = function + objects.function_upvalues + index * objects.reference;
+        self.reference(self.reference(slot)? + objects.upvalue_pointer)
+    }
+
+    /// A table's string keys, each with the address of its value. A table of more than `limit`
+    /// nodes gives none.
+    pub fn fields(self, table: u64, limit: u32) -> impl Iterator<Item = (u64, u64)> {
+        let objects = &self.layout.objects;
+        let nodes = self.reference(table + objects.table_nodes).unwrap_or(0);
+        let mask = self.memory.u32(table + objects.table_mask).filter(|&mask| mask < limit);
+        (0..mask.map_or(0, |mask| u64::from(mask) + 1)).filter_map(move |index| {
+            let node = nodes + index * NODE_SIZE;
+            Some((self.value(node + SLOT, kind::STRING)?, node))
+        })
+    }
+
+    #[inline(always)]
+    pub fn global_of(self, thread: u64) -> Option<u64> {
+        self.reference(thread + self.layout.objects.thread_global)
+    }
+
+    /// A thread's innermost C frame, or 0.
+    #[inline(always)]
+    pub fn cframe_of(self, thread: u64) -> Option<u64> {
+        Some(self.pointer(thread + self.layout.objects.thread_cframe)? & !3)
+    }
+
+    /// The C frame of the coroutine that the VM last ran, or 0.
+    #[inline(always)]
+    pub fn likely_cframe(self, global: u64) -> u64 {
+        let thread = self.reference(global + self.layout.global.current_thread);
+        thread.and_then(|thread| self.cframe_of(thread)).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn activity(self, global: u64) -> Option<Activity> {
+        let state = self.memory.u32(global + self.layout.global.vmstate)?;
+        if state as i32 >= 0 {
+            return Some(Activity::Trace(state));
+        }
+        Some(match (!state).checked_sub(self.layout.global.c_state) {
+            None => Activity::Interpreting,
+            Some(0) => Activity::C,
+            Some(1) => Activity::Collecting,
+            Some(2) => Activity::LeavingTrace,
+            Some(3) => Activity::Recording,
+            Some(4) => Activity::Optimizing,
+            Some(_) => Activity::Assembling,
+        })
+    }
+
+    #[inline]
+    pub fn collector(self, global: u64) -> Option<Collector> {
+        let objects = &self.layout.objects;
+        let collector = global + self.layout.global.collector;
+        let [white, phase] = self.memory.array(collector + 2 * objects.reference)?;
+        Some(Collector {
+            bytes: self.reference(collector)?,
+            white: white & 3,
+            sweeping: phase >= 3,
+            paused: phase == 0,
+            estimate: self.reference(collector + objects.collector_estimate)?,
+        })
+    }
+
+    /// Where a trace's object is.
+    #[inline]
+    pub fn trace_address(self, global: u64, number: u32) -> Option<u64> {
+        let traces = self.pointer(global + self.layout.global.traces?)?;
+        self.reference(traces + u64::from(number) * self.layout.objects.reference)
+    }
+
+    /// A finished trace.
+    #[inline]
+    pub fn trace(self, global: u64, number: u32) -> Option<Trace> {
+        let objects = &self.layout.objects;
+        let trace = self.trace_address(global, number)?;
+        let code_field = trace + objects.trace_code;
+        if !self.is(trace, kind::TRACE) || u32::from(self.memory.u16(code_field + 16)?) != number {
+            return None;
+        }
+        let code = self.pointer(code_field)?;
+        Some(Trace {
+            number,
+            proto: self.reference(trace + objects.trace_proto)?,
+            start: self.reference(trace + objects.trace_proto + objects.reference)?,
+            code: code..code + u64::from(self.memory.u32(code_field - 4)?),
+            stack_bytes: self.memory.u16(code_field + 14)?.into(),
+        })
+    }
+}

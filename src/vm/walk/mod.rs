@@ -1,0 +1,209 @@
+//! Walks a thread's stack, native and Lua frames in the order of their calls.
+//!
+//! The walk follows the C stack. Each time that it comes to LuaJIT's machine code, the C frame
+//! there names a coroutine, whose Lua frames come next. So it never trusts the VM's own note of
+//! the running coroutine, which is stale after a host switches fibers.
+
+mod cframe;
+mod segment;
+mod top;
+
+use arrayvec::ArrayVec;
+
+use self::cframe::CFrame;
+use super::Memory;
+use super::heap::Trace;
+use super::layout::Layout;
+use crate::event::{Marker, VmState};
+
+/// A deeper stack keeps its leaf end, under `[truncated]`.
+pub const MAX_DEPTH: usize = 4096;
+
+/// Leaf first. The spare room is for markers.
+pub type Frames = ArrayVec<RawFrame, { MAX_DEPTH + 2 }>;
+
+/// A VM, as the [`Machine`] numbers it.
+pub type VmSlot = u16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RawFrame {
+    Lua(LuaFrame),
+    Builtin {
+        vm: VmSlot,
+        number: u8,
+    },
+    /// A `lua_CFunction`, by its entry point.
+    C {
+        address: u64,
+    },
+    /// An address within the running or calling instruction.
+    Native {
+        address: u64,
+    },
+    Trace {
+        vm: VmSlot,
+        number: u32,
+        proto: u64,
+        start: u64,
+    },
+    Marker(Marker),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LuaFrame {
+    pub vm: VmSlot,
+    pub compiled: bool,
+    pub called_by_c: bool,
+    pub proto: u64,
+    /// Just past the running instruction; 0 when that is not known.
+    pub pc: u64,
+    /// 0 for a frame that a trace inlines.
+    pub base: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    pub ip: u64,
+    pub sp: u64,
+    pub bp: u64,
+}
+
+/// Where a walk starts.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// At any instruction. The interpreter keeps its frame in `rdx` and its place in `rbx`.
+    Interrupted { registers: Registers, rdx: u64, rbx: u64 },
+    /// In a call from the VM or its API, before which the VM has saved its place.
+    /// `cframe` is that of the coroutine that the VM believes to be running, or 0.
+    Called { registers: Registers, cframe: u64 },
+}
+
+pub enum Code {
+    Interpreter,
+    Native,
+    /// The profiler's own, which is unwound and not shown.
+    Profiler,
+    /// In no loaded object: a trace, or another compiler's work.
+    Generated,
+}
+
+pub enum Step {
+    Caller(Registers),
+    Root,
+    Lost,
+}
+
+/// The process around the VMs.
+pub trait Machine: Memory {
+    /// Every LuaJIT in the process.
+    fn layouts(&self) -> impl Iterator<Item = &Layout>;
+    fn vm(&self, global: u64, layout: &Layout) -> Option<VmSlot>;
+    /// Warns that the reads to come are guesses.
+    fn expect_wild_pointers(&self);
+    fn code(&self, address: u64) -> Code;
+    /// Unwinds one native frame, in which `address` is the instruction to look up.
+    fn step(&self, registers: Registers, address: u64) -> Step;
+    /// The trace whose machine code holds `address`.
+    fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32>;
+    /// The frames that `trace` runs at `address`, leaf first, down to the one at its base.
+    fn inlined(&self, vm: VmSlot, trace: &Trace, address: u64) -> Option<&[RawFrame]>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// The innermost VM on the stack.
+    pub vm: Option<VmSlot>,
+    pub state: VmState,
+}
+
+/// Why a run of native frames ended short of the root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    Interpreter,
+    Generated,
+    Lost,
+}
+
+struct Walker<'a, M> {
+    machine: &'a M,
+    frames: &'a mut Frames,
+    natives: bool,
+    /// For each coroutine that goes on below a C frame, the base at which it does.
+    suspended: ArrayVec<(u64, u64), 16>,
+}
+
+/// Fills `frames`. Native frames are left out unless `natives` is set.
+pub fn walk(machine: &impl Machine, start: Start, natives: bool, frames: &mut Frames) -> Outcome {
+    frames.clear();
+    let mut walker = Walker { machine, frames, natives, suspended: ArrayVec::new() };
+    let mut outcome = Outcome { vm: None, state: VmState::Host };
+    let root = match walker.run(start, &mut outcome) {
+        Some(()) if outcome.vm.is_some() => return outcome,
+        Some(()) => Marker::Host,
+        None if frames.len() >= MAX_DEPTH => Marker::Truncated,
+        None => Marker::Unknown,
+    };
+    frames.push(RawFrame::Marker(root));
+    outcome
+}
+
+impl<'a, M: Machine> Walker<'a, M> {
+    /// `None` when the root was not reached.
+    fn run(&mut self, start: Start, outcome: &mut Outcome) -> Option<()> {
+        let (mut registers, mut expected) = match start {
+            Start::Interrupted { registers, .. } => (registers, 0),
+            Start::Called { registers, cframe } => (registers, cframe),
+        };
+        let first_sp = registers.sp;
+        let mut below_protected_call = false;
+        loop {
+            let is_first = registers.sp == first_sp;
+            let Some(stop) = self.native_run(&mut registers, is_first)? else { return Some(()) };
+            let cframe = CFrame::find(self.machine, registers.sp, stop, expected)?;
+            if stop == Stop::Lost {
+                self.push(RawFrame::Marker(Marker::Unknown))?;
+            }
+            if !cframe.has_lua_frames()? {
+                below_protected_call = true;
+                if self.natives {
+                    // It shows that the functions above are LuaJIT's own.
+                    self.push(RawFrame::Native { address: cframe.heap.layout.interpreter.start })?;
+                }
+            } else if outcome.vm.is_none() {
+                outcome.vm = Some(cframe.vm);
+                outcome.state = VmState::Interpreter;
+                let arrival = top::Arrival { start, registers, stop, below_protected_call };
+                self.top_segment(&cframe, &arrival, &mut outcome.state)?;
+            } else {
+                self.saved_segment(&cframe)?;
+            }
+            expected = cframe.previous()?;
+            registers = cframe.caller()?;
+        }
+    }
+
+    /// Unwinds as far as the next code that is not ordinary; the inner `None` is the root.
+    fn native_run(&mut self, registers: &mut Registers, is_first: bool) -> Option<Option<Stop>> {
+        let mut address = registers.ip.wrapping_sub(u64::from(!is_first));
+        for _ in 0..MAX_DEPTH {
+            match self.machine.code(address) {
+                Code::Interpreter => return Some(Some(Stop::Interpreter)),
+                Code::Generated => return Some(Some(Stop::Generated)),
+                Code::Native if self.natives => self.push(RawFrame::Native { address })?,
+                Code::Native | Code::Profiler => {}
+            }
+            match self.machine.step(*registers, address) {
+                Step::Caller(caller) => *registers = caller,
+                Step::Root => return Some(None),
+                Step::Lost => return Some(Some(Stop::Lost)),
+            }
+            address = registers.ip.wrapping_sub(1);
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn push(&mut self, frame: RawFrame) -> Option<()> {
+        (self.frames.len() < MAX_DEPTH).then(|| self.frames.push(frame))
+    }
+}

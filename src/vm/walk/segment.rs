@@ -1,0 +1,151 @@
+//! The Lua frames that belong to one C frame, each checked against the next.
+
+use super::cframe::CFrame;
+use super::{LuaFrame, Machine, RawFrame, Walker};
+use crate::vm::bytecode::Instruction;
+use crate::vm::heap::{Callee, Heap, SLOT};
+
+/// The low bits of a frame's link, when they are not those of an address in bytecode.
+mod link {
+    pub const C: u64 = 1;
+    pub const CONTINUATION: u64 = 2;
+    pub const VARARG: u64 = 3;
+    pub const PROTECTED_C: u64 = 5;
+}
+
+/// In place of a continuation's address, this marks an FFI callback.
+const CALLBACK: u64 = 1;
+/// The stack can run this far past its nominal end while an error is raised.
+const STACK_SLACK: u64 = 16 * SLOT;
+
+/// A frame, and the place in its function.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub base: u64,
+    pub pc: Pc,
+}
+
+#[derive(Clone, Copy)]
+pub enum Pc {
+    /// If the function is Lua's and this is not in it, the frame is false.
+    Certain(u64),
+    /// If this is not in the function, its line is unknown.
+    Doubtful(u64),
+}
+
+/// What a frame's link leads to.
+pub enum Caller {
+    Lua(Cursor),
+    /// The coroutine goes on at this base, once the native frames in between have ended.
+    C(u64),
+}
+
+#[inline(always)]
+fn link_at<M: Machine>(heap: Heap<M>, base: u64) -> Option<u64> {
+    heap.reference(base.checked_sub(heap.layout.objects.reference)?)
+}
+
+/// Follows `link` from the frame at `base`.
+#[inline(always)]
+pub fn follow<M: Machine>(heap: Heap<M>, mut base: u64, mut link: u64) -> Option<Caller> {
+    let objects = &heap.layout.objects;
+    if link & 7 == link::VARARG {
+        base = base.checked_sub(link & !7)?;
+        link = link_at(heap, base)?;
+    }
+    if link & 3 == 0 {
+        let call = Instruction(heap.memory.u32(link.checked_sub(4)?)?);
+        let base = base.checked_sub((u64::from(call.a()) + objects.frame_slots) * SLOT)?;
+        return call.is_call().then_some(Caller::Lua(Cursor { base, pc: Pc::Certain(link) }));
+    }
+    let below = base.checked_sub(link & !7).filter(|&below| below < base)?;
+    match link & 7 {
+        link::C | link::PROTECTED_C => Some(Caller::C(below)),
+        link::CONTINUATION => {
+            let extra = base.checked_sub(objects.frame_slots * SLOT)?;
+            if heap.frame_function(extra)? == CALLBACK {
+                return Some(Caller::C(below));
+            }
+            Some(Caller::Lua(Cursor { base: below, pc: Pc::Doubtful(link_at(heap, extra)?) }))
+        }
+        link::VARARG => None,
+        _ => Some(Caller::Lua(Cursor { base: below, pc: Pc::Certain(0) })),
+    }
+}
+
+/// The frame at `cursor` and its caller. The inner `None` is a placeholder, which LuaJIT pushes
+/// to raise some errors.
+#[inline(always)]
+fn read<M: Machine>(cframe: &CFrame<M>, cursor: Cursor) -> Option<(Option<RawFrame>, Caller)> {
+    let (heap, vm, base) = (cframe.heap, cframe.vm, cursor.base);
+    let function = heap.frame_function(base)?;
+    let caller = follow(heap, base, link_at(heap, base)?)?;
+    if function == cframe.thread {
+        return Some((None, caller));
+    }
+    let frame = match heap.callee(function)? {
+        Callee::Lua { proto } => {
+            let pc = match cursor.pc {
+                Pc::Certain(pc) => heap.proto(proto).position(pc).map(|_| pc)?,
+                Pc::Doubtful(pc) => heap.proto(proto).position(pc).map_or(0, |_| pc),
+            };
+            let called_by_c = matches!(caller, Caller::C(_));
+            RawFrame::Lua(LuaFrame { vm, compiled: false, called_by_c, proto, pc, base })
+        }
+        Callee::Builtin { number } => RawFrame::Builtin { vm, number },
+        Callee::C { address } => RawFrame::C { address },
+    };
+    Some((Some(frame), caller))
+}
+
+impl<M: Machine> Walker<'_, M> {
+    /// The frames of a coroutine that has saved its place, as it does before it calls C.
+    pub(super) fn saved_segment(&mut self, cframe: &CFrame<M>) -> Option<()> {
+        let base = match self.suspended.iter().position(|known| known.0 == cframe.thread) {
+            Some(index) => self.suspended.swap_remove(index).1,
+            None => {
+                cframe.heap.reference(cframe.thread + cframe.heap.layout.objects.thread_base)?
+            }
+        };
+        self.segment(cframe, Caller::Lua(Cursor { base, pc: Pc::Doubtful(cframe.saved_pc()?) }))
+    }
+
+    /// Pushes frames as far as the call from C. A walk that fails leaves none behind.
+    pub(super) fn segment(&mut self, cframe: &CFrame<M>, top: Caller) -> Option<()> {
+        let depth = self.frames.len();
+        let walked = self.push_segment(cframe, top);
+        if walked.is_none() && !self.is_full() {
+            self.frames.truncate(depth);
+        }
+        walked
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.frames.len() >= super::MAX_DEPTH
+    }
+
+    fn push_segment(&mut self, cframe: &CFrame<M>, mut next: Caller) -> Option<()> {
+        let (heap, objects) = (cframe.heap, &cframe.heap.layout.objects);
+        let floor =
+            heap.reference(cframe.thread + objects.thread_stack)? + objects.frame_slots * SLOT;
+        let ceiling = heap.reference(cframe.thread + objects.thread_stack_end)? + STACK_SLACK;
+        let below = loop {
+            let cursor = match next {
+                Caller::Lua(cursor) => cursor,
+                Caller::C(below) => break below,
+            };
+            if cursor.base <= floor || cursor.base > ceiling || !cursor.base.is_multiple_of(SLOT) {
+                return None;
+            }
+            let (frame, caller) = read(cframe, cursor)?;
+            frame.map_or(Some(()), |frame| self.push(frame))?;
+            next = caller;
+        };
+        if below == floor {
+            return Some(());
+        }
+        // Frames that remain must have a C frame of their own.
+        (below > floor && cframe.previous()? != 0).then_some(())?;
+        self.suspended.try_push((cframe.thread, below)).ok()
+    }
+}

@@ -1,0 +1,184 @@
+//! The innermost Lua frames, whose place may be in registers or in compiled code.
+
+use super::cframe::CFrame;
+use super::segment::{self, Caller, Cursor, Pc};
+use super::{Machine, RawFrame, Registers, Start, Stop, Walker};
+use crate::event::{Marker, VmState};
+use crate::vm::heap::{Activity, Trace};
+
+/// The registers that the interpreter saves before it enters a trace, and a return address.
+const BELOW_CFRAME: u64 = 16 + 8;
+
+/// How the walk came to the first C frame that has Lua frames.
+pub struct Arrival {
+    pub start: Start,
+    pub registers: Registers,
+    pub stop: Stop,
+    pub below_protected_call: bool,
+}
+
+impl Arrival {
+    fn is_at_start(&self) -> bool {
+        matches!(self.start, Start::Interrupted { registers, .. } if registers == self.registers)
+    }
+}
+
+impl<M: Machine> Walker<'_, M> {
+    pub(super) fn top_segment(
+        &mut self,
+        cframe: &CFrame<M>,
+        arrival: &Arrival,
+        state: &mut VmState,
+    ) -> Option<()> {
+        let (heap, global) = (cframe.heap, cframe.global);
+        let activity = heap.activity(global)?;
+        let jit_base = heap.reference(global + heap.layout.global.jit_base)?;
+        let in_trace = jit_base != 0
+            && heap.reference(global + heap.layout.global.current_thread)? == cframe.thread;
+        if !in_trace && arrival.stop == Stop::Generated {
+            self.push(RawFrame::Marker(Marker::Unknown))?;
+        }
+        let natives = self.frames.len();
+        let walked = if in_trace {
+            self.compiled_segment(cframe, arrival, activity, jit_base)
+        } else {
+            self.interpreted_segment(cframe, arrival)
+        };
+        let leaf = self.frames.get(natives).copied();
+        let is_interpreting = arrival.is_at_start() && arrival.stop == Stop::Interpreter;
+        *state = match (activity, leaf) {
+            (Activity::Collecting, _) if !is_interpreting => VmState::Collector,
+            (Activity::LeavingTrace, _) => VmState::TraceExit,
+            (Activity::Trace(_), _) if in_trace => VmState::Trace,
+            // The VM keeps these three while it runs the instruction that it has just recorded.
+            (Activity::Optimizing, _) if arrival.below_protected_call => VmState::Optimizing,
+            (Activity::Assembling, _) if arrival.below_protected_call => VmState::Assembling,
+            (Activity::Recording, _) | (_, Some(RawFrame::Lua(_)))
+                if arrival.below_protected_call =>
+            {
+                VmState::Recording
+            }
+            (_, Some(RawFrame::Lua(_))) => VmState::LuaFunction,
+            (Activity::C, Some(RawFrame::Builtin { .. })) | (_, Some(RawFrame::C { .. })) => {
+                VmState::CFunction
+            }
+            (_, Some(RawFrame::Builtin { .. })) => VmState::FastFunction,
+            _ => VmState::Interpreter,
+        };
+        if let Some(marker) = marker(*state) {
+            // The native frames are LuaJIT's own, and the marker says all that they would.
+            self.frames.drain(..natives);
+            self.frames.insert(0, RawFrame::Marker(marker));
+        }
+        walked
+    }
+
+    fn interpreted_segment(&mut self, cframe: &CFrame<M>, arrival: &Arrival) -> Option<()> {
+        let Start::Interrupted { rdx, rbx, .. } = arrival.start else {
+            return self.saved_segment(cframe);
+        };
+        let bp = arrival.registers.bp;
+        if arrival.stop != Stop::Interpreter || arrival.below_protected_call {
+            return self.saved_segment(cframe);
+        }
+        let at = |base, pc| Some(Caller::Lua(Cursor { base, pc }));
+        // During a call or a return, `rbx` holds the frame's link, and its slots may hold anything.
+        let from_link = |base| segment::follow(cframe.heap, base, rbx);
+        // The interpreter keeps its frame in `rbp` around the helpers that cannot raise errors.
+        let candidates = if arrival.is_at_start() {
+            [
+                at(rdx, Pc::Certain(rbx)),
+                from_link(rdx),
+                at(bp, Pc::Certain(rbx)),
+                at(rdx, Pc::Doubtful(rbx)),
+            ]
+        } else {
+            [at(bp, Pc::Doubtful(rbx)), None, None, None]
+        };
+        for candidate in candidates.into_iter().flatten() {
+            if self.segment(cframe, candidate).is_some() {
+                return Some(());
+            }
+            if self.is_full() {
+                return None;
+            }
+        }
+        // Around every other call it keeps the coroutine there, having saved its place.
+        let is_saved = bp == cframe.thread || !arrival.is_at_start();
+        is_saved.then(|| self.saved_segment(cframe))?
+    }
+
+    fn compiled_segment(
+        &mut self,
+        cframe: &CFrame<M>,
+        arrival: &Arrival,
+        activity: Activity,
+        base: u64,
+    ) -> Option<()> {
+        let place = self.place_in_trace(cframe, arrival, activity);
+        let mut pc = 0;
+        let mut at_base = None;
+        if let Some((trace, address)) = &place {
+            let &Trace { number, proto, start, .. } = trace;
+            self.push(RawFrame::Trace { vm: cframe.vm, number, proto, start })?;
+            pc = start + 4;
+            let inlined = self.machine.inlined(cframe.vm, trace, *address);
+            if let Some((&last, above)) = inlined.and_then(<[_]>::split_last) {
+                above.iter().try_for_each(|&frame| self.push(frame))?;
+                at_base = Some(last);
+            }
+        }
+        let index = self.frames.len();
+        let walked = self.segment(cframe, Caller::Lua(Cursor { base, pc: Pc::Doubtful(pc) }));
+        if let Some(frame) = self.frames.get_mut(index) {
+            match (frame, at_base) {
+                // A tail call within the trace can have replaced the function on the stack.
+                (RawFrame::Lua(frame), Some(RawFrame::Lua(inlined))) => {
+                    frame.called_by_c &= frame.proto == inlined.proto;
+                    (frame.proto, frame.pc, frame.compiled) = (inlined.proto, inlined.pc, true);
+                }
+                (frame, Some(inlined)) => *frame = inlined,
+                (RawFrame::Lua(frame), None) => frame.compiled = true,
+                _ => {}
+            }
+        }
+        walked
+    }
+
+    /// The running trace, and the address in it that is running or has made a call.
+    fn place_in_trace(
+        &self,
+        cframe: &CFrame<M>,
+        arrival: &Arrival,
+        activity: Activity,
+    ) -> Option<(Trace, u64)> {
+        let heap = cframe.heap;
+        let in_code = arrival.stop == Stop::Generated;
+        let address = arrival.registers.ip.wrapping_sub(u64::from(!arrival.is_at_start()));
+        let announced = match activity {
+            Activity::Trace(number) => heap.trace(cframe.global, number),
+            _ => None,
+        };
+        if in_code && !announced.as_ref().is_some_and(|trace| trace.code.contains(&address)) {
+            // The collector overwrites the trace's number, and a new trace has yet to write its own.
+            let found = self.machine.trace_at(cframe.vm, address);
+            let found = found.and_then(|number| heap.trace(cframe.global, number));
+            return Some((found.filter(|t| t.code.contains(&address)).or(announced)?, address));
+        }
+        let trace = announced?;
+        if in_code {
+            return Some((trace, address));
+        }
+        let return_address = heap.pointer(cframe.address - BELOW_CFRAME - trace.stack_bytes)?;
+        Some((trace, return_address.wrapping_sub(1)))
+    }
+}
+
+fn marker(state: VmState) -> Option<Marker> {
+    match state {
+        VmState::Collector => Some(Marker::Collector),
+        VmState::TraceExit => Some(Marker::TraceExit),
+        VmState::Recording | VmState::Optimizing | VmState::Assembling => Some(Marker::Compiler),
+        _ => None,
+    }
+}
