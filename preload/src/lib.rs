@@ -1,1 +1,29 @@
-//! The library that `LD_PRELOAD` loads into the host.
+//! libljprof.so: the part of ljprof that runs inside the profiled process.
+//!
+//! Each module's first comment names the context that it runs in, and so what it may touch.
+//! docs/architecture.md shows how they fit together.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod allocator;
+mod attach;
+mod collector;
+mod guard;
+mod log;
+mod objects;
+mod output;
+mod process;
+mod sampler;
+mod signals;
+mod stream;
+mod sys;
+mod threads;
+mod view;
+mod vms;
+
+// A unit test is not a host.
+#[cfg(not(test))]
+#[ctor::ctor(unsafe)]
+fn on_load() {
+    guard::contain(process::on_load);
+}

@@ -1,0 +1,307 @@
+//! The allocator hook. Runs on the thread of its VM, within every allocation.
+//!
+//! It is installed once and never swapped, since hosts wrap the allocator too. What the VM calls is
+//! a two-instruction thunk, which jumps to whichever entry the recordings need: while none does,
+//! that is the host's own allocator. The allocator's data pointer stays the host's.
+
+mod recorder;
+mod tracked;
+
+use std::arch::global_asm;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
+
+use ljprof_core::event::Block;
+use ljprof_core::vm::walk::VmSlot;
+
+pub use self::recorder::Recorder;
+use crate::attach::api::{Allocator, State};
+use crate::threads::{self, Thread};
+use crate::vms::{self, SLOTS, Vm};
+
+/// Which allocations the recordings need.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    pub every: bool,
+    /// The mean bytes between samples; 0 for no sampling.
+    pub interval: u64,
+}
+
+impl Demand {
+    fn pack(self) -> u64 {
+        self.interval.min(u64::MAX >> 1) << 1 | u64::from(self.every)
+    }
+
+    fn unpack(bits: u64) -> Self {
+        Self { every: bits & 1 != 0, interval: bits >> 1 }
+    }
+}
+
+/// What the thunk and the sampling entry read, in one cache line.
+#[repr(C, align(64))]
+struct Hook {
+    /// First, where the thunk jumps through it.
+    entry: AtomicUsize,
+    original: AtomicUsize,
+    /// The bytes that may be allocated before the recorder must be called.
+    countdown: AtomicI64,
+    /// The recorder's filter of sampled blocks.
+    filter: AtomicPtr<u8>,
+    filter_mask: AtomicUsize,
+    demand: AtomicU64,
+}
+
+type Entry =
+    unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, usize, usize, &Hook) -> *mut c_void;
+
+// SAFETY: all zeros is a valid value of every atomic.
+static HOOKS: [Hook; SLOTS] = unsafe { std::mem::zeroed() };
+/// The demand that a new VM starts with.
+static FIRST_DEMAND: AtomicU64 = AtomicU64::new(0);
+
+const THUNK_SIZE: usize = 16;
+
+global_asm!(
+    ".text",
+    ".balign {size}",
+    ".globl ljprof_thunks",
+    ".hidden ljprof_thunks",
+    "ljprof_thunks:",
+    ".cfi_startproc",
+    ".set ljprof_hook_offset, 0",
+    ".rept {slots}",
+    "lea r8, [rip + {hooks} + ljprof_hook_offset]",
+    "jmp qword ptr [r8]",
+    ".balign {size}",
+    ".set ljprof_hook_offset, ljprof_hook_offset + {hook_size}",
+    ".endr",
+    ".cfi_endproc",
+    size = const THUNK_SIZE,
+    slots = const SLOTS,
+    hook_size = const size_of::<Hook>(),
+    hooks = sym HOOKS,
+);
+
+fn thunk(slot: VmSlot) -> Allocator {
+    unsafe extern "C" {
+        static ljprof_thunks: u8;
+    }
+    let address = &raw const ljprof_thunks as usize + usize::from(slot) * THUNK_SIZE;
+    // SAFETY: each slot has a thunk, which passes an allocator's arguments on.
+    unsafe { std::mem::transmute::<usize, Allocator>(address) }
+}
+
+pub fn install(vm: &Vm, state: State) {
+    let (api, hook) = (&vm.runtime.api, &HOOKS[usize::from(vm.slot)]);
+    // SAFETY: the state is live, and this thread is running it.
+    let (original, data) = unsafe { api.allocator(state) };
+    hook.original.store(original as usize, SeqCst);
+    hook.demand.store(first_demand().pack(), SeqCst);
+    hook.entry.store(reconfiguring as Entry as usize, SeqCst);
+    // SAFETY: the hook is ready, and passes `data` on.
+    unsafe { (api.set_allocator)(state, thunk(vm.slot), data) };
+}
+
+/// LuaJIT releases its arena only if it finds its own allocator in place.
+pub fn remove(vm: &Vm, state: State) {
+    let (api, hook) = (&vm.runtime.api, &HOOKS[usize::from(vm.slot)]);
+    // The host may have wrapped the thunk, which then stays in use until the VM has closed.
+    hook.entry.store(hook.original.load(Relaxed), SeqCst);
+    vm.is_closing.set(true);
+    // SAFETY: the state is live, and gets back the allocator that it had.
+    unsafe {
+        let (current, data) = api.allocator(state);
+        if current as usize == thunk(vm.slot) as usize {
+            (api.set_allocator)(state, hook.original(), data);
+        }
+    }
+}
+
+pub fn first_demand() -> Demand {
+    Demand::unpack(FIRST_DEMAND.load(SeqCst))
+}
+
+pub fn set_first_demand(demand: Demand) {
+    FIRST_DEMAND.store(demand.pack(), SeqCst);
+}
+
+/// From any thread. It holds from the VM's next allocation on.
+pub fn set_demand(slot: VmSlot, demand: Demand) {
+    let hook = &HOOKS[usize::from(slot)];
+    if hook.demand.swap(demand.pack(), SeqCst) != demand.pack() {
+        hook.entry.store(reconfiguring as Entry as usize, SeqCst);
+    }
+}
+
+/// The recorder's reader is in the parent. Its state may be half-changed, by a thread that is gone.
+pub fn after_fork(vm: &Vm) {
+    let hook = &HOOKS[usize::from(vm.slot)];
+    hook.demand.store(0, SeqCst);
+    hook.entry.store(reconfiguring as Entry as usize, SeqCst);
+    if let Ok(mut recorder) = vm.recorder.try_borrow_mut() {
+        std::mem::forget(recorder.take());
+    }
+}
+
+impl Hook {
+    #[inline(always)]
+    fn original(&self) -> Allocator {
+        // SAFETY: `install` stored an allocator here before the thunk could be called.
+        unsafe { std::mem::transmute::<usize, Allocator>(self.original.load(Relaxed)) }
+    }
+
+    #[inline(always)]
+    fn vm(&self) -> Option<&'static Vm> {
+        let offset = std::ptr::from_ref(self) as usize - HOOKS.as_ptr() as usize;
+        vms::get((offset / size_of::<Self>()) as VmSlot)
+    }
+
+    /// Runs the recorder, and takes over what it has changed.
+    #[inline(always)]
+    fn record<T>(&self, work: impl FnOnce(&mut Recorder, &Vm, &Thread) -> T) -> Option<T> {
+        let (thread, vm) = (threads::current_or_new()?, self.vm()?);
+        thread.detour(|| {
+            let mut recorder = vm.recorder.try_borrow_mut().ok()?;
+            let recorder = recorder.as_deref_mut()?;
+            recorder.countdown = self.countdown.load(Relaxed);
+            let result = work(recorder, vm, thread);
+            self.follow(recorder);
+            Some(result)
+        })?
+    }
+
+    #[inline(always)]
+    fn follow(&self, recorder: &Recorder) {
+        let filter = recorder.tracked.filter();
+        self.countdown.store(recorder.countdown, Relaxed);
+        self.filter.store(filter.as_ptr().cast_mut(), Relaxed);
+        self.filter_mask.store(filter.len() - 1, Relaxed);
+    }
+
+    fn reconfigure(&self) -> Option<()> {
+        let vm = self.vm().filter(|vm| !vm.is_closing.get())?;
+        let mut recorder = vm.recorder.try_borrow_mut().ok()?;
+        loop {
+            let demand = Demand::unpack(self.demand.load(SeqCst));
+            let mut entry = self.original.load(Relaxed);
+            if recorder.is_none() && demand != Demand::default() {
+                *recorder = Some(Recorder::new(vm).ok()?);
+            }
+            if let Some(recorder) = recorder.as_deref_mut() {
+                recorder.configure(demand, vm);
+                self.follow(recorder);
+            }
+            if demand != Demand::default() {
+                entry = if demand.every { recording as Entry } else { sampling as Entry } as usize;
+            }
+            self.entry.store(entry, SeqCst);
+            // Another thread may have asked for something else, and had its entry overwritten.
+            if self.demand.load(SeqCst) == demand.pack() {
+                return Some(());
+            }
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn reconfiguring(
+    data: *mut c_void,
+    block: *mut c_void,
+    old_size: usize,
+    new_size: usize,
+    hook: &Hook,
+) -> *mut c_void {
+    if threads::run_ours(|| hook.reconfigure()).flatten().is_none() {
+        hook.entry.store(hook.original.load(Relaxed), SeqCst);
+    }
+    // SAFETY: every entry takes these arguments; the host's allocator ignores the last.
+    unsafe {
+        std::mem::transmute::<usize, Entry>(hook.entry.load(SeqCst))(
+            data, block, old_size, new_size, hook,
+        )
+    }
+}
+
+/// Leaves most calls alone, for a subtraction and a look at the filter.
+unsafe extern "C-unwind" fn sampling(
+    data: *mut c_void,
+    block: *mut c_void,
+    old_size: usize,
+    new_size: usize,
+    hook: &Hook,
+) -> *mut c_void {
+    let may_be_sampled = !block.is_null() && {
+        let index = tracked::index(block as u64, hook.filter_mask.load(Relaxed));
+        // SAFETY: the recorder keeps its filter for as long as this entry is in use.
+        unsafe { hook.filter.load(Relaxed).add(index).read() != 0 }
+    };
+    // SAFETY: the VM's own call, passed on in each case.
+    unsafe {
+        if may_be_sampled {
+            return recording(data, block, old_size, new_size, hook);
+        }
+        if new_size == 0 {
+            return hook.original()(data, block, old_size, new_size);
+        }
+        let countdown = hook.countdown.load(Relaxed).wrapping_sub(new_size as i64);
+        if countdown <= 0 {
+            return recording(data, block, old_size, new_size, hook);
+        }
+        hook.countdown.store(countdown, Relaxed);
+        checking(data, block, old_size, new_size, hook)
+    }
+}
+
+/// Apart, so that the paths above need no stack frame.
+#[inline(never)]
+unsafe extern "C-unwind" fn checking(
+    data: *mut c_void,
+    block: *mut c_void,
+    old_size: usize,
+    new_size: usize,
+    hook: &Hook,
+) -> *mut c_void {
+    // SAFETY: the VM's own call, passed on.
+    let new = unsafe { hook.original()(data, block, old_size, new_size) };
+    if new.is_null() { refused(new_size, hook) } else { new }
+}
+
+#[cold]
+#[inline(never)]
+fn refused(size: usize, hook: &Hook) -> *mut c_void {
+    hook.record(|recorder, vm, thread| recorder.refused(vm, thread, size as u64));
+    std::ptr::null_mut()
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn recording(
+    data: *mut c_void,
+    block: *mut c_void,
+    old_size: usize,
+    new_size: usize,
+    hook: &Hook,
+) -> *mut c_void {
+    let old = Block { address: block as u64, size: old_size as u64 };
+    let size = new_size as u64;
+    // SAFETY: the VM's own call, passed on once in each case.
+    let pass_on = || unsafe { hook.original()(data, block, old_size, new_size) };
+    if new_size == 0 {
+        if !block.is_null() {
+            hook.record(|recorder, vm, thread| recorder.free(vm, thread, old));
+        }
+        return pass_on();
+    }
+    // The block that moves may be the Lua stack itself, so that is walked first.
+    let prepared = (!block.is_null())
+        .then(|| hook.record(|recorder, vm, thread| recorder.prepare(vm, thread, size)));
+    let new = pass_on();
+    if new.is_null() {
+        return refused(new_size, hook);
+    }
+    let new_block = Block { address: new as u64, size };
+    hook.record(|recorder, vm, thread| match prepared {
+        Some(is_sampled) => recorder.resize(old, new_block, is_sampled == Some(true)),
+        None => recorder.allocate(vm, thread, new_block),
+    });
+    new
+}

@@ -1,0 +1,82 @@
+//! The host's own Lua API, called by address.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use rustc_hash::FxHashMap;
+
+/// A `lua_State *`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct State(*mut c_void);
+
+impl State {
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+}
+
+pub type CFunction = unsafe extern "C-unwind" fn(State) -> c_int;
+pub type Allocator =
+    unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
+
+macro_rules! api {
+    ($($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        pub struct Api {
+            $(pub $field: unsafe extern "C-unwind" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl Api {
+            /// Fails with the name of a symbol that is missing.
+            pub fn find(symbols: &FxHashMap<&[u8], u64>) -> Result<Self, &'static str> {
+                Ok(Self {$(
+                    $field: {
+                        type Function = unsafe extern "C-unwind" fn($($argument),*) $(-> $result)?;
+                        let address = *symbols.get($symbol.as_bytes()).ok_or($symbol)?;
+                        // SAFETY: Lua 5.1 gives the function of this name this type.
+                        unsafe { std::mem::transmute::<u64, Function>(address) }
+                    },
+                )*})
+            }
+        }
+    };
+}
+
+api! {
+    new_state = "luaL_newstate": fn() -> State;
+    open_libraries = "luaL_openlibs": fn(State);
+    close = "lua_close": fn(State);
+    load = "lua_loadx": fn(State, *const c_void, *mut c_void, *const c_char, *const c_char) -> c_int;
+    load_buffer = "luaL_loadbuffer": fn(State, *const u8, usize, *const c_char) -> c_int;
+    call = "lua_call": fn(State, c_int, c_int);
+    protected_call = "lua_pcall": fn(State, c_int, c_int, c_int) -> c_int;
+    protected_c_call = "lua_cpcall": fn(State, CFunction, *mut c_void) -> c_int;
+    resume = "lua_resume": fn(State, c_int) -> c_int;
+    get_allocator = "lua_getallocf": fn(State, *mut *mut c_void) -> Allocator;
+    set_allocator = "lua_setallocf": fn(State, Allocator, *mut c_void);
+    push_closure = "lua_pushcclosure": fn(State, CFunction, c_int);
+    to_string = "lua_tolstring": fn(State, c_int, *mut usize) -> *const u8;
+    to_pointer = "lua_topointer": fn(State, c_int) -> *const c_void;
+}
+
+impl Api {
+    /// The string at `index`, or an empty one for what is neither a string nor a number.
+    ///
+    /// # Safety
+    /// The state must be live, and the value must stay on its stack while the result is used.
+    pub unsafe fn string<'a>(&self, state: State, index: c_int) -> &'a [u8] {
+        let mut length = 0;
+        // SAFETY: the caller vouches for the state, and Lua for the bytes.
+        unsafe {
+            let bytes = (self.to_string)(state, index, &mut length);
+            if bytes.is_null() { &[] } else { std::slice::from_raw_parts(bytes, length) }
+        }
+    }
+
+    /// # Safety
+    /// The state must be live.
+    pub unsafe fn allocator(&self, state: State) -> (Allocator, *mut c_void) {
+        let mut data = std::ptr::null_mut();
+        // SAFETY: the caller vouches for the state.
+        (unsafe { (self.get_allocator)(state, &mut data) }, data)
+    }
+}

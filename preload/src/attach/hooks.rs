@@ -1,0 +1,159 @@
+//! Stands in for the host's Lua API. Runs on the host's threads.
+//!
+//! Lua errors unwind through these functions, so none of them calls the original from within
+//! `guard::contain`, or holds anything that must be dropped meanwhile.
+
+use std::ffi::c_int;
+
+use ljprof_core::vm::heap::{Callee, Heap};
+
+use super::api::State;
+use super::patch::Patcher;
+use super::{Runtime, probe};
+use crate::sys::pages::{Pages, Trusted};
+use crate::vms::{self, Vm};
+use crate::{guard, process, threads};
+
+/// Every function that we hook takes a state and at most four more words, and gives one at most.
+type Original = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize) -> c_int;
+type Replacement = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize, &Hook) -> c_int;
+
+struct Hook {
+    original: Original,
+    runtime: &'static Runtime,
+}
+
+pub fn install(runtime: &'static Runtime) -> Result<(), String> {
+    let api = &runtime.api;
+    // SAFETY: the object is loaded.
+    let mut patcher = unsafe { Patcher::near(runtime.object.code.clone()) }?;
+    let hooks: [(usize, Replacement); _] = [
+        (api.open_libraries as usize, on_open_libraries),
+        (api.load as usize, on_load),
+        (api.close as usize, on_close),
+        (api.call as usize, on_entry),
+        (api.protected_call as usize, on_entry),
+        (api.protected_c_call as usize, on_entry),
+        (api.resume as usize, on_entry),
+    ];
+    for (entry, replacement) in hooks {
+        let moved = patcher.move_entry(entry as u64)?;
+        // SAFETY: this code runs the function whole, which ignores the arguments that it lacks.
+        let original = unsafe { std::mem::transmute::<u64, Original>(moved) };
+        let hook: *const Hook = Box::leak(Box::new(Hook { original, runtime }));
+        patcher.redirect(entry as u64, replacement as usize as u64, hook as u64);
+    }
+    patcher.apply()
+}
+
+/// A VM can move to a thread that we have not met, and only these calls can take it there.
+unsafe extern "C-unwind" fn on_entry(
+    state: State,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> c_int {
+    threads::current_or_new();
+    // SAFETY: the host's own call, passed on.
+    unsafe { (hook.original)(state, a, b, c, d) }
+}
+
+unsafe extern "C-unwind" fn on_open_libraries(
+    state: State,
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> c_int {
+    threads::run_ours(|| attach(state, hook.runtime));
+    // SAFETY: the host's own call, passed on.
+    unsafe { (hook.original)(state, 0, 0, 0, 0) }
+}
+
+/// A host that picks its own libraries is first seen here.
+unsafe extern "C-unwind" fn on_load(
+    state: State,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> c_int {
+    let vm = threads::run_ours(|| {
+        probe::note_load();
+        attach(state, hook.runtime)
+    });
+    // SAFETY: the host's own call, passed on.
+    let status = unsafe { (hook.original)(state, a, b, c, d) };
+    if let (0, Some(Some(vm))) = (status, vm) {
+        threads::run_ours(|| note_chunk(vm, state));
+    }
+    status
+}
+
+unsafe extern "C-unwind" fn on_close(
+    state: State,
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> c_int {
+    let thread = threads::current_or_new();
+    let vm = find(state, hook.runtime).and_then(vms::by_global);
+    let outer = thread.map(|thread| thread.closing.replace(vm));
+    if let Some(vm) = vm {
+        // Even after a failure of ours, the VM must get its allocator back to free its memory.
+        threads::run_ours(|| vms::begin_close(vm, state))
+            .unwrap_or_else(|| crate::allocator::remove(vm, state));
+    }
+    // SAFETY: the host's own call, passed on.
+    unsafe { (hook.original)(state, 0, 0, 0, 0) };
+    if let Some((thread, outer)) = thread.zip(outer) {
+        thread.closing.set(outer);
+    }
+    if let Some(slot) = vm.map(|vm| vm.slot) {
+        guard::contain(|| vms::end_close(slot));
+    }
+    0
+}
+
+/// The global state of a live `state`.
+fn find(state: State, runtime: &Runtime) -> Option<u64> {
+    // SAFETY: the host is using this state, and only its header is read.
+    let memory = unsafe { Trusted::new() };
+    Heap { memory: &memory, layout: &runtime.known()?.layout }.global_of(state.address())
+}
+
+fn attach(state: State, runtime: &'static Runtime) -> Option<&'static Vm> {
+    if probe::is_running() {
+        return None;
+    }
+    let knowledge = runtime.learn()?;
+    let global = find(state, runtime)?;
+    vms::by_global(global).or_else(|| {
+        process::on_first_vm();
+        threads::announce_current();
+        vms::open(state, global, runtime, knowledge);
+        vms::by_global(global)
+    })
+}
+
+/// The chunk is on top of the stack.
+fn note_chunk(vm: &Vm, state: State) {
+    vms::code_changed();
+    // SAFETY: the state is live.
+    let function = unsafe { (vm.runtime.api.to_pointer)(state, -1) } as u64;
+    // SAFETY: the function has just been loaded, and the probe has checked the layout.
+    let memory = unsafe { Trusted::new() };
+    let heap = vm.heap(&memory);
+    if let Some(Callee::Lua { proto }) = heap.callee(function) {
+        vm.change_code(|code| {
+            code.definitions.add(heap.proto(proto));
+            code.definitions.prune(vm.heap(&Pages::new()));
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! Gets into each LuaJIT in the process. Runs on the host's threads.
+
+pub mod api;
+mod hooks;
+mod patch;
+mod probe;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+
+use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
+use ljprof_core::event::Text;
+use ljprof_core::vm::layout::Layout;
+use once_cell::sync::OnceCell;
+use rustc_hash::FxHashMap;
+
+use self::api::Api;
+use crate::objects::elf::ElfFile;
+use crate::objects::loaded::Loaded;
+use crate::{log, process};
+
+/// One copy of LuaJIT.
+pub struct Runtime {
+    pub object: Arc<Loaded>,
+    pub api: Api,
+    /// `None` inside when the probe has declined it.
+    knowledge: OnceCell<Option<Knowledge>>,
+}
+
+/// What the probe learns.
+pub struct Knowledge {
+    pub layout: Layout,
+    pub version: Text,
+    /// By the VM's number for each.
+    pub builtins: FxHashMap<u8, Text>,
+    /// Those written in Lua, by chunk name.
+    pub lua_builtins: FxHashMap<Box<[u8]>, Text>,
+    /// Whether all code comes in through `lua_loadx`, which a compiler may have inlined.
+    pub shows_loads: bool,
+}
+
+static RUNTIMES: [AtomicPtr<Runtime>; 8] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 8];
+
+/// Signal-safe.
+#[inline]
+pub fn runtimes() -> impl Iterator<Item = &'static Runtime> {
+    // SAFETY: a runtime is never freed.
+    RUNTIMES.iter().filter_map(|runtime| unsafe { runtime.load(SeqCst).as_ref() })
+}
+
+pub fn forget_unloaded(objects: &[Arc<Loaded>]) {
+    for runtime in runtimes() {
+        if !objects.iter().any(|object| Arc::ptr_eq(object, &runtime.object)) {
+            replace(runtime, std::ptr::null());
+        }
+    }
+}
+
+fn replace(old: *const Runtime, new: *const Runtime) -> bool {
+    let (old, new) = (old.cast_mut(), new.cast_mut());
+    RUNTIMES.iter().any(|slot| slot.compare_exchange(old, new, SeqCst, SeqCst).is_ok())
+}
+
+/// Hooks the LuaJIT in a newly loaded object, if it holds one.
+pub fn inspect(object: &Arc<Loaded>) {
+    let Some(elf) = (!object.is_ours).then(|| ElfFile::of(object.file)).flatten() else { return };
+    let path = object.file.path.display();
+    let mut symbols = FxHashMap::default();
+    let mut found_in = None;
+    for (table, table_name) in [(SHT_DYNSYM, ".dynsym"), (SHT_SYMTAB, ".symtab")] {
+        if !elf.mentions(table, b"lua_gettop\0") || Api::find(&symbols).is_ok() {
+            continue;
+        }
+        for symbol in
+            elf.functions(table).filter(|symbol| elf.name_starts_with(symbol.name, b"lua"))
+        {
+            symbols.entry(elf.name(symbol.name)).or_insert(object.bias + symbol.address);
+            found_in = Some(table_name);
+        }
+    }
+    let Some(table) = found_in.filter(|_| symbols.contains_key(&b"lua_gettop"[..])) else { return };
+    if !symbols.keys().any(|name| name.starts_with(b"luaJIT_")) {
+        return log::debug!("{path} holds a Lua that is not LuaJIT");
+    }
+    process::on_luajit_found();
+    log::debug!("found LuaJIT in {path}, through {table}");
+    if let Err(reason) = hook(object, &symbols) {
+        log::warn!("cannot profile the LuaJIT in {path}: {reason}");
+    }
+}
+
+fn hook(object: &Arc<Loaded>, symbols: &FxHashMap<&[u8], u64>) -> Result<(), String> {
+    let api = Api::find(symbols).map_err(|name| format!("it does not show the symbol {name}"))?;
+    let runtime =
+        Box::leak(Box::new(Runtime { object: object.clone(), api, knowledge: OnceCell::new() }));
+    if !replace(std::ptr::null(), runtime) {
+        return Err(format!("the process already has {} others", RUNTIMES.len()));
+    }
+    hooks::install(runtime)
+}
+
+impl Runtime {
+    /// Signal-safe.
+    #[inline]
+    pub fn known(&self) -> Option<&Knowledge> {
+        self.knowledge.get()?.as_ref()
+    }
+
+    /// Runs the probe, the first time.
+    fn learn(&'static self) -> Option<&'static Knowledge> {
+        let path = self.object.file.path.display();
+        let learn = || match probe::run(self) {
+            Ok(knowledge) => {
+                log::debug!("{}: {:?}", knowledge.version.escape_ascii(), knowledge.layout.global);
+                Some(knowledge)
+            }
+            Err(reason) => {
+                log::warn!("cannot profile the LuaJIT in {path}: {reason}");
+                None
+            }
+        };
+        self.knowledge.get_or_init(learn).as_ref()
+    }
+}

@@ -1,0 +1,42 @@
+//! Keeps our faults from the host. Any context.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::sys::Errno;
+use crate::{collector, log};
+
+static FAILED: AtomicBool = AtomicBool::new(false);
+
+/// Replaces the default report of a panic, which takes locks and writes to whatever descriptor 2 is.
+pub fn install() {
+    std::panic::set_hook(Box::new(|panic| {
+        let (file, line) = panic.location().map(|at| (at.file(), at.line())).unwrap_or_default();
+        give_up(format_args!("ljprof has a bug at {file}:{line}"));
+    }));
+}
+
+pub fn give_up(reason: std::fmt::Arguments) {
+    if !FAILED.swap(true, Relaxed) {
+        log::warn!("profiling has stopped: {reason}");
+        collector::DOORBELL.ring();
+    }
+}
+
+/// From then on, nothing of ours is trusted again: every hook passes its calls straight on.
+#[inline]
+pub fn has_failed() -> bool {
+    FAILED.load(Relaxed)
+}
+
+/// Runs our code for the host, which sees neither a panic nor a changed `errno`.
+///
+/// A Lua error must not be raised through `work`.
+#[inline(always)]
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let _errno = Errno::keep();
+    if has_failed() {
+        return None;
+    }
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}

@@ -1,0 +1,129 @@
+//! One-line messages. They neither allocate nor lock, so any context may send one, but for a thread
+//! that has left the host's table of descriptors.
+
+use std::ffi::c_int;
+use std::fmt::{self, Write};
+use std::fs::OpenOptions;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrayvec::ArrayString;
+use ljprof_core::settings::LogLevel;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
+use crate::process;
+use crate::sys::Errno;
+use crate::sys::next::Next;
+
+macro_rules! warning {
+    ($($text:tt)*) => {
+        $crate::log::write(ljprof_core::settings::LogLevel::Warn, format_args!($($text)*))
+    };
+}
+
+macro_rules! info {
+    ($($text:tt)*) => {
+        $crate::log::write(ljprof_core::settings::LogLevel::Info, format_args!($($text)*))
+    };
+}
+
+macro_rules! debug {
+    ($($text:tt)*) => {
+        $crate::log::write(ljprof_core::settings::LogLevel::Debug, format_args!($($text)*))
+    };
+}
+
+pub(crate) use {debug, info, warning as warn};
+
+/// How long a full pipe may hold a message up.
+const PATIENCE_MS: u8 = 50;
+
+/// Which file the host means to be its stderr. One that merely lands on descriptor 2, after the
+/// host has closed that, is the host's own business.
+static STDERR: AtomicU64 = AtomicU64::new(0);
+
+// SAFETY: descriptor 2 is only asked about and written to, which fails cleanly if it is closed.
+const DESCRIPTOR_2: BorrowedFd = unsafe { BorrowedFd::borrow_raw(2) };
+
+fn identity() -> Option<u64> {
+    let file = nix::sys::stat::fstat(DESCRIPTOR_2).ok()?;
+    Some(file.st_dev.rotate_left(40) ^ file.st_ino)
+}
+
+pub fn adopt_stderr() {
+    let _errno = Errno::keep();
+    STDERR.store(identity().unwrap_or(0), Relaxed);
+}
+
+// SAFETY: this is the signature of `dup2`.
+pub static DUP2: Next<unsafe extern "C" fn(c_int, c_int) -> c_int> = unsafe { Next::new(c"dup2") };
+
+/// Follows a host that points its stderr at a log.
+///
+/// # Safety
+/// As for the C library's.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn dup2(from: c_int, to: c_int) -> c_int {
+    // SAFETY: the host's own call, passed on.
+    let result = DUP2.get().map_or(-1, |dup2| unsafe { dup2(from, to) });
+    // The child of `vfork` shares our memory, but not our descriptors.
+    if result == 2 && process::is_current() {
+        adopt_stderr();
+    }
+    result
+}
+
+/// Keeps a message to one line, and cuts one that is too long.
+struct Line(ArrayString<1024>);
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for character in text.chars() {
+            if self.0.remaining_capacity() > 4 {
+                self.0.push(if character.is_control() { '?' } else { character });
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn write(level: LogLevel, message: fmt::Arguments) {
+    let Some(settings) = process::settings().filter(|settings| level <= settings.log) else {
+        return;
+    };
+    let mut line = Line(ArrayString::new());
+    let _ = write!(line, "ljprof: {message}");
+    line.0.push('\n');
+    let mut options = OpenOptions::new();
+    options.append(true).create(true).mode(0o600).custom_flags(libc::O_NONBLOCK);
+    match settings.log_file.as_ref().map(|path| options.open(path)) {
+        Some(Ok(file)) => send(file.as_fd(), &line.0),
+        _ if identity() == Some(STDERR.load(Relaxed)) => send(DESCRIPTOR_2, &line.0),
+        _ => {}
+    }
+}
+
+/// A closed pipe or a limit on file sizes raises a signal, which must not reach the host.
+fn send(file: BorrowedFd, line: &str) {
+    let mut ready = [PollFd::new(file, PollFlags::POLLOUT)];
+    if poll(&mut ready, PATIENCE_MS) == Ok(0) {
+        return;
+    }
+    let fatal = Signal::SIGPIPE | Signal::SIGXFSZ;
+    let Ok(mask) = fatal.thread_swap_mask(SigmaskHow::SIG_BLOCK) else { return };
+    let raised = match nix::unistd::write(file, line.as_bytes()) {
+        Err(nix::Error::EPIPE) => Some(Signal::SIGPIPE),
+        Err(nix::Error::EFBIG) => Some(Signal::SIGXFSZ),
+        _ => None,
+    };
+    if let Some(signal) = raised {
+        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the set and the timeout outlive the call.
+        unsafe {
+            libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &at_once)
+        };
+    }
+    let _ = mask.thread_set_mask();
+}

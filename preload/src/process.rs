@@ -1,0 +1,136 @@
+//! The life of the process: load, the first VM, fork and exit. Runs on the host's threads.
+
+use std::ffi::{CString, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use ljprof_core::settings::{ANCESTOR_VARIABLE, Children, Settings, Start};
+use once_cell::sync::OnceCell;
+
+use crate::collector::{self, Origin};
+use crate::{guard, log, objects, signals, threads, vms};
+
+struct Loaded {
+    settings: Settings,
+    /// Held back until a LuaJIT is found: other programs get no message.
+    warnings: Vec<String>,
+    /// Whether a profiled process started this one, by way of `exec`.
+    is_descendant: bool,
+    directory: PathBuf,
+}
+
+static LOADED: OnceCell<Loaded> = OnceCell::new();
+/// Forked from a process that had made a VM.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static PID: AtomicU32 = AtomicU32::new(0);
+
+pub fn settings() -> Option<&'static Settings> {
+    LOADED.get().map(|loaded| &loaded.settings)
+}
+
+/// Whether a profiled process started this one, and has first claim to a file's name.
+pub fn is_descendant() -> bool {
+    IS_FORKED.load(Relaxed) || LOADED.get().is_some_and(|loaded| loaded.is_descendant)
+}
+
+pub fn first_directory() -> &'static Path {
+    LOADED.get().map_or(Path::new("/"), |loaded| &loaded.directory)
+}
+
+/// False in a child that no fork handler ran in, which has none of our threads.
+pub fn is_current() -> bool {
+    PID.load(Relaxed) == std::process::id()
+}
+
+#[cfg_attr(test, expect(dead_code))]
+pub fn on_load() {
+    // These can be called from signal handlers, where it is too late to look them up.
+    signals::resolve_originals();
+    log::DUP2.get();
+
+    let directory = std::env::current_dir().unwrap_or_else(|_| "/".into());
+    let (settings, warnings) = Settings::from_variables(std::env::vars_os(), &directory);
+    let is_descendant = std::env::var_os(ANCESTOR_VARIABLE).is_some();
+    // SAFETY: it only reads the process's auxiliary vector.
+    let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    if !settings.enabled || is_setuid || (is_descendant && settings.children != Children::All) {
+        return;
+    }
+    PID.store(std::process::id(), Relaxed);
+    log::adopt_stderr();
+    guard::install();
+    LOADED.get_or_init(|| Loaded { settings, warnings, is_descendant, directory });
+    objects::refresh();
+}
+
+pub fn on_luajit_found() {
+    static ONCE: OnceCell<()> = OnceCell::new();
+    let Some(Loaded { settings, warnings, .. }) = LOADED.get() else { return };
+    ONCE.get_or_init(|| {
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        command_line();
+        signals::claim(settings.signal);
+        // The default settings need no mark, and leave the environment as it is.
+        if settings.children != Children::All || !settings.recording.out.has_pid() {
+            mark_descendants();
+        }
+        PID.store(std::process::id(), Relaxed);
+        // SAFETY: the handler is sound at any time, and this library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
+    });
+}
+
+fn mark_descendants() {
+    let Ok(entry) = CString::new(format!("{ANCESTOR_VARIABLE}={}", std::process::id())) else {
+        return;
+    };
+    // SAFETY: the string is leaked, as `putenv` requires.
+    unsafe { libc::putenv(entry.into_raw()) };
+}
+
+/// Starts our threads, and the recording that the variables ask for.
+pub fn on_first_vm() {
+    static ONCE: OnceCell<()> = OnceCell::new();
+    let Some(settings) = settings() else { return };
+    ONCE.get_or_init(|| {
+        let options = (settings.start == Start::Now).then(|| settings.recording.clone());
+        collector::launch(Origin::FirstVm, options);
+        // SAFETY: the handler is sound at any time, and this library is never unloaded.
+        unsafe { libc::atexit(on_exit) };
+    });
+}
+
+extern "C" fn on_exit() {
+    if is_current() {
+        threads::run_ours(collector::finish);
+    }
+}
+
+extern "C" fn on_fork_in_child() {
+    guard::contain(|| {
+        PID.store(std::process::id(), Relaxed);
+        objects::after_fork();
+        let inherited = collector::after_fork();
+        IS_FORKED.fetch_or(inherited.is_some(), Relaxed);
+        threads::after_fork();
+        vms::after_fork();
+        let follows = settings().is_some_and(|settings| settings.children != Children::None);
+        if let Some(options) = inherited.filter(|_| follows) {
+            threads::run_ours(|| {
+                collector::launch(Origin::Fork, options);
+                vms::announce_all();
+            });
+        }
+    });
+}
+
+/// The executable's path, and the arguments that it was started with.
+pub fn command_line() -> &'static (OsString, Vec<OsString>) {
+    // Servers write their status over their arguments, so the first look is the one to keep.
+    static FIRST: OnceCell<(OsString, Vec<OsString>)> = OnceCell::new();
+    FIRST.get_or_init(|| {
+        let arguments: Vec<_> = std::env::args_os().collect();
+        let executable = std::env::current_exe().map(Into::into).ok();
+        (executable.or_else(|| arguments.first().cloned()).unwrap_or_default(), arguments)
+    })
+}

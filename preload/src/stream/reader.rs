@@ -1,0 +1,267 @@
+//! Reads records, and numbers the stacks that they describe. Runs on the collector's thread.
+
+use ljprof_core::event::{
+    Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, VmId, VmState,
+};
+use ljprof_core::stacks::{Renumbering, Stacks};
+use ljprof_core::vm::heap::Collector;
+
+use super::natives::{Kind, Natives, Side};
+use super::ring::Consumer;
+use super::{SLOT_BITS, SLOTS, Sampled, Tag};
+use crate::objects::loaded::File;
+
+const MARKERS: [Marker; 7] = [
+    Marker::Collector,
+    Marker::Compiler,
+    Marker::TraceExit,
+    Marker::Host,
+    Marker::Profiler,
+    Marker::Truncated,
+    Marker::Unknown,
+];
+const RECORDS_BETWEEN_RELEASES: u32 = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub vm: Option<VmId>,
+    pub state: VmState,
+    pub stack: StackId,
+    pub time: u64,
+    pub nanos: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Record {
+    Sample(Sample),
+    Alloc { stack: StackId, block: Block, is_sampled: bool },
+    Realloc { stack: StackId, old: Block, new: Block, sampled: Sampled },
+    Free { stack: StackId, block: Block, was_sampled: bool },
+    OutOfMemory { stack: StackId, size: u64 },
+    Collector { time: u64, collector: Collector },
+    Interval(u64),
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    function: FunctionId,
+    shape: Shape,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Lua,
+    Builtin,
+    Native { position: u32, kind: Kind },
+    Other,
+}
+
+#[derive(Clone, Copy)]
+struct Level {
+    stack: StackId,
+    side: Side,
+}
+
+const ROOT: Level = Level { stack: StackId::EMPTY, side: Side::Host };
+
+pub struct Reader {
+    ring: Consumer,
+    slots: Vec<Option<Slot>>,
+    /// The current stack, at each depth.
+    levels: Vec<Level>,
+}
+
+impl Reader {
+    pub(super) fn new(ring: Consumer) -> Self {
+        Self { ring, slots: Vec::new(), levels: Vec::new() }
+    }
+
+    pub fn take_dropped(&self) -> u64 {
+        self.ring.take_dropped()
+    }
+
+    pub fn is_empty(&mut self) -> bool {
+        !self.ring.refill()
+    }
+
+    pub fn renumber(&mut self, renumbering: &mut Renumbering) {
+        self.levels.iter_mut().for_each(|level| level.stack = renumbering.stack(level.stack));
+        self.slots
+            .iter_mut()
+            .flatten()
+            .for_each(|slot| slot.function = renumbering.function(slot.function));
+    }
+
+    /// Gives `take` every event that has been published.
+    #[inline]
+    pub fn drain(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        mut take: impl FnMut(Record, &Stacks),
+    ) {
+        if self.is_empty() {
+            return;
+        }
+        let collector = stacks.intern_function(&Function::Marker(Marker::Collector));
+        let collector = stacks
+            .push(StackId::EMPTY, Frame { function: collector, position: 0, role: Role::Plain });
+        while self.ring.has_more() {
+            for _ in 0..RECORDS_BETWEEN_RELEASES {
+                if let Some(record) = self.next(stacks, natives, collector) {
+                    take(record, stacks);
+                }
+                if !self.ring.has_more() {
+                    break;
+                }
+            }
+            self.ring.release();
+        }
+    }
+
+    #[inline(always)]
+    fn next(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        collector: StackId,
+    ) -> Option<Record> {
+        let header = self.ring.take();
+        let (flags, value) = ((header >> 8) as u8, header >> 16);
+        // SAFETY: only `Writer` fills the ring, in whole records that each begin with a tag.
+        let tag = unsafe { std::mem::transmute::<u8, Tag>(header as u8) };
+        let stack = self.levels.last().unwrap_or(&ROOT).stack;
+        let flag = |bit: u8| flags & bit != 0;
+        let ring = &mut self.ring;
+        match tag {
+            Tag::Skip => ring.skip_lap(),
+            Tag::Keep => self.levels.truncate(value as usize),
+            Tag::Push => self.push(stacks, flags, value),
+            Tag::Lua | Tag::Builtin | Tag::Native | Tag::Trace | Tag::Marker => {
+                self.define(stacks, natives, tag, flags, value);
+            }
+            Tag::Sample => {
+                let (vm, state) =
+                    ((value != 0).then_some(VmId(value as u32)), VmState::ALL[usize::from(flags)]);
+                return Some(Record::Sample(Sample {
+                    vm,
+                    state,
+                    stack,
+                    time: ring.take(),
+                    nanos: ring.take(),
+                }));
+            }
+            Tag::Alloc => {
+                let block = Block { address: ring.take(), size: value };
+                return Some(Record::Alloc { stack, block, is_sampled: flag(1) });
+            }
+            Tag::Realloc => {
+                let new = Block { address: ring.take(), size: value };
+                let old = Block { address: ring.take(), size: ring.take() };
+                return Some(Record::Realloc {
+                    stack,
+                    old,
+                    new,
+                    sampled: Sampled { new: flag(1), old: flag(2) },
+                });
+            }
+            Tag::Free => {
+                let (stack, block) = (
+                    if flag(2) { stack } else { collector },
+                    Block { address: ring.take(), size: value },
+                );
+                return Some(Record::Free { stack, block, was_sampled: flag(1) });
+            }
+            Tag::OutOfMemory => return Some(Record::OutOfMemory { stack, size: ring.take() }),
+            Tag::Collector => {
+                let (time, estimate) = (ring.take(), ring.take());
+                let collector = Collector {
+                    bytes: value,
+                    white: flags & 3,
+                    sweeping: flag(4),
+                    paused: flag(8),
+                    estimate,
+                };
+                return Some(Record::Collector { time, collector });
+            }
+            Tag::Interval => return Some(Record::Interval(ring.take())),
+        }
+        None
+    }
+
+    fn push(&mut self, stacks: &mut Stacks, role: u8, value: u64) {
+        let Some(&Some(Slot { function, shape })) = self.slots.get(value as usize % SLOTS) else {
+            return;
+        };
+        let Level { stack: mut parent, side: caller } = *self.levels.last().unwrap_or(&ROOT);
+        let (position, role, side) = match shape {
+            Shape::Lua if role == Role::Compiled as u8 => {
+                ((value >> SLOT_BITS) as u32, Role::Compiled, Side::Border)
+            }
+            Shape::Lua => ((value >> SLOT_BITS) as u32, Role::Plain, Side::Border),
+            Shape::Builtin => (0, Role::Plain, Side::Vm),
+            Shape::Other => (0, Role::Plain, Side::Border),
+            Shape::Native { .. } if role == Role::CFunction as u8 => {
+                (0, Role::CFunction, Side::Host)
+            }
+            Shape::Native { position, kind } => match stacks.split(parent) {
+                // Both stacks show a C function that Lua has called, and it is one frame.
+                Some((above, lua_frame))
+                    if lua_frame == (Frame { function, position: 0, role: Role::CFunction }) =>
+                {
+                    parent = above;
+                    (position, Role::CFunction, Side::Host)
+                }
+                _ => {
+                    let (role, side) = kind.called_from(caller);
+                    (position, role, side)
+                }
+            },
+        };
+        self.levels
+            .push(Level { stack: stacks.push(parent, Frame { function, position, role }), side });
+    }
+
+    #[cold]
+    fn define(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        tag: Tag,
+        flags: u8,
+        value: u64,
+    ) {
+        let number = (value >> SLOT_BITS) as u32;
+        let (function, shape) = match tag {
+            Tag::Lua => {
+                (Function::Lua { name: self.text(), chunk: self.text(), line: number }, Shape::Lua)
+            }
+            Tag::Builtin => (Function::Builtin { name: self.text(), number }, Shape::Builtin),
+            Tag::Native => {
+                // SAFETY: the writer put the address of a file there, and files are never freed.
+                let file = unsafe { &*(self.ring.take() as *const File) };
+                let (function, position, kind) =
+                    natives.resolve(file, self.ring.take(), self.ring.take());
+                (function, Shape::Native { position, kind })
+            }
+            Tag::Trace => {
+                let (defined_line, start_line) = (self.ring.take() as u32, self.ring.take() as u32);
+                (
+                    Function::Trace { number, defined_line, start_line, chunk: self.text() },
+                    Shape::Other,
+                )
+            }
+            _ => (Function::Marker(MARKERS[usize::from(flags)]), Shape::Other),
+        };
+        self.slots.resize(SLOTS, None);
+        self.slots[value as usize % SLOTS] =
+            Some(Slot { function: stacks.intern_function(&function), shape });
+    }
+
+    fn text(&mut self) -> Text {
+        let length = self.ring.take() as usize;
+        let bytes: Vec<_> =
+            (0..length.div_ceil(8)).flat_map(|_| self.ring.take().to_le_bytes()).collect();
+        bytes[..length].into()
+    }
+}

@@ -1,0 +1,189 @@
+//! A queue of words between one producer and one consumer. The producer's side is signal-safe.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use memmap2::MmapMut;
+
+use super::Tag;
+use crate::collector::DOORBELL;
+use crate::sys::clock;
+
+/// How long a patient producer waits for a consumer that makes no progress.
+const PATIENCE_NANOS: u64 = 2 * clock::SECOND;
+/// The consumer is woken each time that this part of the ring has been written.
+const WAKE_FRACTION: u64 = 16;
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Alone(AtomicU64);
+
+struct Ring {
+    map: MmapMut,
+    /// Positions count words, and never wrap.
+    head: Alone,
+    tail: Alone,
+    dropped: AtomicU64,
+}
+
+impl Ring {
+    #[inline(always)]
+    fn capacity(&self) -> u64 {
+        self.map.len() as u64 / 8
+    }
+
+    #[inline(always)]
+    fn word(&self, position: u64) -> &AtomicU64 {
+        let index = position & (self.capacity() - 1);
+        // SAFETY: the mapping is aligned, the index is within it, and all access is atomic.
+        unsafe { &*self.map.as_ptr().cast::<AtomicU64>().add(index as usize) }
+    }
+}
+
+pub fn new(bytes: usize) -> io::Result<(Producer, Consumer)> {
+    let map = MmapMut::map_anon(bytes.next_power_of_two())?;
+    // One huge page would cost more memory than a quiet stream ever touches.
+    let _ = map.advise(memmap2::Advice::NoHugePage);
+    let ring =
+        Arc::new(Ring { map, head: Alone::default(), tail: Alone::default(), dropped: 0.into() });
+    let producer = Producer {
+        limit: ring.capacity(),
+        ring: ring.clone(),
+        position: 0,
+        published: 0,
+        next_wake: 0,
+        next_rewind: 0,
+        has_overflowed: false,
+        gave_up_at: None,
+        is_patient: false,
+    };
+    Ok((producer, Consumer { ring, position: 0, end: 0 }))
+}
+
+pub struct Producer {
+    ring: Arc<Ring>,
+    position: u64,
+    published: u64,
+    /// The first position that is not known to be free.
+    limit: u64,
+    next_wake: u64,
+    next_rewind: u64,
+    has_overflowed: bool,
+    /// Where the consumer was when we last tired of waiting for it.
+    gave_up_at: Option<u64>,
+    /// Whether to wait for room, sooner than drop a record.
+    pub is_patient: bool,
+}
+
+impl Producer {
+    #[inline(always)]
+    pub(super) fn put(&mut self, word: u64) {
+        if self.position < self.limit || self.make_room() {
+            self.ring.word(self.position).store(word, Relaxed);
+            self.position += 1;
+        }
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> bool {
+        let deadline = clock::now() + PATIENCE_NANOS;
+        while !self.has_overflowed {
+            let tail = self.ring.tail.0.load(Acquire);
+            self.limit = tail + self.ring.capacity();
+            if self.position < self.limit {
+                return true;
+            }
+            DOORBELL.ring();
+            if !self.is_patient || self.gave_up_at == Some(tail) || clock::now() > deadline {
+                self.gave_up_at = self.is_patient.then_some(tail);
+                self.has_overflowed = true;
+            } else {
+                std::thread::sleep(Duration::from_micros(50));
+            }
+        }
+        false
+    }
+
+    /// Shows the consumer the records so far, unless one of them did not fit.
+    #[inline(always)]
+    pub(super) fn publish(&mut self) {
+        if !self.has_overflowed {
+            self.published = self.position;
+            self.ring.head.0.store(self.position, Release);
+        }
+    }
+
+    /// Ends an event. False if it was dropped, with every record since the last to be published.
+    #[inline(always)]
+    pub(super) fn commit(&mut self) -> bool {
+        if self.has_overflowed {
+            (self.position, self.has_overflowed) = (self.published, false);
+            self.ring.dropped.fetch_add(1, Relaxed);
+            return false;
+        }
+        let before = self.published;
+        if self.position >= self.next_rewind && !self.is_patient {
+            self.rewind(before);
+        }
+        self.publish();
+        if self.position >= self.next_wake {
+            self.next_wake = self.position + self.ring.capacity() / WAKE_FRACTION;
+            DOORBELL.ring();
+        }
+        true
+    }
+
+    /// While the consumer keeps up, stays in the first pages: the rest then take no memory.
+    fn rewind(&mut self, before: u64) {
+        let capacity = self.ring.capacity();
+        let part = capacity / WAKE_FRACTION;
+        let lap = self.position & !(capacity - 1);
+        if self.position - lap < part {
+            self.next_rewind = lap + part;
+        } else if before >= lap && self.ring.tail.0.load(Acquire) + part / 4 >= before {
+            self.ring.word(self.position).store(Tag::Skip as u64, Relaxed);
+            self.position = lap + capacity;
+        }
+    }
+}
+
+pub struct Consumer {
+    ring: Arc<Ring>,
+    position: u64,
+    end: u64,
+}
+
+impl Consumer {
+    /// Takes in what has been published, and says whether any of it is unread.
+    pub(super) fn refill(&mut self) -> bool {
+        self.end = self.ring.head.0.load(Acquire);
+        self.has_more()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_more(&self) -> bool {
+        self.position < self.end
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self) -> u64 {
+        self.position += 1;
+        self.ring.word(self.position - 1).load(Relaxed)
+    }
+
+    pub(super) fn skip_lap(&mut self) {
+        self.position = self.position.next_multiple_of(self.ring.capacity());
+    }
+
+    /// Gives back the room of what has been read.
+    pub(super) fn release(&self) {
+        self.ring.tail.0.store(self.position, Release);
+    }
+
+    pub(super) fn take_dropped(&self) -> u64 {
+        self.ring.dropped.swap(0, Relaxed)
+    }
+}

@@ -1,0 +1,65 @@
+//! Our own threads, which take none of the host's signals and can keep their own descriptors.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread::{Builder, JoinHandle};
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+
+use super::clock;
+use crate::guard;
+
+/// The CPU time that our threads have reported.
+static CPU: AtomicU64 = AtomicU64::new(0);
+
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<Option<T>>> {
+    // A thread starts with its creator's mask.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let thread = Builder::new().name(name.into()).spawn(move || guard::contain(work));
+    mask.thread_set_mask()?;
+    thread
+}
+
+/// Gives this thread an empty table of descriptors, where the kernel can. The host then cannot
+/// close, reuse or inherit those that the thread opens.
+pub fn leave_descriptor_table() -> bool {
+    // SAFETY: with this flag, only the thread's new copy of the table loses its descriptors.
+    unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) == 0 }
+}
+
+/// Runs `work`, which needs a descriptor for a moment, where the host cannot meddle with it.
+pub fn isolated<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let thread = spawn("ljprof-helper", || {
+        let _meter = CpuMeter::default();
+        leave_descriptor_table();
+        work()
+    });
+    thread.ok()?.join().ok()?
+}
+
+/// Adds its thread's CPU time to [`cpu_used`], when asked and when dropped.
+#[derive(Default)]
+pub struct CpuMeter {
+    reported: u64,
+}
+
+impl CpuMeter {
+    pub fn report(&mut self) {
+        let used = clock::own_cpu();
+        CPU.fetch_add(used.saturating_sub(self.reported), Relaxed);
+        self.reported = used;
+    }
+}
+
+impl Drop for CpuMeter {
+    fn drop(&mut self) {
+        self.report();
+    }
+}
+
+pub fn cpu_used() -> u64 {
+    CPU.load(Relaxed)
+}

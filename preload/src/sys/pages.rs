@@ -1,0 +1,115 @@
+//! Reads memory through pointers that may be wild, with no SIGSEGV handler. Signal-safe.
+
+use std::cell::Cell;
+
+use ljprof_core::vm::Memory;
+use nix::errno::Errno;
+
+const PAGE_BITS: u32 = 12;
+const LOWEST_PAGE: u64 = 16;
+const PAGES: u64 = 1 << (47 - PAGE_BITS);
+
+/// Asks the kernel about each page before the first read of it, and remembers the answer.
+pub struct Pages([Cell<u64>; 256]);
+
+impl Pages {
+    pub fn new() -> Self {
+        Self([const { Cell::new(u64::MAX) }; 256])
+    }
+
+    /// To be called whenever a page may have been unmapped since it was read.
+    pub fn forget(&self) {
+        self.0.iter().for_each(|page| page.set(u64::MAX));
+    }
+
+    /// Whether the kernel answers as we expect. Sandboxes and emulators need not.
+    pub fn are_trustworthy() -> bool {
+        let readable = 0_u64;
+        kernel_can_read(&raw const readable as u64) && !kernel_can_read(8)
+    }
+
+    #[inline(always)]
+    fn is_readable(&self, page: u64) -> bool {
+        let known = &self.0[page as usize % self.0.len()];
+        known.get() == page || Self::ask(known, page)
+    }
+
+    #[cold]
+    fn ask(known: &Cell<u64>, page: u64) -> bool {
+        let readable = (LOWEST_PAGE..PAGES).contains(&page) && kernel_can_read(page << PAGE_BITS);
+        if readable {
+            known.set(page);
+        }
+        readable
+    }
+}
+
+/// The kernel copies a new signal mask before it checks what to do with it, so a request that makes
+/// no sense fails with EINVAL for good memory and with EFAULT for bad.
+fn kernel_can_read(address: u64) -> bool {
+    // SAFETY: the request is invalid, so the call changes nothing.
+    let result = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8) };
+    result == -1 && Errno::last() == Errno::EINVAL
+}
+
+impl Memory for Pages {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        let first = address >> PAGE_BITS;
+        let last = address.wrapping_add(into.len().saturating_sub(1) as u64) >> PAGE_BITS;
+        let readable = self.is_readable(first)
+            && (first == last || (first + 1..=last).all(|page| self.is_readable(page)));
+        // SAFETY: every page of the source is mapped and readable.
+        readable.then(|| unsafe { copy(address, into) })
+    }
+}
+
+/// Memory that LuaJIT has just handed us, and that needs no check.
+pub struct Trusted(());
+
+impl Trusted {
+    /// # Safety
+    /// Every address read through it must be readable.
+    pub unsafe fn new() -> Self {
+        Self(())
+    }
+}
+
+impl Memory for Trusted {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        // SAFETY: whoever made this vouched for the address.
+        unsafe { copy(address, into) };
+        Some(())
+    }
+}
+
+#[inline(always)]
+unsafe fn copy(address: u64, into: &mut [u8]) {
+    // SAFETY: the caller vouches for the source. A wild one may overlap the destination.
+    unsafe { std::ptr::copy(address as *const u8, into.as_mut_ptr(), into.len()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mapped_memory_is_read() {
+        let pages = Pages::new();
+        let value = 0x1122_3344_5566_7788_u64;
+        assert!(Pages::are_trustworthy());
+        assert_eq!(pages.u64(&raw const value as u64), Some(value));
+        for wild in [0, 8, 1 << 46, u64::MAX - 3] {
+            assert_eq!(pages.u64(wild), None, "{wild:#x}");
+        }
+    }
+
+    #[test]
+    fn a_read_that_runs_into_a_guard_page_is_refused() {
+        let stack = crate::sys::stack::Stack::new(4096).unwrap();
+        let pages = Pages::new();
+        assert_eq!(pages.u64(stack.bottom() as u64), Some(0));
+        assert_eq!(pages.u64(stack.bottom() as u64 - 4), None);
+    }
+}

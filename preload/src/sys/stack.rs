@@ -1,0 +1,62 @@
+//! Stacks of our own, since a host's fiber may have almost none to spare.
+
+use std::ffi::c_void;
+use std::io;
+
+use memmap2::{MmapMut, MmapOptions};
+
+const GUARD: usize = 4096;
+
+pub struct Stack(MmapMut);
+
+impl Stack {
+    pub fn new(bytes: usize) -> io::Result<Self> {
+        let mut map = MmapOptions::new().len(GUARD + bytes).stack().map_anon()?;
+        // SAFETY: the page is ours, and nothing reads it.
+        if unsafe { libc::mprotect(map.as_mut_ptr().cast(), GUARD, libc::PROT_NONE) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self(map))
+    }
+
+    pub fn bottom(&self) -> *mut c_void {
+        self.0.as_ptr().wrapping_add(GUARD).cast_mut().cast()
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len() - GUARD
+    }
+
+    /// # Safety
+    /// Nothing else may be running on this stack, and `work` must not unwind.
+    #[inline(always)]
+    pub unsafe fn run<F: FnOnce()>(&self, work: F) {
+        extern "C" fn call<F: FnOnce()>(work: &mut Option<F>) {
+            if let Some(work) = work.take() {
+                work();
+            }
+        }
+        let mut work = Some(work);
+        let top = self.bottom().wrapping_byte_add(self.size());
+        // SAFETY: `call` gets the argument that it expects, on a stack that the caller says is free.
+        unsafe { switch((&raw mut work).cast(), call::<F> as *const c_void, top) }
+    }
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn switch(argument: *mut c_void, function: *const c_void, top: *mut c_void) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}

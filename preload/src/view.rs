@@ -1,0 +1,102 @@
+//! The process, as the stack walker sees it. Signal-safe.
+
+use std::cell::RefCell;
+
+use ljprof_core::vm::Memory;
+use ljprof_core::vm::heap::Trace;
+use ljprof_core::vm::layout::Layout;
+use ljprof_core::vm::walk::{Code, Frames, Machine, RawFrame, Registers, Step, VmSlot};
+
+use crate::objects::table::{self, Table, UnwindCache};
+use crate::sys::pages::Pages;
+use crate::{attach, vms};
+
+/// What a walk needs, made ahead of time.
+pub struct Workspace {
+    pub frames: Frames,
+    pub pages: Pages,
+    pub unwinding: RefCell<UnwindCache>,
+}
+
+impl Workspace {
+    pub fn new() -> Box<Self> {
+        let mut workspace = Box::<Self>::new_uninit();
+        let fields = workspace.as_mut_ptr();
+        // SAFETY: each field is written before the whole is used. Built in place, the unused
+        // part of `frames` is never touched, and takes no memory.
+        unsafe {
+            (&raw mut (*fields).frames).write(Frames::new());
+            (&raw mut (*fields).pages).write(Pages::new());
+            (&raw mut (*fields).unwinding).write(RefCell::new(UnwindCache::new_in()));
+            workspace.assume_init()
+        }
+    }
+}
+
+pub struct View<'a> {
+    pub pages: &'a Pages,
+    pub objects: table::Lease,
+    unwinding: &'a RefCell<UnwindCache>,
+    /// The probe's VM, in place of those that we are attached to.
+    scratch: Option<(&'a Layout, u64)>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(pages: &'a Pages, unwinding: &'a RefCell<UnwindCache>) -> Option<Self> {
+        Some(Self { pages, objects: Table::lease()?, unwinding, scratch: None })
+    }
+
+    pub fn of_scratch_vm(self, layout: &'a Layout, global: u64) -> Self {
+        Self { scratch: Some((layout, global)), ..self }
+    }
+}
+
+impl Memory for View<'_> {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        self.pages.read(address, into)
+    }
+}
+
+impl Machine for View<'_> {
+    #[inline]
+    fn layouts(&self) -> impl Iterator<Item = &Layout> {
+        let known = attach::runtimes().filter_map(|runtime| Some(&runtime.known()?.layout));
+        self.scratch.map(|(layout, _)| layout).into_iter().chain(known.map(|layout| layout as _))
+    }
+
+    fn vm(&self, global: u64, layout: &Layout) -> Option<VmSlot> {
+        if let Some((_, scratch)) = self.scratch {
+            return (global == scratch).then_some(0);
+        }
+        let vm = vms::by_global(global)?;
+        std::ptr::eq(&vm.knowledge.layout, layout).then_some(vm.slot)
+    }
+
+    fn expect_wild_pointers(&self) {
+        self.pages.forget();
+    }
+
+    fn code(&self, address: u64) -> Code {
+        if self.layouts().any(|layout| layout.interpreter.contains(&address)) {
+            return Code::Interpreter;
+        }
+        match self.objects.find(address) {
+            Some(object) if object.is_ours => Code::Profiler,
+            Some(_) => Code::Native,
+            None => Code::Generated,
+        }
+    }
+
+    fn step(&self, registers: Registers, address: u64) -> Step {
+        self.objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
+    }
+
+    fn trace_at(&self, _: VmSlot, _: u64) -> Option<u32> {
+        None
+    }
+
+    fn inlined(&self, _: VmSlot, _: &Trace, _: u64) -> Option<&[RawFrame]> {
+        None
+    }
+}
