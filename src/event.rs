@@ -104,9 +104,9 @@ pub enum Function {
 /// A frame that stands for something other than a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Marker {
-    /// `[GC]`
+    /// `[GC]`. What it allocates or frees belongs to no line, so it is then the whole stack.
     Collector,
-    /// `[JIT compiler]`. What it allocates belongs to no line, so it is then the whole stack.
+    /// `[JIT compiler]`. The same holds for its memory.
     Compiler,
     /// `[trace exit]`
     TraceExit,

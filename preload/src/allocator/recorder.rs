@@ -183,8 +183,8 @@ impl Recorder {
             .position(|frame| !matches!(frame, RawFrame::Native { .. }))
             .map(|at| (at, frames[at]))
         {
-            // What the compiler allocates for itself belongs to no line.
-            Some((_, RawFrame::Marker(Marker::Compiler))) => frames.truncate(1),
+            // What the compiler and the collector allocate for themselves belongs to no line.
+            Some((_, RawFrame::Marker(Marker::Compiler | Marker::Collector))) => frames.truncate(1),
             // Above anything but C code, native frames are the VM's own way to its allocator.
             Some((at, RawFrame::Lua(_) | RawFrame::Trace { .. } | RawFrame::Builtin { .. })) => {
                 _ = frames.drain(..at)
