@@ -7,7 +7,9 @@ mod blocks;
 mod chapter;
 mod cycles;
 mod plan;
+mod progress;
 mod recording;
+pub mod requests;
 mod sources;
 mod worker;
 
@@ -22,8 +24,9 @@ use ljprof_core::vm::heap::Collector;
 use ljprof_core::vm::walk::VmSlot;
 
 pub use self::plan::{Owner, Plan};
+use self::requests::{Answer, Request};
 use self::worker::Worker;
-use crate::output::{Failure, Report};
+use crate::output::Report;
 use crate::sampler::ThreadFacts;
 use crate::stream::Reader;
 use crate::sys::doorbell::Doorbell;
@@ -68,6 +71,7 @@ pub enum Message {
     ThreadEnded(u32),
     /// From the writer of the recording with this number.
     Written(u64, Report),
+    Request(Request, Reply<Answer>),
     Exit(Reply<()>),
 }
 
@@ -76,14 +80,6 @@ pub enum Message {
 pub enum Origin {
     FirstVm,
     Fork,
-}
-
-/// Why a recording did not start or stop.
-#[derive(Debug)]
-pub enum Refusal {
-    Running,
-    Idle,
-    Failed(Failure),
 }
 
 fn mailbox() -> Option<&'static Sender<Message>> {

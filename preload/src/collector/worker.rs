@@ -1,16 +1,18 @@
 //! The collector's loop: starts and stops recordings, and answers for their writers.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use ljprof_core::event::VmId;
 
+use super::progress::{Progress, answer};
 use super::recording::Recording;
+use super::requests::{Answer, Refusal, Request, Summary};
 use super::sources::Sources;
-use super::{DOORBELL, IS_RECORDING, Message, Origin, Owner, Plan, Refusal, Reply, TOGGLES};
+use super::{DOORBELL, IS_RECORDING, Message, Origin, Owner, Plan, Reply, TOGGLES};
 use crate::output::{Failure, Report};
 use crate::sys::background::CpuMeter;
 use crate::sys::clock;
@@ -21,19 +23,6 @@ const TICK: Duration = Duration::from_millis(100);
 const FORK_GRACE: Duration = Duration::from_millis(5);
 /// A host that closes VMs in a loop waits for the disk no more often than this.
 const SYNC_NANOS: u64 = 100_000_000;
-
-pub type Answer = Result<PathBuf, Refusal>;
-
-/// What is known of a recording's writer, which outlives it.
-struct Progress {
-    owner: Owner,
-    path: PathBuf,
-    failure: Option<Failure>,
-    on_open: Option<Reply<Answer>>,
-    on_close: Vec<Reply<Answer>>,
-    /// Hosts that wait for as long as these are held.
-    on_sync: Vec<Reply<()>>,
-}
 
 pub struct Worker {
     origin: Origin,
@@ -102,6 +91,7 @@ impl Worker {
             }
             Message::ThreadEnded(id) => self.sources.end_thread(id, &mut self.recordings),
             Message::Written(number, report) => self.hear_writer(number, report),
+            Message::Request(request, reply) => self.grant(request, reply),
             Message::Exit(reply) => {
                 (self.on_exit, self.is_exiting) = (Some(reply), true);
                 while let Some(recording) = self.recordings.first() {
@@ -112,6 +102,32 @@ impl Worker {
         if self.writers.is_empty() {
             self.on_exit.take().map(|reply| reply.try_send(()));
         }
+    }
+
+    fn grant(&mut self, request: Request, reply: Reply<Answer>) {
+        match request {
+            Request::Start(plan) => self.start(plan, Some(reply)),
+            Request::Stop(owner) => self.stop(owner, Some(reply)),
+            Request::Rotate(owner) => match self.position(owner) {
+                Some(index) if self.recordings[index].has_file() => self.rotate(index, Some(reply)),
+                _ => answer(Some(reply), self.status(owner)),
+            },
+            Request::Status(owner) => answer(Some(reply), self.status(owner)),
+        }
+    }
+
+    fn status(&mut self, owner: Owner) -> Answer {
+        let index = self.position(owner).ok_or(Refusal::Idle)?;
+        self.sources.drain(&mut self.recordings);
+        self.progress(index).map_or(Err(Refusal::Idle), |progress| Ok(progress.summary.clone()))
+    }
+
+    /// A recording's progress, brought up to date.
+    fn progress(&mut self, index: usize) -> Option<&mut Progress> {
+        let recording = &self.recordings[index];
+        let progress = self.writers.get_mut(&recording.number)?;
+        progress.update(summary(recording));
+        Some(progress)
     }
 
     fn serve(&mut self) {
@@ -154,12 +170,8 @@ impl Worker {
         if owner == Owner::Process {
             super::bequeath(Some(&recording.plan.options));
         }
+        self.writers.insert(self.last_number, Progress::new(owner, summary(&recording), reply));
         self.recordings.push(recording);
-        let (path, on_close, on_sync) = Default::default();
-        self.writers.insert(
-            self.last_number,
-            Progress { owner, path, failure: None, on_open: reply, on_close, on_sync },
-        );
         self.serve();
     }
 
@@ -167,20 +179,23 @@ impl Worker {
     fn stop(&mut self, owner: Owner, reply: Option<Reply<Answer>>) {
         let Some(index) = self.position(owner) else { return answer(reply, Err(Refusal::Idle)) };
         self.sources.drain_and_visit(&mut self.recordings);
+        if let Some(progress) = self.progress(index) {
+            progress.on_end.extend(reply);
+        }
         let recording = self.recordings.remove(index);
         if owner == Owner::Process {
             super::bequeath(None);
-        }
-        if let Some(progress) = self.writers.get_mut(&recording.number) {
-            progress.on_close.extend(reply);
         }
         self.serve();
         self.meter.report();
         recording.stop();
     }
 
-    fn rotate(&mut self, index: usize) {
+    fn rotate(&mut self, index: usize, reply: Option<Reply<Answer>>) {
         self.sources.drain_and_visit(&mut self.recordings);
+        if let Some(progress) = self.progress(index) {
+            progress.on_close.push_back(reply);
+        }
         self.meter.report();
         let sources = &self.sources;
         self.recordings[index]
@@ -231,7 +246,7 @@ impl Worker {
             } else if recording.has_file()
                 && has_passed(recording.file_started(), recording.plan.options.rotate)
             {
-                self.rotate(index);
+                self.rotate(index, None);
             }
         }
     }
@@ -241,20 +256,12 @@ impl Worker {
         let index = self.recordings.iter().position(|recording| recording.number == number);
         let owner = progress.owner;
         match report {
-            Report::Opened(path) => {
-                log::info!("recording to {}", path.display());
-                progress.path.clone_from(&path);
-                answer(progress.on_open.take(), Ok(path));
-            }
+            Report::Opened(path) => progress.opened(path),
             Report::Synced => progress.on_sync.clear(),
-            Report::Closed if progress.failure.is_none() => {
-                let path = progress.path.display();
-                log::info!("wrote {path}; read it with: ljprof report {path}");
-            }
-            Report::Closed => {}
+            Report::Closed => progress.closed(),
             Report::Full => match index {
                 Some(index) if self.recordings[index].plan.options.rotate.is_some() => {
-                    self.rotate(index)
+                    self.rotate(index, None)
                 }
                 Some(_) => {
                     log::warn!(
@@ -265,31 +272,21 @@ impl Worker {
                 None => {}
             },
             Report::Failed(failure) => {
-                log::warn!("{}", failure.message);
-                answer(progress.on_open.take(), Err(Refusal::Failed(failure.clone())));
-                progress.failure = Some(failure);
-                if index.is_some() {
+                if progress.failed(failure) && index.is_some() {
                     self.stop(owner, None);
                 }
             }
-            Report::Ended => {
-                let Some(Progress { path, failure, on_close, .. }) = self.writers.remove(&number)
-                else {
-                    return;
-                };
-                for reply in on_close {
-                    answer(
-                        Some(reply),
-                        failure
-                            .clone()
-                            .map_or(Ok(path.clone()), |failure| Err(Refusal::Failed(failure))),
-                    );
-                }
-            }
+            Report::Ended => self.writers.remove(&number).map_or((), Progress::end),
         }
     }
 }
 
-fn answer(reply: Option<Reply<Answer>>, answer: Answer) {
-    reply.map(|reply| reply.try_send(answer));
+fn summary(recording: &Recording) -> Summary {
+    Summary {
+        path: Default::default(),
+        options: recording.plan.options.clone(),
+        elapsed: Duration::from_nanos(clock::now() - recording.started),
+        recorded: recording.recorded,
+        dropped: recording.dropped,
+    }
 }

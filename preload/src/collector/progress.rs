@@ -1,0 +1,76 @@
+//! Follows one recording's writer, which outlives it, and answers those who wait for the disk.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use super::requests::{Answer, Refusal, Summary};
+use super::{Owner, Reply};
+use crate::log;
+use crate::output::Failure;
+
+pub struct Progress {
+    pub owner: Owner,
+    /// As of the last request.
+    pub summary: Summary,
+    pub failure: Option<Failure>,
+    on_open: Option<Reply<Answer>>,
+    /// One entry for each file that the writer has been told to close.
+    pub on_close: VecDeque<Option<Reply<Answer>>>,
+    pub on_end: Vec<Reply<Answer>>,
+    /// Hosts that wait for as long as these are held.
+    pub on_sync: Vec<Reply<()>>,
+}
+
+pub fn answer(reply: Option<Reply<Answer>>, answer: Answer) {
+    reply.map(|reply| reply.try_send(answer));
+}
+
+impl Progress {
+    pub fn new(owner: Owner, summary: Summary, on_open: Option<Reply<Answer>>) -> Self {
+        let (on_close, on_end, on_sync) = Default::default();
+        Self { owner, summary, failure: None, on_open, on_close, on_end, on_sync }
+    }
+
+    pub fn update(&mut self, summary: Summary) {
+        self.summary = Summary { path: std::mem::take(&mut self.summary.path), ..summary };
+    }
+
+    pub fn outcome(&self) -> Answer {
+        self.failure.clone().map_or_else(|| Ok(self.summary.clone()), |f| Err(Refusal::Failed(f)))
+    }
+
+    pub fn opened(&mut self, path: PathBuf) {
+        if self.owner == Owner::Process {
+            log::info!("recording to {}", path.display());
+        }
+        self.summary.path = path;
+        answer(self.on_open.take(), self.outcome());
+    }
+
+    pub fn closed(&mut self) {
+        if self.owner == Owner::Process {
+            let path = self.summary.path.display();
+            log::info!("wrote {path}; read it with: ljprof report {path}");
+        }
+        answer(self.on_close.pop_front().flatten(), self.outcome());
+    }
+
+    /// Whether the recording is to stop. One that a script has started waits for the script's own
+    /// `stop`, which tells of the failure.
+    pub fn failed(&mut self, failure: Failure) -> bool {
+        if self.owner == Owner::Process {
+            log::warn!("{}", failure.message);
+        }
+        self.failure = Some(failure);
+        let outcome = self.outcome();
+        self.on_close.drain(..).for_each(|reply| answer(reply, outcome.clone()));
+        // Whoever started it may try again as soon as they hear, so they hear once it has ended.
+        let never_opened = self.on_open.take().map(|reply| self.on_end.push(reply)).is_some();
+        never_opened || self.owner == Owner::Process
+    }
+
+    pub fn end(self) {
+        let outcome = self.outcome();
+        self.on_end.into_iter().for_each(|reply| answer(Some(reply), outcome.clone()));
+    }
+}
