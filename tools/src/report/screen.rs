@@ -12,7 +12,7 @@ use crate::text::{base_name, counted, estimate, grouped, percent, plain, quantit
 use crate::view::{FunctionRow, Kind, Site, View};
 
 const HOTTEST_ROWS: usize = 9;
-const CALLER_ROWS: usize = 4;
+const CALLER_ROWS: usize = 5;
 const MEMORY_ROWS: usize = 5;
 const METRIC_ROWS: usize = 30;
 const COMMAND_CHARACTERS: usize = 80;
@@ -120,15 +120,18 @@ impl Screen<'_> {
         Ok(())
     }
 
-    /// The functions with the most self time, and then the Lua functions with the most total
-    /// time. Native callers are left out: `main` and its like are under every sample.
+    /// The functions with the most self time, and then the Lua functions that spend the most in
+    /// builtins, C and the collector. By total time alone, `main` and every wrapper would win.
     fn hottest(&mut self, count: usize) -> io::Result<()> {
         let mut rows = self.view.functions(Metric::Cpu);
         let busy = rows.partition_point(|row| row.own.value > 0.0);
         let mut callers = rows.split_off(busy.min(count));
         callers.retain(|row| row.label.kind == Kind::Lua);
-        callers.sort_by(|a, b| b.total.value.total_cmp(&a.total.value));
+        let direct = self.view.by_innermost_lua(Metric::Cpu);
+        let direct = |row: &FunctionRow| direct.get(row.label).copied().unwrap_or(0.0);
+        callers.sort_by(|a, b| direct(b).total_cmp(&direct(a)));
         callers.truncate(CALLER_ROWS);
+        callers.sort_by(|a, b| b.total.value.total_cmp(&a.total.value));
 
         let whole = self.view.profile.total(Metric::Cpu).value;
         let cells = |row: &FunctionRow| {

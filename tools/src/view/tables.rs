@@ -97,6 +97,17 @@ impl View<'_> {
         rows.iter().filter(|row| row.label.is(Marker::Unknown)).map(|row| row.total).sum()
     }
 
+    /// What each Lua function has, with that of the builtins and C code that it calls.
+    pub fn by_innermost_lua(&self, metric: Metric) -> FxHashMap<&Label, f64> {
+        let mut weights = FxHashMap::default();
+        for (stack, weight) in self.profile.weights(metric) {
+            if let Some(label) = self.innermost_lua(stack) {
+                *weights.entry(label).or_default() += weight.value;
+            }
+        }
+        weights
+    }
+
     /// The Lua function nearest to the leaf of one of the profile's stacks.
     pub fn innermost_lua(&self, stack: StackId) -> Option<&Label> {
         let leaf = self.node_of_stack[stack.0 as usize];
