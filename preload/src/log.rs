@@ -3,15 +3,17 @@
 
 use std::ffi::c_int;
 use std::fmt::{self, Write};
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arrayvec::ArrayString;
 use ljprof_core::settings::LogLevel;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use once_cell::sync::OnceCell;
 
 use crate::process;
 use crate::sys::Errno;
@@ -43,13 +45,18 @@ const PATIENCE_MS: u8 = 50;
 /// Which file the host means to be its stderr. One that merely lands on descriptor 2, after the
 /// host has closed that, is the host's own business.
 static STDERR: AtomicU64 = AtomicU64::new(0);
+static FIRST_STDERR: OnceCell<PathBuf> = OnceCell::new();
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 // SAFETY: descriptor 2 is only asked about and written to, which fails cleanly if it is closed.
 const DESCRIPTOR_2: BorrowedFd = unsafe { BorrowedFd::borrow_raw(2) };
 
+fn key(file: libc::stat) -> u64 {
+    file.st_dev.rotate_left(40) ^ file.st_ino
+}
+
 fn identity() -> Option<u64> {
-    let file = nix::sys::stat::fstat(DESCRIPTOR_2).ok()?;
-    Some(file.st_dev.rotate_left(40) ^ file.st_ino)
+    nix::sys::stat::fstat(DESCRIPTOR_2).ok().map(key)
 }
 
 pub fn adopt_stderr() {
@@ -101,8 +108,28 @@ pub fn write(level: LogLevel, message: fmt::Arguments) {
     match settings.log_file.as_ref().map(|path| options.open(path)) {
         Some(Ok(file)) => send(file.as_fd(), &line.0),
         _ if identity() == Some(STDERR.load(Relaxed)) => send(DESCRIPTOR_2, &line.0),
-        _ => {}
+        _ => reopened_stderr().map_or((), |file| send(file.as_fd(), &line.0)),
     }
+}
+
+/// Some hosts, Tarantool among them, close their stderr on the way out, before our last words.
+pub fn outlive_stderr() {
+    IS_EXITING.store(true, Relaxed);
+}
+
+/// Holding a copy instead would keep a pipe open that the host means to close.
+fn reopened_stderr() -> Option<File> {
+    let is_stderr = |path: &&Path| {
+        nix::sys::stat::stat(*path).is_ok_and(|file| key(file) == STDERR.load(Relaxed))
+    };
+    let first = FIRST_STDERR.get().filter(|_| IS_EXITING.load(Relaxed))?;
+    // A pipe has no name, but is often the host's stdout too.
+    let path = [first, Path::new("/proc/self/fd/1")].into_iter().find(is_stderr)?;
+    OpenOptions::new().append(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(path).ok()
+}
+
+pub fn remember_stderr() {
+    FIRST_STDERR.get_or_init(|| std::fs::read_link("/proc/self/fd/2").unwrap_or_default());
 }
 
 /// A closed pipe or a limit on file sizes raises a signal, which must not reach the host.

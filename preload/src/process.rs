@@ -69,6 +69,7 @@ pub fn on_luajit_found() {
     ONCE.get_or_init(|| {
         warnings.iter().for_each(|warning| log::warn!("{warning}"));
         command_line();
+        log::remember_stderr();
         signals::claim(settings.signal);
         // The default settings need no mark, and leave the environment as it is.
         if settings.children != Children::All || !settings.recording.out.has_pid() {
@@ -102,6 +103,10 @@ pub fn on_first_vm() {
 
 extern "C" fn on_exit() {
     if is_current() {
+        // A daemon has left its terminal for good.
+        if !IS_FORKED.load(Relaxed) {
+            log::outlive_stderr();
+        }
         threads::run_ours(collector::finish);
     }
 }
