@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use ljprof_core::vm::Memory;
 use ljprof_core::vm::heap::Trace;
 use ljprof_core::vm::layout::Layout;
+use ljprof_core::vm::trace::TraceMaps;
 use ljprof_core::vm::walk::{Code, Frames, Machine, RawFrame, Registers, Step, VmSlot};
 
 use crate::objects::table::{self, Table, UnwindCache};
@@ -49,6 +50,10 @@ impl<'a> View<'a> {
     pub fn of_scratch_vm(self, layout: &'a Layout, global: u64) -> Self {
         Self { scratch: Some((layout, global)), ..self }
     }
+
+    fn traces(&self, vm: VmSlot) -> Option<&'static TraceMaps> {
+        self.scratch.is_none().then(|| vms::get(vm))?.map(|vm| &vm.code().traces)
+    }
 }
 
 impl Memory for View<'_> {
@@ -92,11 +97,16 @@ impl Machine for View<'_> {
         self.objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
     }
 
-    fn trace_at(&self, _: VmSlot, _: u64) -> Option<u32> {
-        None
+    fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32> {
+        self.traces(vm)?.number_at(address)
     }
 
-    fn inlined(&self, _: VmSlot, _: &Trace, _: u64) -> Option<&[RawFrame]> {
-        None
+    fn inlined(
+        &self,
+        vm: VmSlot,
+        trace: &Trace,
+        address: u64,
+    ) -> Option<impl Iterator<Item = RawFrame>> {
+        self.traces(vm)?.frames(vm, trace, address)
     }
 }

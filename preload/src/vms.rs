@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize
 use ljprof_core::event::VmId;
 use ljprof_core::vm::definitions::Definitions;
 use ljprof_core::vm::heap::{Collector, Heap};
+use ljprof_core::vm::trace::TraceMaps;
+use ljprof_core::vm::trace::watch::Watcher;
 use ljprof_core::vm::walk::VmSlot;
 
 use crate::allocator::{self, Recorder};
@@ -35,6 +37,10 @@ pub struct Vm {
 #[derive(Default)]
 pub struct Code {
     pub definitions: Definitions,
+    pub traces: TraceMaps,
+    pub watcher: Watcher,
+    /// What the watcher reads through.
+    pub pages: Pages,
 }
 
 struct Slot {

@@ -29,6 +29,20 @@ pub struct Global {
     pub traces: Option<u64>,
 }
 
+/// What it takes to watch the JIT compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compiler {
+    /// `jit_State`, from the global state. It begins with the trace that is being recorded.
+    pub state: u64,
+    /// Within it, the pointer to the recorder's current frame. The bytecode's is three words before.
+    pub frame: u64,
+    /// Within it, where that points until the trace inlines a call.
+    pub first_frame: u64,
+    /// The IR's numbers for TNEW and NEWREF.
+    pub new_table: u8,
+    pub new_key: u8,
+}
+
 /// Fields that depend on the width of references alone, in every LuaJIT 2.1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Objects {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Memory;
 use super::heap::{Heap, SLOT};
-use super::layout::{Global, Layout, Objects, kind};
+use super::layout::{Compiler, Global, Layout, Objects, kind};
 
 /// Enough to hold `global_State`, and less than the block that it is part of.
 const GLOBAL_BYTES: usize = 1024;
@@ -154,6 +154,26 @@ pub fn traces<M: Memory>(heap: Heap<M>, global: u64, number: u32) -> Option<u64>
                 && heap.proto(trace.proto).position(trace.start).is_some()
         })
     }))
+}
+
+/// Reads `jit_State` while `thread` records trace 1 and has inlined nothing. The IR's numbers are
+/// left for later.
+pub fn compiler<M: Memory>(heap: Heap<M>, thread: u64, state: u64) -> Option<Compiler> {
+    let after_trace = heap.layout.objects.trace_code + 32;
+    let thread_field = only(
+        (after_trace..after_trace + 32)
+            .step_by(8)
+            .filter(|&at| heap.memory.u64(state + at) == Some(thread)),
+    )?;
+    let frame = thread_field + 32;
+    let first_frame = heap.memory.u64(state + frame)?.checked_sub(state).filter(|&at| at < 4096)?;
+    Some(Compiler {
+        state: state.checked_sub(heap.global_of(thread)?)?,
+        frame,
+        first_frame,
+        new_table: 0,
+        new_key: 0,
+    })
 }
 
 fn only(mut candidates: impl Iterator<Item = u64>) -> Option<u64> {

@@ -8,8 +8,10 @@ pub mod definitions;
 pub mod heap;
 pub mod layout;
 pub mod learn;
+mod link;
 pub mod names;
 pub mod proto;
+pub mod trace;
 pub mod walk;
 
 /// An address space.

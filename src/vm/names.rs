@@ -11,6 +11,9 @@ use super::proto::Proto;
 /// A longer name is cut.
 pub type Name = ArrayVec<u8, 120>;
 
+/// A chunk's name can be its whole source. This much holds any path.
+pub const CHUNK_NAME_BYTES: usize = 4096;
+
 /// How far back we look for the instruction that filled a slot.
 const LOOK_BACK: u32 = 256;
 /// The longest chain of fields, as in `a.b.c.d`, and of `__index` tables.

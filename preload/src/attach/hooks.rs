@@ -18,9 +18,9 @@ use crate::{guard, process, threads};
 type Original = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize) -> c_int;
 type Replacement = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize, &Hook) -> c_int;
 
-struct Hook {
-    original: Original,
-    runtime: &'static Runtime,
+pub(super) struct Hook {
+    pub original: Original,
+    pub runtime: &'static Runtime,
 }
 
 pub fn install(runtime: &'static Runtime) -> Result<(), String> {
@@ -37,13 +37,28 @@ pub fn install(runtime: &'static Runtime) -> Result<(), String> {
         (api.resume as usize, on_entry),
     ];
     for (entry, replacement) in hooks {
-        let moved = patcher.move_entry(entry as u64)?;
-        // SAFETY: this code runs the function whole, which ignores the arguments that it lacks.
-        let original = unsafe { std::mem::transmute::<u64, Original>(moved) };
-        let hook: *const Hook = Box::leak(Box::new(Hook { original, runtime }));
-        patcher.redirect(entry as u64, replacement as usize as u64, hook as u64);
+        redirect(&mut patcher, entry as u64, replacement, runtime)?;
+    }
+    // Without this one, traces only lack their lines.
+    if let Some(entry) = super::compiler::find_entry(&patcher, api.protected_c_call as usize as u64)
+    {
+        let _ = redirect(&mut patcher, entry, super::compiler::on_protected_call, runtime);
     }
     patcher.apply()
+}
+
+fn redirect(
+    patcher: &mut Patcher,
+    entry: u64,
+    replacement: Replacement,
+    runtime: &'static Runtime,
+) -> Result<(), String> {
+    let moved = patcher.move_entry(entry)?;
+    // SAFETY: this code runs the function whole, which ignores the arguments that it lacks.
+    let original = unsafe { std::mem::transmute::<u64, Original>(moved) };
+    let hook: *const Hook = Box::leak(Box::new(Hook { original, runtime }));
+    patcher.redirect(entry, replacement as usize as u64, hook as u64);
+    Ok(())
 }
 
 /// A VM can move to a thread that we have not met, and only these calls can take it there.
@@ -122,7 +137,7 @@ unsafe extern "C-unwind" fn on_close(
 }
 
 /// The global state of a live `state`.
-fn find(state: State, runtime: &Runtime) -> Option<u64> {
+pub(super) fn find(state: State, runtime: &Runtime) -> Option<u64> {
     // SAFETY: the host is using this state, and only its header is read.
     let memory = unsafe { Trusted::new() };
     Heap { memory: &memory, layout: &runtime.known()?.layout }.global_of(state.address())

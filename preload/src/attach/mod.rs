@@ -1,6 +1,7 @@
 //! Gets into each LuaJIT in the process. Runs on the host's threads.
 
 pub mod api;
+mod compiler;
 mod hooks;
 mod patch;
 mod probe;
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use ljprof_core::event::Text;
-use ljprof_core::vm::layout::Layout;
+use ljprof_core::vm::layout::{Compiler, Layout};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 
@@ -30,6 +31,8 @@ pub struct Runtime {
 /// What the probe learns.
 pub struct Knowledge {
     pub layout: Layout,
+    /// `None` when traces cannot be tied to their lines.
+    pub compiler: Option<Compiler>,
     pub version: Text,
     /// By the VM's number for each.
     pub builtins: FxHashMap<u8, Text>,
@@ -111,7 +114,8 @@ impl Runtime {
         let path = self.object.file.path.display();
         let learn = || match probe::run(self) {
             Ok(knowledge) => {
-                log::debug!("{}: {:?}", knowledge.version.escape_ascii(), knowledge.layout.global);
+                let Knowledge { version, layout, compiler, .. } = &knowledge;
+                log::debug!("{}: {:?}, {compiler:?}", version.escape_ascii(), layout.global);
                 Some(knowledge)
             }
             Err(reason) => {

@@ -69,6 +69,8 @@ if pcall(jit.on) then
   look("compiling")
   local kept = {}
   for i = 1, 200 do
-    kept[1] = { i }
+    local new = {}
+    new.key = i
+    kept[1] = new
   end
 end

@@ -8,9 +8,10 @@ use std::ops::Range;
 
 use ljprof_core::event::VmState;
 use ljprof_core::vm::heap::{Activity, Callee, Heap};
-use ljprof_core::vm::layout::Objects;
+use ljprof_core::vm::layout::{Compiler, Objects};
 use ljprof_core::vm::learn::{self, Evidence, Snapshot};
 use ljprof_core::vm::names;
+use ljprof_core::vm::trace::watch;
 use ljprof_core::vm::walk::{self, Code, Machine, RawFrame, Start, Step};
 
 use super::api::{Allocator, State};
@@ -37,6 +38,7 @@ struct Probe {
     awaited: Awaited,
     resumer_lines: Vec<u8>,
     loads: u32,
+    compiler: Option<Compiler>,
     knowledge: Option<Knowledge>,
     stacks_agree: bool,
     failure: Option<String>,
@@ -57,6 +59,16 @@ pub fn is_running() -> bool {
 
 pub fn note_load() {
     with_probe(|probe| probe.loads += 1);
+}
+
+/// The scratch VM has made a protected call. Those of its recorder are given the compiler's state.
+pub fn note_protected_call(state: State, argument: u64) {
+    with_probe(|probe| {
+        if probe.awaited == Awaited::Trace && probe.compiler.is_none() {
+            probe.compiler =
+                probe.heap().and_then(|(heap, _)| learn::compiler(heap, state.address(), argument));
+        }
+    });
 }
 
 fn with_probe<T>(work: impl FnOnce(&mut Probe) -> T) -> Option<T> {
@@ -88,6 +100,7 @@ pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
         awaited: Awaited::Nothing,
         resumer_lines: Vec::new(),
         loads: 0,
+        compiler: None,
         knowledge: None,
         stacks_agree: false,
         failure: objects.is_none().then(|| "its threads have an unknown layout".into()),
@@ -194,11 +207,20 @@ impl Probe {
                 learn::traces(heap, global, number).ok_or_else(|| unknown("the list of traces"))?;
             self.knowledge.iter_mut().for_each(|known| known.layout.global.traces = Some(traces));
             self.awaited = Awaited::Nothing;
+            self.learn_compiler(number);
             let is_right = self.walk() == Some(VmState::Trace)
                 && matches!(self.workspace.frames[..], [RawFrame::Trace { proto, .. }, RawFrame::Lua(lua), ..] if lua.proto == proto);
             is_right.then_some(()).ok_or("the stack of its compiled code cannot be walked")?;
         }
         Ok(())
+    }
+
+    fn learn_compiler(&mut self, trace: u32) -> Option<()> {
+        let (heap, global) = self.heap()?;
+        let (new_table, new_key) =
+            watch::learn_operations(heap, heap.trace_address(global, trace)?)?;
+        self.knowledge.as_mut()?.compiler = Some(Compiler { new_table, new_key, ..self.compiler? });
+        Some(())
     }
 
     fn snapshot(&mut self, thread: u64) -> Result<(), String> {
@@ -230,6 +252,7 @@ impl Probe {
         }
         Ok(Knowledge {
             layout,
+            compiler: None,
             version: self.version[..].into(),
             builtins: Default::default(),
             lua_builtins: Default::default(),

@@ -3,6 +3,7 @@
 //! It drains the rings, names and numbers the stacks, encodes each recording's events, and hands
 //! the chunks to that recording's writer. It never waits for a disk.
 
+mod aborts;
 mod blocks;
 mod chapter;
 mod cycles;
@@ -21,6 +22,7 @@ use crossbeam_channel::{Sender, bounded, unbounded};
 use ljprof_core::event::{Text, VmId};
 use ljprof_core::settings::Options;
 use ljprof_core::vm::heap::Collector;
+use ljprof_core::vm::trace::aborts::Abort;
 use ljprof_core::vm::walk::VmSlot;
 
 pub use self::plan::{Owner, Plan};
@@ -67,6 +69,8 @@ pub enum Message {
         last_look: Option<Collector>,
         reply: Reply<()>,
     },
+    /// With the name of the builtin that it came to, if any.
+    TraceAborted(VmId, Box<Abort>, Option<Text>),
     ThreadStarted(ThreadFacts),
     ThreadEnded(u32),
     /// From the writer of the recording with this number.
@@ -94,6 +98,13 @@ pub fn is_running() -> bool {
 /// Allocates.
 pub fn send(message: Message) {
     if mailbox().is_some_and(|mailbox| mailbox.send(message).is_ok()) {
+        DOORBELL.ring();
+    }
+}
+
+/// As `send`, for news that can wait until the collector next wakes.
+pub fn post(message: Message) {
+    if mailbox().is_some_and(|mailbox| mailbox.send(message).is_ok() && mailbox.len() >= 64) {
         DOORBELL.ring();
     }
 }

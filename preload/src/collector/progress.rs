@@ -22,7 +22,9 @@ pub struct Progress {
 }
 
 pub fn answer(reply: Option<Reply<Answer>>, answer: Answer) {
-    reply.map(|reply| reply.try_send(answer));
+    if let Some(reply) = reply {
+        let _ = reply.try_send(answer);
+    }
 }
 
 impl Progress {

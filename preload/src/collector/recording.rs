@@ -8,6 +8,7 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 use rustc_hash::FxHashMap;
 
 use super::Plan;
+use super::aborts::Aborted;
 use super::blocks::Blocks;
 use super::chapter::Chapter;
 use super::cycles::Milestone;
@@ -156,6 +157,20 @@ impl Recording {
             });
         }
         self.note(&Event::Heap { vm, bytes });
+    }
+
+    pub fn abort_trace(&mut self, vm: VmId, aborted: &Aborted, count: u32, stacks: &mut Stacks) {
+        if self.plan.options.cpu && self.plan.covers(Some(vm)) && !self.is_congested {
+            let [start, stack] =
+                aborted.stacks(stacks).map(|stack| self.chapter.stack(stack, stacks));
+            self.note(&Event::TraceAborted {
+                vm,
+                start,
+                stack,
+                reason: aborted.abort.reason.as_bytes().into(),
+                count,
+            });
+        }
     }
 
     /// The VM's hook has run, and so has Lua.
@@ -307,13 +322,15 @@ impl Recording {
         self.writer.write(|chunk| self.chapter.format.finish(chunk));
     }
 
-    /// Begins a new file, to which `introduce` adds the VMs and threads.
-    pub fn rotate(&mut self, stacks: &Stacks, introduce: impl FnOnce(&mut Self)) {
+    pub fn next_file(&mut self) {
         self.end_file();
         self.writer.send(Command::Close);
         self.chapter = Chapter::new(&self.plan);
         self.writer.send(Command::Open);
-        introduce(self);
+    }
+
+    /// Gives a new file the blocks that are still live.
+    pub fn carry_over(&mut self, stacks: &Stacks) {
         let all_blocks = std::mem::take(&mut self.blocks);
         for (&vm, blocks) in &all_blocks {
             for (block, stack, retained) in blocks.iter() {

@@ -6,6 +6,7 @@ use ljprof_core::event::{Event, VmId};
 use ljprof_core::stacks::{Renumbering, Stacks};
 use ljprof_core::vm::heap::Collector;
 
+use super::aborts::{Aborted, History};
 use super::cycles::Cycles;
 use super::recording::Recording;
 use super::{VmFacts, plan};
@@ -38,6 +39,7 @@ struct VmSource {
     /// The mean bytes between samples, as of the records being read.
     interval: u64,
     cycles: Cycles,
+    aborts: History,
 }
 
 struct ThreadSource {
@@ -51,8 +53,14 @@ impl Sources {
     }
 
     pub fn open_vm(&mut self, facts: VmFacts, recordings: &mut [Recording]) {
-        let vm =
-            VmSource { facts, reader: None, demand: None, interval: 0, cycles: Cycles::default() };
+        let vm = VmSource {
+            facts,
+            reader: None,
+            demand: None,
+            interval: 0,
+            cycles: Cycles::default(),
+            aborts: History::default(),
+        };
         recordings.iter_mut().for_each(|recording| vm.introduce(recording, vm.facts.is_inherited));
         self.vms.insert(vm.facts.id, vm);
     }
@@ -77,6 +85,15 @@ impl Sources {
         recordings.iter_mut().filter(|r| r.plan.covers(Some(id))).for_each(|r| r.close_vm(id));
     }
 
+    pub fn abort_trace(&mut self, id: VmId, aborted: Aborted, recordings: &mut [Recording]) {
+        if let Some(vm) = self.vms.get_mut(&id) {
+            recordings
+                .iter_mut()
+                .for_each(|recording| recording.abort_trace(id, &aborted, 1, &mut self.stacks));
+            vm.aborts.add(aborted);
+        }
+    }
+
     pub fn start_thread(&mut self, facts: ThreadFacts) {
         self.threads.insert(facts.id, ThreadSource { facts, timers: None });
     }
@@ -88,8 +105,13 @@ impl Sources {
     }
 
     /// Tells a new file of everything that is older than it.
-    pub fn introduce(&self, recording: &mut Recording, vms_are_late: bool) {
-        self.vms.values().for_each(|vm| vm.introduce(recording, vms_are_late));
+    pub fn introduce(&mut self, recording: &mut Recording) {
+        for (&id, vm) in &self.vms {
+            vm.introduce(recording, true);
+            vm.aborts.iter().for_each(|(aborted, count)| {
+                recording.abort_trace(id, aborted, count, &mut self.stacks)
+            });
+        }
         self.threads.values().for_each(|thread| thread.introduce(recording));
     }
 

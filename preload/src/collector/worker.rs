@@ -8,6 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use ljprof_core::event::VmId;
 
+use super::aborts::Aborted;
 use super::progress::{Progress, answer};
 use super::recording::Recording;
 use super::requests::{Answer, Refusal, Request, Summary};
@@ -84,6 +85,13 @@ impl Worker {
             Message::VmClosing { vm, last_look, reply } => {
                 self.sources.close_vm(vm, last_look, &mut self.recordings);
                 self.after_close(vm, reply);
+            }
+            Message::TraceAborted(vm, abort, builtin) => {
+                self.sources.abort_trace(
+                    vm,
+                    Aborted { abort: *abort, builtin },
+                    &mut self.recordings,
+                );
             }
             Message::ThreadStarted(facts) => {
                 self.sources.start_thread(facts);
@@ -166,7 +174,7 @@ impl Worker {
                 return answer(reply, Err(Refusal::Failed(failure)));
             }
         };
-        self.sources.introduce(&mut recording, true);
+        self.sources.introduce(&mut recording);
         if owner == Owner::Process {
             super::bequeath(Some(&recording.plan.options));
         }
@@ -197,9 +205,10 @@ impl Worker {
             progress.on_close.push_back(reply);
         }
         self.meter.report();
-        let sources = &self.sources;
-        self.recordings[index]
-            .rotate(&sources.stacks, |recording| sources.introduce(recording, true));
+        let recording = &mut self.recordings[index];
+        recording.next_file();
+        self.sources.introduce(recording);
+        recording.carry_over(&self.sources.stacks);
     }
 
     /// The host may end with `_exit` once its last VM has closed.

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use arrayvec::ArrayString;
 use ljprof_core::event::Marker;
 use ljprof_core::vm::Memory;
-use ljprof_core::vm::names::{self, CallSite, Name};
+use ljprof_core::vm::names::{self, CHUNK_NAME_BYTES, CallSite, Name};
 use ljprof_core::vm::proto::Proto;
 use ljprof_core::vm::walk::{LuaFrame, RawFrame};
 
@@ -14,9 +14,6 @@ use super::ring::Producer;
 use super::{SLOT_BITS, Tag};
 use crate::view::View;
 use crate::vms::{self, Vm};
-
-/// A chunk's name can be its whole source. This much holds any path.
-const CHUNK_NAME_BYTES: usize = 4096;
 
 /// Frames with one key have one description, for as long as no code is loaded.
 pub type Key = (u64, u64);
@@ -136,10 +133,14 @@ impl Description<'_> {
 }
 
 fn name(vm: &Vm, proto: Proto<View>, frame: LuaFrame, caller: Option<RawFrame>) -> Option<Name> {
-    if let Some(defined) = vm.code().definitions.name(proto) {
-        return defined.try_into().ok();
+    let code = vm.code();
+    if let Some(noted) = code.definitions.name(proto).or_else(|| code.traces.name(&frame)) {
+        return noted.try_into().ok();
     }
-    let Some(RawFrame::Lua(caller)) = caller.filter(|_| !frame.called_by_c) else { return None };
+    let Some(RawFrame::Lua(caller)) = caller.filter(|_| !frame.called_by_c && !frame.is_inlined())
+    else {
+        return None;
+    };
     let site = CallSite { proto: proto.heap.proto(caller.proto), base: caller.base, pc: caller.pc };
     site.name_of(frame.proto)
 }

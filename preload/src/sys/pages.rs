@@ -12,6 +12,12 @@ const PAGES: u64 = 1 << (47 - PAGE_BITS);
 /// Asks the kernel about each page before the first read of it, and remembers the answer.
 pub struct Pages([Cell<u64>; 256]);
 
+impl Default for Pages {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Pages {
     pub fn new() -> Self {
         Self([const { Cell::new(u64::MAX) }; 256])

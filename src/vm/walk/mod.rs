@@ -57,8 +57,14 @@ pub struct LuaFrame {
     pub proto: u64,
     /// Just past the running instruction; 0 when that is not known.
     pub pc: u64,
-    /// 0 for a frame that a trace inlines.
+    /// An odd number, for a frame that a trace inlines.
     pub base: u64,
+}
+
+impl LuaFrame {
+    pub fn is_inlined(&self) -> bool {
+        self.base & 1 != 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,7 +112,12 @@ pub trait Machine: Memory {
     /// The trace whose machine code holds `address`.
     fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32>;
     /// The frames that `trace` runs at `address`, leaf first, down to the one at its base.
-    fn inlined(&self, vm: VmSlot, trace: &Trace, address: u64) -> Option<&[RawFrame]>;
+    fn inlined(
+        &self,
+        vm: VmSlot,
+        trace: &Trace,
+        address: u64,
+    ) -> Option<impl Iterator<Item = RawFrame>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,10 @@
 //! The innermost Lua frames, whose place may be in registers or in compiled code.
 
 use super::cframe::CFrame;
-use super::segment::{self, Caller, Cursor, Pc};
 use super::{Machine, RawFrame, Registers, Start, Stop, Walker};
 use crate::event::{Marker, VmState};
 use crate::vm::heap::{Activity, Trace};
+use crate::vm::link::{self, Caller, Cursor, Pc};
 
 /// The registers that the interpreter saves before it enters a trace, and a return address.
 const BELOW_CFRAME: u64 = 16 + 8;
@@ -83,7 +83,7 @@ impl<M: Machine> Walker<'_, M> {
         }
         let at = |base, pc| Some(Caller::Lua(Cursor { base, pc }));
         // During a call or a return, `rbx` holds the frame's link, and its slots may hold anything.
-        let from_link = |base| segment::follow(cframe.heap, base, rbx);
+        let from_link = |base| link::follow(cframe.heap, base, rbx);
         // The interpreter keeps its frame in `rbp` around the helpers that cannot raise errors.
         let candidates = if arrival.is_at_start() {
             [
@@ -122,10 +122,9 @@ impl<M: Machine> Walker<'_, M> {
             let &Trace { number, proto, start, .. } = trace;
             self.push(RawFrame::Trace { vm: cframe.vm, number, proto, start })?;
             pc = start + 4;
-            let inlined = self.machine.inlined(cframe.vm, trace, *address);
-            if let Some((&last, above)) = inlined.and_then(<[_]>::split_last) {
-                above.iter().try_for_each(|&frame| self.push(frame))?;
-                at_base = Some(last);
+            let machine = self.machine;
+            for frame in machine.inlined(cframe.vm, trace, *address).into_iter().flatten() {
+                at_base.replace(frame).map_or(Some(()), |above| self.push(above))?;
             }
         }
         let index = self.frames.len();
@@ -154,7 +153,8 @@ impl<M: Machine> Walker<'_, M> {
     ) -> Option<(Trace, u64)> {
         let heap = cframe.heap;
         let in_code = arrival.stop == Stop::Generated;
-        let address = arrival.registers.ip.wrapping_sub(u64::from(!arrival.is_at_start()));
+        // An interrupt comes once the slow instruction is over, and so also points past it.
+        let address = arrival.registers.ip.wrapping_sub(1);
         let announced = match activity {
             Activity::Trace(number) => heap.trace(cframe.global, number),
             _ => None,

@@ -1,0 +1,176 @@
+//! A finished trace's IR.
+
+use super::align::align;
+use crate::vm::Memory;
+use crate::vm::heap::Heap;
+
+/// References count from here. Constants and literal operands are below.
+pub const BIAS: u32 = 0x8000;
+const SNAPSHOT_SIZE: u64 = 12;
+
+/// The operations whose numbers hold in every LuaJIT 2.1.
+pub mod op {
+    pub const NOP: u8 = 12;
+    pub const LOOP: u8 = 17;
+    pub const PHI: u8 = 19;
+    pub const RENAME: u8 = 20;
+    pub const BAND: u8 = 33;
+    pub const BOR: u8 = 34;
+    pub const BXOR: u8 = 35;
+    pub const BSHL: u8 = 36;
+    pub const BROR: u8 = 40;
+    pub const ADD: u8 = 41;
+    pub const SUB: u8 = 42;
+    pub const MUL: u8 = 43;
+    pub const DIV: u8 = 44;
+    pub const MOD: u8 = 45;
+    pub const POW: u8 = 46;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction {
+    pub operands: [u16; 2],
+    pub op: u8,
+    kind: u8,
+    register: u8,
+    spill: u8,
+}
+
+impl Instruction {
+    fn value_type(self) -> u8 {
+        self.kind & 0x1f
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self.value_type(), 13 | 14)
+    }
+
+    pub fn is_table(self) -> bool {
+        self.value_type() == 11
+    }
+
+    pub fn is_guard(self) -> bool {
+        self.kind & 0x80 != 0
+    }
+
+    /// Whether the assembler found a use for its result.
+    pub fn is_used(self) -> bool {
+        self.register & 0x80 == 0 || (self.spill != 0 && !self.is_sunk())
+    }
+
+    /// An allocation, or a store into one, that is put off until the trace exits.
+    pub fn is_sunk(self) -> bool {
+        matches!(self.register, 253 | 254)
+    }
+}
+
+/// An allocation's operation and first operand, in a form that holds from one trace to another.
+pub type Fingerprint = (u8, u64);
+
+pub struct Ir {
+    /// The first, at `BIAS`, names the parent trace.
+    pub instructions: Vec<Instruction>,
+    /// The index at which each snapshot starts to hold. A guard leaves by that snapshot's exit.
+    pub snapshots: Vec<usize>,
+    address: u64,
+}
+
+impl Ir {
+    /// `trace` is the address of the trace's object.
+    pub fn read<M: Memory>(heap: Heap<M>, trace: u64) -> Option<Self> {
+        let (memory, objects) = (heap.memory, &heap.layout.objects);
+        let address = heap.pointer(trace + objects.trace_ir)?;
+        let end = memory.u32(trace + objects.kind + 3).filter(|&end| end <= 2 * BIAS)?;
+        let instructions = (BIAS..end).map(|reference| {
+            let [a, b, c, d, kind, op, register, spill] =
+                memory.array(address + u64::from(reference) * 8)?;
+            let operands = [u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d])];
+            Some(Instruction { operands, op, kind, register, spill })
+        });
+        let first_snapshot = heap.pointer(trace + objects.trace_ir + 16)?;
+        let snapshots = (0..memory.u16(trace + objects.kind + 1)?).map(|number| {
+            let reference = memory.u16(first_snapshot + u64::from(number) * SNAPSHOT_SIZE + 4)?;
+            Some(u32::from(reference).checked_sub(BIAS).filter(|&index| BIAS + index <= end)?
+                as usize)
+        });
+        let snapshots =
+            snapshots.collect::<Option<Vec<_>>>().filter(|snapshots| snapshots.is_sorted())?;
+        Some(Self { instructions: instructions.collect::<Option<_>>()?, snapshots, address })
+    }
+
+    /// 0 for a trace that has none.
+    pub fn parent(&self) -> u32 {
+        self.instructions.first().map_or(0, |base| base.operands[0].into())
+    }
+
+    pub fn operand(&self, instruction: Instruction, which: usize) -> Option<Instruction> {
+        self.instructions
+            .get(usize::from(instruction.operands[which]).checked_sub(BIAS as usize)?)
+            .copied()
+    }
+
+    /// `is_constant` says whether the first operand refers to a constant, or is a literal.
+    pub fn fingerprint<M: Memory>(
+        &self,
+        heap: Heap<M>,
+        instruction: Instruction,
+        is_constant: bool,
+    ) -> Fingerprint {
+        let [first, second] = instruction.operands.map(u64::from);
+        if !is_constant {
+            return (instruction.op, first << 16 | second);
+        }
+        // With GC64, a constant object takes the next slot too.
+        let is_wide = heap.layout.objects.gc64 && instruction.is_table();
+        let value = heap.memory.u32(self.address + (first + u64::from(is_wide)) * 8);
+        (instruction.op, value.unwrap_or(0).into())
+    }
+
+    /// For each instruction, the recorded one that it stands for. The optimizer copies a loop's
+    /// body in order, leaving out what does not change from one round to the next.
+    pub fn originals(&self) -> Vec<Option<usize>> {
+        let all = &self.instructions;
+        let recorded =
+            all.iter().position(|instruction| instruction.op == op::LOOP).unwrap_or(all.len());
+        let is_real =
+            |&index: &usize| !matches!(all[index].op, op::NOP | op::LOOP | op::PHI | op::RENAME);
+        let (body, copy): (Vec<_>, Vec<_>) =
+            (1..all.len()).filter(is_real).partition(|&index| index < recorded);
+        // The copy can hold a few conversions that the body lacks.
+        const SLACK: usize = 16;
+        let left_out = body.len().saturating_sub(copy.len());
+        let band = |at: usize| {
+            at.saturating_sub(SLACK).min(body.len())..(at + left_out + SLACK).min(body.len())
+        };
+        let bands: Vec<_> = (0..copy.len()).map(band).collect();
+        let matches = align(&bands, |c, b| self.likeness(all[copy[c]], all[body[b]]));
+
+        let mut originals: Vec<_> =
+            (0..all.len()).map(|index| (index < recorded).then_some(index)).collect();
+        if let Some(matches) = matches {
+            let mut last = matches.iter().flatten().next().copied();
+            for (&index, matched) in copy.iter().zip(matches) {
+                last = matched.or(last);
+                originals[index] = last.map(|at| body[at]);
+            }
+        }
+        originals
+    }
+
+    #[inline]
+    fn likeness(&self, copy: Instruction, original: Instruction) -> u32 {
+        if copy.op != original.op {
+            return 0;
+        }
+        let operand_likeness =
+            |which: usize| match (self.operand(copy, which), self.operand(original, which)) {
+                _ if copy.operands[which] == original.operands[which] => 3,
+                (Some(a), Some(b)) if a.op == b.op => 2 + u32::from(a.operands[1] == b.operands[1]),
+                (Some(_), Some(_)) => 1,
+                _ => 0,
+            };
+        2 + operand_likeness(0)
+            + operand_likeness(1)
+            + u32::from(copy.is_sunk() == original.is_sunk())
+    }
+}
