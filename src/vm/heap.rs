@@ -110,8 +110,8 @@ impl<M: Memory> Heap<'_, M> {
 
     /// The address and length of a string's bytes.
     pub fn string(self, string: u64) -> Option<(u64, usize)> {
-        let bytes = string + self.layout.string_header;
-        self.is(string, kind::STRING).then_some((bytes, self.memory.u32(bytes - 4)? as usize))
+        let length = self.memory.u32(string + self.layout.strings.length)? as usize;
+        self.is(string, kind::STRING).then_some((string + self.layout.strings.header, length))
     }
 
     pub fn string_is(self, string: u64, text: &[u8]) -> bool {

@@ -6,14 +6,20 @@ use std::ops::Range;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub objects: Objects,
-    /// The size of a string's header, which ends with its length.
-    pub string_header: u64,
+    pub strings: Strings,
     pub global: Global,
     pub cframe_previous: u64,
     /// From a C frame's address to its caller's stack pointer.
     pub cframe_size: u64,
     /// The interpreter's machine code.
     pub interpreter: Range<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strings {
+    /// Its text follows.
+    pub header: u64,
+    pub length: u64,
 }
 
 /// Fields of `global_State`, which move from one release to the next.

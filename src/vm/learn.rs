@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Memory;
 use super::heap::{Heap, SLOT};
-use super::layout::{Compiler, Global, Layout, Objects, kind};
+use super::layout::{Compiler, Global, Layout, Objects, Strings, kind};
 
 /// Enough to hold `global_State`, and less than the block that it is part of.
 const GLOBAL_BYTES: usize = 1024;
@@ -80,20 +80,24 @@ pub struct Evidence {
     pub collecting: Snapshot,
     /// The allocator, and its data.
     pub allocator: (u64, u64),
-    pub string_header: u64,
+    pub strings: Strings,
     pub interpreter: Range<u64>,
 }
 
-/// The address of the bytes of the string in a thread's first slot, less that of its object.
-pub fn string_header(
+/// Measures the string in a thread's first slot, whose text is at `bytes`.
+pub fn strings(
     memory: &impl Memory,
     objects: &Objects,
     thread: u64,
-    bytes: u64,
-) -> Option<u64> {
+    (bytes, length): (u64, usize),
+) -> Option<Strings> {
     let base = reference(memory, objects, thread + objects.thread_base)?;
     let string = reference(memory, objects, base)? & ((1 << 47) - 1);
-    bytes.checked_sub(string).filter(|&header| header <= 8 * SLOT)
+    let header = bytes.checked_sub(string).filter(|&header| header <= 8 * SLOT)?;
+    // Past the object's own header and hash; padding, which can hold anything, comes last.
+    let length =
+        (12..header).step_by(4).find(|at| memory.u32(string + at) == Some(length as u32))?;
+    Some(Strings { header, length })
 }
 
 /// The layout but for traces, or the name of what could not be found.
@@ -110,6 +114,11 @@ pub fn layout(evidence: &Evidence) -> Result<Layout, &'static str> {
         [on_main, in_coroutine].iter().all(|s| reference(&s.global, objects, at) == Some(s.thread))
     }))
     .ok_or("the running coroutine")?;
+    // It follows closely, and is null outside traces. The walk of a trace will confirm it.
+    let jit_base = (1..=2)
+        .map(|step| current_thread + step * objects.reference)
+        .find(|&at| reference(global, objects, at) == Some(0))
+        .ok_or("the base of compiled code")?;
     let state = |snapshot: &Snapshot, at| snapshot.global.u32(at).map_or(u32::MAX, |state| !state);
     let vmstate = only(global.offsets(4).filter(|&at| {
         let c_state = state(on_main, at);
@@ -127,12 +136,12 @@ pub fn layout(evidence: &Evidence) -> Result<Layout, &'static str> {
     }
     Ok(Layout {
         objects: *objects,
-        string_header: evidence.string_header,
+        strings: evidence.strings,
         global: Global {
             collector: allocator + 16,
             vmstate,
             current_thread,
-            jit_base: current_thread + objects.reference,
+            jit_base,
             c_state: state(on_main, vmstate),
             traces: None,
         },

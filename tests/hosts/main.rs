@@ -8,6 +8,7 @@ mod harness;
 mod cpu;
 mod embedders;
 mod endings;
+mod layouts;
 mod memory;
 mod run_command;
 mod stacks;

@@ -102,6 +102,28 @@ fn hook(object: &Arc<Loaded>, symbols: &FxHashMap<&[u8], u64>) -> Result<(), Str
     hooks::install(runtime)
 }
 
+impl Knowledge {
+    fn log(&self) {
+        let Layout { objects, strings, global, .. } = &self.layout;
+        let yes = |fact: bool| if fact { "yes" } else { "no" };
+        log::debug!(
+            "stacks check out in {}; GC64: {}; JIT: {}; lines in traces: {}",
+            self.version.escape_ascii(),
+            yes(objects.gc64),
+            yes(global.traces.is_some()),
+            yes(self.compiler.is_some()),
+        );
+        log::debug!(
+            "layout: vmstate {}, cur_L {}, jit_base {}, string header {}, C state {}",
+            global.vmstate,
+            global.current_thread,
+            global.jit_base,
+            strings.header,
+            global.c_state,
+        );
+    }
+}
+
 impl Runtime {
     /// Signal-safe.
     #[inline]
@@ -114,8 +136,7 @@ impl Runtime {
         let path = self.object.file.path.display();
         let learn = || match probe::run(self) {
             Ok(knowledge) => {
-                let Knowledge { version, layout, compiler, .. } = &knowledge;
-                log::debug!("{}: {:?}, {compiler:?}", version.escape_ascii(), layout.global);
+                knowledge.log();
                 Some(knowledge)
             }
             Err(reason) => {

@@ -6,7 +6,7 @@ if not jit or jit.version_num < 20100 then
 end
 jit.off()
 
-look("main", jit.version)
+look("on the main thread, in a C function", jit.version)
 coroutine.resume(coroutine.create(function() look("coroutine") end))
 string.gsub("a", "a", function() look("nested") end)
 look("collecting")

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ljprof_core::event::VmState;
 use ljprof_core::vm::heap::{Activity, Callee, Heap};
-use ljprof_core::vm::layout::{Compiler, Objects};
+use ljprof_core::vm::layout::{Compiler, Objects, Strings};
 use ljprof_core::vm::learn::{self, Evidence, Snapshot};
 use ljprof_core::vm::names;
 use ljprof_core::vm::trace::watch;
@@ -22,6 +22,8 @@ use crate::{guard, threads};
 
 const SCRIPT: &str = include_str!("probe.lua");
 
+const CHUNK: &std::ffi::CStr = c"=ljprof";
+
 thread_local! {
     static PROBE: RefCell<Option<Box<Probe>>> = const { RefCell::new(None) };
 }
@@ -34,7 +36,7 @@ struct Probe {
     workspace: Box<Workspace>,
     snapshots: Vec<Snapshot>,
     version: Vec<u8>,
-    string_header: Option<u64>,
+    strings: Option<Strings>,
     awaited: Awaited,
     resumer_lines: Vec<u8>,
     loads: u32,
@@ -96,7 +98,7 @@ pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
         workspace: Workspace::new(),
         snapshots: Vec::new(),
         version: Vec::new(),
-        string_header: None,
+        strings: None,
         awaited: Awaited::Nothing,
         resumer_lines: Vec::new(),
         loads: 0,
@@ -128,7 +130,7 @@ unsafe extern "C-unwind" fn run_script(state: State) -> c_int {
     // SAFETY: the state is ours, and this runs in a protected call.
     unsafe {
         (api.open_libraries)(state);
-        if (api.load_buffer)(state, SCRIPT.as_ptr(), SCRIPT.len(), c"=ljprof".as_ptr()) == 0 {
+        if (api.load_buffer)(state, SCRIPT.as_ptr(), SCRIPT.len(), CHUNK.as_ptr()) == 0 {
             (api.push_closure)(state, look, 0);
             (api.call)(state, 1, 0);
         }
@@ -172,10 +174,10 @@ impl Probe {
         // SAFETY: the script passes strings, which stay on the stack during its call.
         let (moment, text) = unsafe { (api.string(state, 1), api.string(state, 2)) };
         match moment {
-            b"main" => {
+            b"on the main thread, in a C function" => {
                 let (memory, bytes) = (&self.workspace.pages, moment.as_ptr() as u64);
-                self.string_header =
-                    learn::string_header(memory, &self.objects, state.address(), bytes);
+                self.strings =
+                    learn::strings(memory, &self.objects, state.address(), (bytes, moment.len()));
                 self.version = text.into();
                 self.snapshot(state.address())?;
             }
@@ -240,7 +242,7 @@ impl Probe {
             nested,
             collecting,
             allocator: (watch_allocation as Allocator as usize as u64, self.allocator.1 as u64),
-            string_header: self.string_header.ok_or_else(|| unknown("a string's text"))?,
+            strings: self.strings.ok_or_else(|| unknown("a string's text"))?,
             interpreter: self.interpreter().ok_or("its interpreter has no unwind information")?,
         };
         let layout = learn::layout(&evidence).map_err(unknown)?;
@@ -292,7 +294,11 @@ impl Probe {
         let mut walked = String::new();
         for frame in &self.workspace.frames {
             if let (RawFrame::Lua(frame), Some((heap, _))) = (frame, self.heap()) {
-                let _ = write!(walked, "{} ", heap.proto(frame.proto).line(frame.pc).unwrap_or(0));
+                let proto = heap.proto(frame.proto);
+                let is_ours =
+                    proto.chunk().is_some_and(|chunk| heap.string_is(chunk, CHUNK.to_bytes()));
+                let _ =
+                    write!(walked, "{} ", proto.line(frame.pc).filter(|_| is_ours).unwrap_or(0));
             }
         }
         self.stacks_agree = walked.as_bytes() == expected;
