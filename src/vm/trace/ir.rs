@@ -64,15 +64,11 @@ impl Instruction {
     }
 }
 
-/// An allocation's operation and first operand, in a form that holds from one trace to another.
-pub type Fingerprint = (u8, u64);
-
 pub struct Ir {
     /// The first, at `BIAS`, names the parent trace.
     pub instructions: Vec<Instruction>,
     /// The index at which each snapshot starts to hold. A guard leaves by that snapshot's exit.
     pub snapshots: Vec<usize>,
-    address: u64,
 }
 
 impl Ir {
@@ -95,35 +91,18 @@ impl Ir {
         });
         let snapshots =
             snapshots.collect::<Option<Vec<_>>>().filter(|snapshots| snapshots.is_sorted())?;
-        Some(Self { instructions: instructions.collect::<Option<_>>()?, snapshots, address })
+        Some(Self { instructions: instructions.collect::<Option<_>>()?, snapshots })
     }
 
-    /// 0 for a trace that has none.
-    pub fn parent(&self) -> u32 {
-        self.instructions.first().map_or(0, |base| base.operands[0].into())
+    /// The trace that this one branches from, or 0, and the exit.
+    pub fn parent(&self) -> [u16; 2] {
+        self.instructions.first().map_or([0, 0], |base| base.operands)
     }
 
     pub fn operand(&self, instruction: Instruction, which: usize) -> Option<Instruction> {
         self.instructions
             .get(usize::from(instruction.operands[which]).checked_sub(BIAS as usize)?)
             .copied()
-    }
-
-    /// `is_constant` says whether the first operand refers to a constant, or is a literal.
-    pub fn fingerprint<M: Memory>(
-        &self,
-        heap: Heap<M>,
-        instruction: Instruction,
-        is_constant: bool,
-    ) -> Fingerprint {
-        let [first, second] = instruction.operands.map(u64::from);
-        if !is_constant {
-            return (instruction.op, first << 16 | second);
-        }
-        // With GC64, a constant object takes the next slot too.
-        let is_wide = heap.layout.objects.gc64 && instruction.is_table();
-        let value = heap.memory.u32(self.address + (first + u64::from(is_wide)) * 8);
-        (instruction.op, value.unwrap_or(0).into())
     }
 
     /// For each instruction, the recorded one that it stands for. The optimizer copies a loop's
@@ -173,4 +152,26 @@ impl Ir {
             + operand_likeness(1)
             + u32::from(copy.is_sunk() == original.is_sunk())
     }
+}
+
+/// The indexes of the instructions whose values a trace hands on at an exit, in order. A few
+/// numbers that mean nothing follow.
+pub fn live_at_exit<M: Memory>(heap: Heap<M>, trace: u64, exit: u16) -> Option<Vec<usize>> {
+    let (memory, objects) = (heap.memory, &heap.layout.objects);
+    let snapshot = heap.pointer(trace + objects.trace_ir + 16)? + u64::from(exit) * SNAPSHOT_SIZE;
+    let is_last = exit.checked_add(1)? >= memory.u16(trace + objects.kind + 1)?;
+    let end = memory.u32(if is_last {
+        trace + objects.trace_ir + 12
+    } else {
+        snapshot + SNAPSHOT_SIZE
+    })?;
+    let entries = heap.pointer(trace + objects.trace_ir + 24)?;
+    let references = (memory.u32(snapshot)?..end)
+        .take(512)
+        .map_while(|at| memory.u16(entries + u64::from(at) * 4));
+    Some(
+        references
+            .filter_map(|reference| usize::from(reference).checked_sub(BIAS as usize))
+            .collect(),
+    )
 }

@@ -3,13 +3,12 @@
 //! The assembler keeps the IR's order. Calls, guards and arithmetic can be told in both, and the
 //! code between two such landmarks prepares the second.
 
-use std::ops::Range;
-
-use iced_x86::{Decoder, FlowControl, Mnemonic};
+use iced_x86::{Decoder, FlowControl, Mnemonic, OpKind};
 
 use super::align::align;
 use super::ir::{Instruction, Ir, op};
 use crate::vm::Memory;
+use crate::vm::heap::Trace;
 use crate::vm::layout::Compiler;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,9 +51,9 @@ pub fn spans(
     memory: &impl Memory,
     compiler: &Compiler,
     ir: &Ir,
-    code: Range<u64>,
+    trace: &Trace,
 ) -> Option<Vec<(u32, usize)>> {
-    let (mut found, mut expected) = (find(memory, code)?, expect(compiler, ir));
+    let (mut found, mut expected) = (find(memory, trace)?, expect(compiler, ir));
     let matches = line_up(&expected, &found).or_else(|| {
         // A very long stretch with no guard is lined up by its calls alone.
         found.retain(|(mark, _)| matches!(mark, Mark::Call | Mark::Exit(_)));
@@ -69,7 +68,6 @@ pub fn spans(
 fn line_up(expected: &[Expected], found: &[Found]) -> Option<Vec<Option<usize>>> {
     let mut exits: Vec<(usize, usize)> = Vec::new();
     for (at, &(mark, _)) in found.iter().enumerate().rev() {
-        // A side trace can open with a check that leaves by its parent's exit.
         if let Mark::Exit(number) = mark
             && exits.last().is_none_or(|&(later, _)| number <= later)
         {
@@ -157,8 +155,10 @@ fn arithmetic(compiler: &Compiler, instruction: Instruction) -> Option<Mark> {
     })
 }
 
-fn find(memory: &impl Memory, code: Range<u64>) -> Option<Vec<Found>> {
+fn find(memory: &impl Memory, trace: &Trace) -> Option<Vec<Found>> {
     use Mnemonic::*;
+    let code = &trace.code;
+    let mut is_announced = false;
     let mut bytes = vec![0; (code.end - code.start) as usize];
     memory.read(code.start, &mut bytes)?;
     let mut found: Vec<Found> = Vec::new();
@@ -181,6 +181,16 @@ fn find(memory: &impl Memory, code: Range<u64>) -> Option<Vec<Found>> {
             }
             (FlowControl::ConditionalBranch, _) if !code.contains(&target) => {
                 exit(memory, target).map(Mark::Exit)
+            }
+            // Until a trace has written its number, any exit is its parent's.
+            (_, Mov)
+                if !is_announced
+                    && instruction.op0_kind() == OpKind::Memory
+                    && instruction.try_immediate(1).is_ok_and(|n| n == trace.number.into()) =>
+            {
+                is_announced = true;
+                found.clear();
+                None
             }
             (_, Addsd | Addss) => Some(Mark::FloatAdd),
             (_, Subsd | Subss) => Some(Mark::FloatSubtract),

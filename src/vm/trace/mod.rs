@@ -45,7 +45,8 @@ struct TraceMap {
     /// The call-site names of the inlined functions that have no other.
     names: Vec<(NodeId, Box<[u8]>)>,
     /// The allocations that the trace puts off, and that a side trace may make in its place.
-    sunk: Vec<(ir::Fingerprint, NodeId)>,
+    /// Each is an index in the IR, and a leaf.
+    sunk: Vec<(usize, Option<NodeId>)>,
 }
 
 /// By trace number. An entry outlives its trace, until another takes its number.

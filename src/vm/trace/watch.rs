@@ -4,7 +4,7 @@
 //! are on the real stack meanwhile.
 
 use super::aborts::{self, Abort};
-use super::ir::{BIAS, Ir};
+use super::ir::{BIAS, Ir, live_at_exit};
 use super::{Node, NodeFunction, NodeId, TraceMap, TraceMaps, landmarks};
 use crate::vm::Memory;
 use crate::vm::definitions::Definitions;
@@ -222,24 +222,24 @@ impl Watcher {
         let mut leaves: Vec<_> = originals.iter().map(|&original| step_at(original?)?.1).collect();
 
         let mut map = std::mem::take(&mut self.map);
-        let inherited = self.steps.get(1).map_or(leaves.len(), |&(first, _)| first);
-        for (index, &instruction) in ir.instructions.iter().enumerate() {
-            // TNEW, TDUP, CNEW and CNEWI can be sunk.
-            let Some(kind @ 0..=3) = instruction.op.checked_sub(compiler.new_table) else {
-                continue;
-            };
-            let fingerprint = ir.fingerprint(heap, instruction, kind != 0);
-            if index < inherited
-                && let Some(parent) = maps.get(ir.parent())
-            {
-                leaves[index] = map.adopt(parent, fingerprint).or(leaves[index]);
-            }
-            map.sunk.extend(
-                leaves[index].filter(|_| instruction.is_sunk()).map(|leaf| (fingerprint, leaf)),
-            );
+        // TNEW, TDUP, CNEW and CNEWI can be sunk.
+        let is_allocation =
+            |&index: &usize| ir.instructions[index].op.wrapping_sub(compiler.new_table) < 4;
+        let allocations = || (0..leaves.len()).filter(is_allocation);
+        let first_recorded = self.steps.get(1).map_or(leaves.len(), |&(first, _)| first);
+        let replayed: Vec<_> = allocations().take_while(|&index| index < first_recorded).collect();
+        let sunk: Vec<_> =
+            allocations().filter(|&index| ir.instructions[index].is_sunk()).collect();
+        if !replayed.is_empty() {
+            let inherited = map.inherit(recorder, ir.parent(), maps).unwrap_or_default();
+            replayed
+                .into_iter()
+                .zip(inherited)
+                .for_each(|(index, leaf)| leaves[index] = leaf.or(leaves[index]));
         }
+        map.sunk = sunk.into_iter().map(|index| (index, leaves[index])).collect();
 
-        let spans = landmarks::spans(heap.memory, compiler, &ir, trace.code.clone())?;
+        let spans = landmarks::spans(heap.memory, compiler, &ir, &trace)?;
         // What follows the last landmark closes the loop, or leaves for another trace.
         let tail = ((trace.code.end - trace.code.start) as u32, self.steps.last()?.1);
         for (end, leaf) in spans.into_iter().map(|(end, index)| (end, leaves[index])).chain([tail])
@@ -255,10 +255,25 @@ impl Watcher {
 }
 
 impl TraceMap {
-    /// Copies the stack of an allocation that `parent` put off, unless several lines could be its.
-    fn adopt(&mut self, parent: &Self, fingerprint: super::ir::Fingerprint) -> Option<NodeId> {
-        let mut leaves = parent.sunk.iter().filter(|sunk| sunk.0 == fingerprint).map(|sunk| sunk.1);
-        let leaf = leaves.next().filter(|&first| leaves.all(|leaf| leaf == first))?;
+    /// A side trace opens with the allocations that its parent has put off until that exit.
+    /// Gives their leaves, in order.
+    fn inherit<M: Memory>(
+        &mut self,
+        recorder: &Recorder<M>,
+        [parent, exit]: [u16; 2],
+        maps: &TraceMaps,
+    ) -> Option<Vec<Option<NodeId>>> {
+        let address = recorder.heap.trace_address(recorder.global, parent.into())?;
+        let parent = maps.get(parent.into())?;
+        let live = live_at_exit(recorder.heap, address, exit)?;
+        let first_mentions =
+            live.iter().enumerate().filter(|&(at, index)| !live[..at].contains(index));
+        let sunk = first_mentions
+            .filter_map(|(_, index)| parent.sunk.iter().find(|sunk| sunk.0 == *index));
+        Some(sunk.map(|&(_, leaf)| self.adopt(parent, leaf?)).collect())
+    }
+
+    fn adopt(&mut self, parent: &Self, leaf: NodeId) -> Option<NodeId> {
         let chain: Vec<_> =
             std::iter::successors(Some(leaf), |&node| parent.nodes[usize::from(node)].caller)
                 .collect();
