@@ -11,6 +11,7 @@ pub mod learn;
 mod link;
 pub mod names;
 pub mod proto;
+pub mod stored;
 pub mod trace;
 pub mod walk;
 

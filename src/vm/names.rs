@@ -37,7 +37,7 @@ pub fn copy(memory: &impl Memory, text: (u64, usize)) -> Option<Name> {
     append(&mut name, memory, text).map(|()| name)
 }
 
-fn qualify(mut table: Name, memory: &impl Memory, key: (u64, usize)) -> Option<Name> {
+pub(super) fn qualify(mut table: Name, memory: &impl Memory, key: (u64, usize)) -> Option<Name> {
     table.try_push(b'.').ok()?;
     append(&mut table, memory, key).map(|()| table)
 }
@@ -172,7 +172,7 @@ fn index<M: Memory>(heap: Heap<M>, mut table: u64, key: u64) -> Option<u64> {
     None
 }
 
-fn table_field<M: Memory>(heap: Heap<M>, table: u64, name: &[u8]) -> Option<u64> {
+pub(super) fn table_field<M: Memory>(heap: Heap<M>, table: u64, name: &[u8]) -> Option<u64> {
     let (_, value) = heap.fields(table, TABLE_NODES).find(|field| heap.string_is(field.0, name))?;
     heap.value(value, kind::TABLE)
 }

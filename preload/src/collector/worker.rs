@@ -191,6 +191,11 @@ impl Worker {
             progress.on_end.extend(reply);
         }
         let recording = self.recordings.remove(index);
+        log::debug!(
+            "{owner:?} recorded {:?}, and dropped {:?}",
+            recording.recorded,
+            recording.dropped
+        );
         if owner == Owner::Process {
             super::bequeath(None);
         }

@@ -6,12 +6,15 @@ use std::fmt::Write;
 use arrayvec::ArrayString;
 use ljprof_core::event::Marker;
 use ljprof_core::vm::Memory;
+use ljprof_core::vm::heap::Callee;
 use ljprof_core::vm::names::{self, CHUNK_NAME_BYTES, CallSite, Name};
 use ljprof_core::vm::proto::Proto;
+use ljprof_core::vm::stored::{self, Hint};
 use ljprof_core::vm::walk::{LuaFrame, RawFrame};
 
 use super::ring::Producer;
 use super::{SLOT_BITS, Tag};
+use crate::sys::clock;
 use crate::view::View;
 use crate::vms::{self, Vm};
 
@@ -38,37 +41,73 @@ pub fn key(frame: RawFrame, caller: Option<RawFrame>) -> Key {
     }
 }
 
-pub fn write(
-    ring: &mut Producer,
-    slot: u64,
-    view: &View,
-    frame: RawFrame,
-    caller: Option<RawFrame>,
-) {
-    let mut description = Description { ring, slot, view };
-    let written = match frame {
-        RawFrame::Lua(lua) => description.lua(lua, caller),
-        RawFrame::Builtin { vm, number } => vms::get(vm).map(|vm| description.builtin(vm, number)),
-        RawFrame::C { address } | RawFrame::Native { address } => description.native(address),
-        RawFrame::Trace { vm, number, proto, start } => {
-            vms::get(vm).and_then(|vm| description.trace(vm.heap(view).proto(proto), number, start))
-        }
-        RawFrame::Marker(_) => None,
-    };
-    if written.is_none() {
-        let marker = if let RawFrame::Marker(marker) = frame { marker } else { Marker::Unknown };
-        ring.header(Tag::Marker, marker as u8, slot);
+/// Remembers the last search for each function's stored name, since a full one is slow.
+pub struct Searches([Search; 61]);
+
+#[derive(Clone, Copy, Default)]
+struct Search {
+    proto: u64,
+    found: Option<Hint>,
+    time: u64,
+}
+
+impl Default for Searches {
+    fn default() -> Self {
+        Self([Search::default(); _])
     }
 }
 
-/// Each method writes nothing if it gives `None`.
-struct Description<'a> {
-    ring: &'a mut Producer,
-    slot: u64,
-    view: &'a View<'a>,
+impl Searches {
+    fn stored_name(&mut self, proto: Proto<View>, base: u64) -> Option<Name> {
+        // After a tail call in a trace, the stack still holds the function that made it.
+        let function = proto.heap.frame_function(base).filter(|&function| {
+            proto.heap.callee(function) == Some(Callee::Lua { proto: proto.address })
+        })?;
+        let index = (proto.address >> 4) as usize % self.0.len();
+        let last = &mut self.0[index];
+        let is_same = last.proto == proto.address;
+        if let Some((name, _)) = last
+            .found
+            .filter(|_| is_same)
+            .and_then(|hint| stored::name(proto.heap, function, Some(hint)))
+        {
+            return Some(name);
+        }
+        let time = clock::now();
+        if is_same && last.found.is_none() && time < last.time + clock::SECOND {
+            return None;
+        }
+        let (name, found) = stored::name(proto.heap, function, None).unzip();
+        *last = Search { proto: proto.address, found, time };
+        name
+    }
 }
 
+pub struct Description<'a> {
+    pub ring: &'a mut Producer,
+    pub searches: &'a mut Searches,
+    pub slot: u64,
+    pub view: &'a View<'a>,
+}
+
+/// Each method writes nothing if it gives `None`.
 impl Description<'_> {
+    pub fn write(mut self, frame: RawFrame, caller: Option<RawFrame>) {
+        let written = match frame {
+            RawFrame::Lua(lua) => self.lua(lua, caller),
+            RawFrame::Builtin { vm, number } => vms::get(vm).map(|vm| self.builtin(vm, number)),
+            RawFrame::C { address } | RawFrame::Native { address } => self.native(address),
+            RawFrame::Trace { vm, number, proto, start } => vms::get(vm)
+                .and_then(|vm| self.trace(vm.heap(self.view).proto(proto), number, start)),
+            RawFrame::Marker(_) => None,
+        };
+        if written.is_none() {
+            let marker =
+                if let RawFrame::Marker(marker) = frame { marker } else { Marker::Unknown };
+            self.ring.header(Tag::Marker, marker as u8, self.slot);
+        }
+    }
+
     fn header(&mut self, tag: Tag, number: u32) {
         self.ring.header(tag, 0, self.slot | u64::from(number) << SLOT_BITS);
     }
@@ -82,8 +121,14 @@ impl Description<'_> {
             self.header(Tag::Builtin, 0);
             self.text(vm.knowledge.lua_builtins.get(&short[..]).map_or(&short, |name| name));
         } else {
-            self.header(Tag::Lua, proto.first_line()?);
-            self.text(&name(vm, proto, frame, caller).unwrap_or_default());
+            let line = proto.first_line()?;
+            let own = name(vm, proto, frame, caller);
+            // A main chunk is stored nowhere, and a name with a table in it says enough.
+            let is_enough = own.as_ref().is_some_and(|name| line == 0 || name.contains(&b'.'));
+            let stored = (frame.called_by_c && !is_enough)
+                .then(|| self.searches.stored_name(proto, frame.base));
+            self.header(Tag::Lua, line);
+            self.text(&stored.flatten().or(own).unwrap_or_default());
             self.text_in_vm(chunk);
         }
         Some(())

@@ -4,7 +4,7 @@ use ljprof_core::event::{Block, Role, VmId, VmState};
 use ljprof_core::vm::heap::Collector;
 use ljprof_core::vm::walk::{MAX_DEPTH, RawFrame};
 
-use super::describe::{self, Key};
+use super::describe::{self, Description, Key, Searches};
 use super::ring::Producer;
 use super::{SLOT_BITS, SLOTS, Sampled, Tag};
 use crate::view::View;
@@ -16,6 +16,7 @@ pub struct Writer {
     current: Vec<RawFrame>,
     /// What each slot holds, and the generation in which it was described.
     slots: Vec<(Key, u64)>,
+    searches: Searches,
     generation: u64,
     code_epoch: u64,
     /// Samples are scaled by it, so if its record is dropped it is sent again.
@@ -35,6 +36,7 @@ impl Writer {
             ring,
             current: Vec::with_capacity(MAX_DEPTH + 8),
             slots: vec![((0, 0), 0); SLOTS],
+            searches: Searches::default(),
             generation: 1,
             code_epoch: 0,
             unsent_interval: None,
@@ -47,24 +49,25 @@ impl Writer {
         if std::mem::replace(&mut self.code_epoch, code_epoch) != code_epoch {
             self.forget();
         }
-        let kept = self.current.iter().zip(frames.iter().rev()).take_while(|(a, b)| a == b).count();
+        let pairs = self.current.iter().zip(frames.iter().rev());
+        let kept = pairs.take_while(|(sent, new)| sent.looks_like(new)).count();
         if kept < self.current.len() || kept == 0 {
             self.ring.header(Tag::Keep, 0, kept as u64);
             self.current.truncate(kept);
         }
-        for &frame in frames.iter().rev().skip(kept) {
-            self.push(view, frame);
+        for index in (0..frames.len() - kept).rev() {
+            self.push(view, frames[index], frames.get(index + 1).copied());
         }
     }
 
-    fn push(&mut self, view: &View, frame: RawFrame) {
-        let caller = self.current.last().copied();
+    fn push(&mut self, view: &View, frame: RawFrame, caller: Option<RawFrame>) {
         let key = describe::key(frame, caller);
         let slot = ((key.0 ^ key.1.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
             >> (64 - SLOT_BITS)) as usize;
         if self.slots[slot] != (key, self.generation) {
             self.slots[slot] = (key, self.generation);
-            describe::write(&mut self.ring, slot as u64, view, frame, caller);
+            let (ring, searches) = (&mut self.ring, &mut self.searches);
+            Description { ring, searches, slot: slot as u64, view }.write(frame, caller);
             // The descriptions of one deep stack can be larger than the ring.
             self.ring.publish();
         }

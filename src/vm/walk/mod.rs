@@ -61,6 +61,17 @@ pub struct LuaFrame {
     pub base: u64,
 }
 
+impl RawFrame {
+    /// Whether the two would be shown alike. A frame's base only helps to find its name.
+    #[inline]
+    pub fn looks_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Lua(one), Self::Lua(other)) => *one == LuaFrame { base: one.base, ..*other },
+            _ => self == other,
+        }
+    }
+}
+
 impl LuaFrame {
     pub fn is_inlined(&self) -> bool {
         self.base & 1 != 0
@@ -139,6 +150,7 @@ struct Walker<'a, M> {
     machine: &'a M,
     frames: &'a mut Frames,
     natives: bool,
+    is_truncated: bool,
     /// For each coroutine that goes on below a C frame, the base at which it does.
     suspended: ArrayVec<(u64, u64), 16>,
 }
@@ -146,12 +158,13 @@ struct Walker<'a, M> {
 /// Fills `frames`. Native frames are left out unless `natives` is set.
 pub fn walk(machine: &impl Machine, start: Start, natives: bool, frames: &mut Frames) -> Outcome {
     frames.clear();
-    let mut walker = Walker { machine, frames, natives, suspended: ArrayVec::new() };
+    let mut walker =
+        Walker { machine, frames, natives, is_truncated: false, suspended: ArrayVec::new() };
     let mut outcome = Outcome { vm: None, state: VmState::Host };
     let root = match walker.run(start, &mut outcome) {
         Some(()) if outcome.vm.is_some() => return outcome,
         Some(()) => Marker::Host,
-        None if frames.len() >= MAX_DEPTH => Marker::Truncated,
+        None if walker.is_truncated => Marker::Truncated,
         None => Marker::Unknown,
     };
     frames.push(RawFrame::Marker(root));
@@ -215,6 +228,7 @@ impl<'a, M: Machine> Walker<'a, M> {
 
     #[inline(always)]
     fn push(&mut self, frame: RawFrame) -> Option<()> {
-        (self.frames.len() < MAX_DEPTH).then(|| self.frames.push(frame))
+        self.is_truncated |= self.frames.len() >= MAX_DEPTH;
+        (!self.is_truncated).then(|| self.frames.push(frame))
     }
 }

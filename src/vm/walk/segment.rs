@@ -49,14 +49,10 @@ impl<M: Machine> Walker<'_, M> {
     pub(super) fn segment(&mut self, cframe: &CFrame<M>, top: Caller) -> Option<()> {
         let depth = self.frames.len();
         let walked = self.push_segment(cframe, top);
-        if walked.is_none() && !self.is_full() {
+        if walked.is_none() && !self.is_truncated {
             self.frames.truncate(depth);
         }
         walked
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.frames.len() >= super::MAX_DEPTH
     }
 
     fn push_segment(&mut self, cframe: &CFrame<M>, mut next: Caller) -> Option<()> {

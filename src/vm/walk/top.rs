@@ -99,7 +99,7 @@ impl<M: Machine> Walker<'_, M> {
             if self.segment(cframe, candidate).is_some() {
                 return Some(());
             }
-            if self.is_full() {
+            if self.is_truncated {
                 return None;
             }
         }
