@@ -16,6 +16,11 @@ pub fn module(name: &str) -> PathBuf {
     compile(name, &format!("{name}.so"), &["-shared", "-fPIC"]).with_file_name("?.so")
 }
 
+/// Builds `NAME.c` as the shared library `OUTPUT`.
+pub fn library(name: &str, output: &str, flags: &[&str]) -> PathBuf {
+    compile(name, output, &[&["-shared", "-fPIC"], flags].concat())
+}
+
 fn compile(name: &str, output: &str, flags: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c");
     fs::create_dir_all(&folder).unwrap();
