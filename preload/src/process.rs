@@ -119,6 +119,7 @@ extern "C" fn on_fork_in_child() {
         IS_FORKED.fetch_or(inherited.is_some(), Relaxed);
         threads::after_fork();
         vms::after_fork();
+        crate::tarantool::after_fork();
         let follows = settings().is_some_and(|settings| settings.children != Children::None);
         if let Some(options) = inherited.filter(|_| follows) {
             threads::run_ours(|| {

@@ -31,6 +31,7 @@ pub struct Vm {
     pub is_closing: Cell<bool>,
     code: UnsafeCell<Code>,
     pub recorder: RefCell<Option<Box<Recorder>>>,
+    pub open_files: RefCell<crate::lua::OpenFiles>,
 }
 
 /// What we have noted of a VM's code.
@@ -118,6 +119,7 @@ pub fn open(state: State, global: u64, runtime: &'static Runtime, knowledge: &'s
         is_closing: Cell::new(false),
         code: UnsafeCell::default(),
         recorder: RefCell::new(None),
+        open_files: RefCell::default(),
     }));
     TABLE[index].vm.store(vm, Release);
     SLOTS_USED.fetch_max(index + 1, SeqCst);

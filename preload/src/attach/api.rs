@@ -19,16 +19,24 @@ pub type CFunction = unsafe extern "C-unwind" fn(State) -> c_int;
 pub type Allocator =
     unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
 
+type Symbols<'a> = FxHashMap<&'a [u8], u64>;
+
 macro_rules! api {
-    ($($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        pub struct Api {
+    (
+        $(#[$doc:meta])*
+        struct $name:ident { $($(#[$note:meta])* $extra:ident: $type:ty = $find:expr,)* }
+        $($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*
+    ) => {
+        $(#[$doc])*
+        pub struct $name {
+            $($(#[$note])* pub $extra: $type,)*
             $(pub $field: unsafe extern "C-unwind" fn($($argument),*) $(-> $result)?,)*
         }
 
-        impl Api {
+        impl $name {
             /// Fails with the name of a symbol that is missing.
-            pub fn find(symbols: &FxHashMap<&[u8], u64>) -> Result<Self, &'static str> {
-                Ok(Self {$(
+            pub fn find(symbols: &Symbols) -> Result<Self, &'static str> {
+                Ok(Self {$($extra: $find(symbols),)* $(
                     $field: {
                         type Function = unsafe extern "C-unwind" fn($($argument),*) $(-> $result)?;
                         let address = *symbols.get($symbol.as_bytes()).ok_or($symbol)?;
@@ -42,6 +50,11 @@ macro_rules! api {
 }
 
 api! {
+    /// What profiling needs.
+    struct Api {
+        /// A host that lacks any of it is still profiled.
+        stack: Option<StackApi> = |symbols| StackApi::find(symbols).ok(),
+    }
     new_state = "luaL_newstate": fn() -> State;
     open_libraries = "luaL_openlibs": fn(State);
     close = "lua_close": fn(State);
@@ -56,6 +69,32 @@ api! {
     push_closure = "lua_pushcclosure": fn(State, CFunction, c_int);
     to_string = "lua_tolstring": fn(State, c_int, *mut usize) -> *const u8;
     to_pointer = "lua_topointer": fn(State, c_int) -> *const c_void;
+}
+
+api! {
+    /// What only our Lua modules need.
+    struct StackApi {}
+    get_top = "lua_gettop": fn(State) -> c_int;
+    set_top = "lua_settop": fn(State, c_int);
+    check_stack = "luaL_checkstack": fn(State, c_int, *const c_char);
+    type_of = "lua_type": fn(State, c_int) -> c_int;
+    check_type = "luaL_checktype": fn(State, c_int, c_int);
+    optional_string = "luaL_optlstring": fn(State, c_int, *const c_char, *mut usize) -> *const u8;
+    to_number = "lua_tonumber": fn(State, c_int) -> f64;
+    to_c_function = "lua_tocfunction": fn(State, c_int) -> usize;
+    length = "lua_objlen": fn(State, c_int) -> usize;
+    push_nil = "lua_pushnil": fn(State);
+    push_boolean = "lua_pushboolean": fn(State, c_int);
+    push_number = "lua_pushnumber": fn(State, f64);
+    push_string = "lua_pushlstring": fn(State, *const u8, usize);
+    push_value = "lua_pushvalue": fn(State, c_int);
+    create_table = "lua_createtable": fn(State, c_int, c_int);
+    raw_get = "lua_rawget": fn(State, c_int);
+    raw_set = "lua_rawset": fn(State, c_int);
+    raw_get_element = "lua_rawgeti": fn(State, c_int, c_int);
+    raw_set_element = "lua_rawseti": fn(State, c_int, c_int);
+    next = "lua_next": fn(State, c_int) -> c_int;
+    error = "lua_error": fn(State) -> c_int;
 }
 
 impl Api {

@@ -83,9 +83,11 @@ unsafe extern "C-unwind" fn on_open_libraries(
     _: usize,
     hook: &Hook,
 ) -> c_int {
-    threads::run_ours(|| attach(state, hook.runtime));
+    let vm = threads::run_ours(|| attach(state, hook.runtime));
     // SAFETY: the host's own call, passed on.
-    unsafe { (hook.original)(state, 0, 0, 0, 0) }
+    unsafe { (hook.original)(state, 0, 0, 0, 0) };
+    vm.flatten().inspect(|vm| crate::lua::install(vm, state));
+    0
 }
 
 /// A host that picks its own libraries is first seen here.
@@ -121,6 +123,7 @@ unsafe extern "C-unwind" fn on_close(
     let vm = find(state, hook.runtime).and_then(vms::by_global);
     let outer = thread.map(|thread| thread.closing.replace(vm));
     if let Some(vm) = vm {
+        crate::tarantool::on_close(vm);
         // Even after a failure of ours, the VM must get its allocator back to free its memory.
         threads::run_ours(|| vms::begin_close(vm, state))
             .unwrap_or_else(|| crate::allocator::remove(vm, state));

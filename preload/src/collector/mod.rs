@@ -25,7 +25,7 @@ use ljprof_core::vm::heap::Collector;
 use ljprof_core::vm::trace::aborts::Abort;
 use ljprof_core::vm::walk::VmSlot;
 
-pub use self::plan::{Owner, Plan};
+pub use self::plan::{MakeFormat, Owner, Plan};
 use self::requests::{Answer, Request};
 use self::worker::Worker;
 use crate::output::Report;

@@ -15,6 +15,11 @@ use crate::sys::clock;
 pub enum Owner {
     /// The variables, the toggle signal and the `ljprof` command.
     Process,
+    /// `require("ljprof")`.
+    Script,
+    Memprof,
+    /// Takes only the samples that `tarantool::ticks` has counted.
+    Sysprof,
 }
 
 pub type MakeFormat = Box<dyn Fn(&Meta) -> Box<dyn Format> + Send>;

@@ -3,15 +3,15 @@
 use std::io;
 
 use ljprof_core::capture::CHUNK_BYTES;
-use ljprof_core::event::{Block, Event, Interval, StackId, VmId};
+use ljprof_core::event::{Block, Event, Interval, StackId, VmId, VmState};
 use ljprof_core::stacks::{Renumbering, Stacks};
 use rustc_hash::FxHashMap;
 
-use super::Plan;
 use super::aborts::Aborted;
 use super::blocks::Blocks;
 use super::chapter::Chapter;
 use super::cycles::Milestone;
+use super::{Owner, Plan};
 use crate::output::{Command, Writer};
 use crate::stream::{Record, Sample};
 use crate::sys::clock;
@@ -37,6 +37,8 @@ pub struct Recording {
     blocks: FxHashMap<VmId, Blocks>,
     /// For each thread, the CPU time of the samples that were passed over.
     unsampled: FxHashMap<u32, u64>,
+    /// What a C caller's backtracer gave for the next sample, by the file's number.
+    backtrace: Option<StackId>,
     random: fastrand::Rng,
     unreported: Counts,
     chunk_bytes: usize,
@@ -60,6 +62,7 @@ impl Recording {
             writer,
             blocks: FxHashMap::default(),
             unsampled: FxHashMap::default(),
+            backtrace: None,
             random: fastrand::Rng::with_seed(clock::now()),
             unreported: Counts::default(),
             // A small allowance of disk is spent in small steps.
@@ -117,7 +120,10 @@ impl Recording {
 
     /// `timer_period` is that of the thread's timer, which serves the densest recording.
     pub fn sample(&mut self, thread: u32, timer_period: u64, sample: Sample, stacks: &Stacks) {
-        let Sample { vm, state, stack, time, mut nanos } = sample;
+        if self.plan.owner == Owner::Sysprof {
+            return self.take_intervals(thread, sample, stacks);
+        }
+        let Sample { vm, state, stack, time, mut nanos, .. } = sample;
         let Some(period) = self.plan.period().filter(|_| self.plan.covers(vm)) else { return };
         if period > timer_period {
             let unsampled = self.unsampled.entry(thread).or_default();
@@ -138,6 +144,29 @@ impl Recording {
         if vm.is_some() && !self.has_file {
             self.open();
         }
+        self.limit_chunk();
+    }
+
+    pub fn backtrace(&mut self, stack: StackId, stacks: &Stacks) {
+        if self.plan.owner == Owner::Sysprof {
+            self.backtrace = Some(self.chapter.stack(stack, stacks));
+        }
+    }
+
+    /// Sysprof's records have no weight, so a tick gives one for each interval that it has ended.
+    fn take_intervals(&mut self, thread: u32, sample: Sample, stacks: &Stacks) {
+        let Sample { vm, stack, nanos, intervals, .. } = sample;
+        if intervals == 0 {
+            return;
+        }
+        self.chapter.format.set_host_stack(self.backtrace.take());
+        if self.is_congested {
+            return self.count_dropped(intervals.into(), 0);
+        }
+        let state = if vm == self.plan.vm { sample.state } else { VmState::Host };
+        let (stack, nanos) = (self.chapter.stack(stack, stacks), nanos / u64::from(intervals));
+        (0..intervals).for_each(|_| self.note(&Event::Sample { thread, vm, state, stack, nanos }));
+        self.recorded.samples += u64::from(intervals);
         self.limit_chunk();
     }
 
@@ -211,19 +240,27 @@ impl Recording {
 
     #[inline]
     fn take_all(&mut self, vm: VmId, record: &Record, stacks: &Stacks) {
-        let blocks = self.blocks.entry(vm).or_default();
+        // Only rotation needs the live blocks, and memprof has none.
+        if self.plan.owner != Owner::Memprof {
+            let blocks = self.blocks.entry(vm).or_default();
+            match *record {
+                Record::Alloc { stack, block, .. } => blocks.insert(block, stack),
+                Record::Realloc { stack, old, new, .. } => {
+                    blocks.remove(old);
+                    blocks.insert(new, stack);
+                }
+                Record::Free { block, .. } => _ = blocks.remove(block),
+                _ => {}
+            }
+        }
         match *record {
             Record::Alloc { stack, block, .. } => {
-                blocks.insert(block, stack);
                 self.push_memory(stack, stacks, |stack| Event::Alloc { vm, stack, block });
             }
             Record::Realloc { stack, old, new, .. } => {
-                blocks.remove(old);
-                blocks.insert(new, stack);
                 self.push_memory(stack, stacks, |stack| Event::Realloc { vm, stack, old, new });
             }
             Record::Free { stack, block, .. } => {
-                blocks.remove(block);
                 self.push_memory(stack, stacks, |stack| Event::Free { vm, stack, block });
             }
             _ => {}
@@ -356,6 +393,7 @@ impl Recording {
 
     pub fn renumber(&mut self, renumbering: &mut Renumbering) {
         self.blocks.values_mut().for_each(|blocks| blocks.renumber(renumbering));
+        self.backtrace = None;
         self.chapter.renumber();
     }
 }

@@ -153,6 +153,9 @@ impl Sources {
         for ThreadSource { facts, timers } in threads.values_mut() {
             let period = timers.as_ref().map_or(0, |timers| timers.period);
             facts.reader.drain(stacks, natives, |record, stacks| {
+                if let Record::Backtrace(stack) = record {
+                    recordings.iter_mut().for_each(|r| r.backtrace(stack, stacks));
+                }
                 // With no VM open, a file is complete, and stays so.
                 if let (Record::Sample(sample), false) = (record, vms.is_empty()) {
                     recordings.iter_mut().for_each(|r| r.sample(facts.id, period, sample, stacks));

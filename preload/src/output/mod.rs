@@ -2,6 +2,7 @@
 
 pub mod captures;
 mod file;
+pub mod plain;
 
 use std::io;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use ljprof_core::capture::Encoder;
-use ljprof_core::event::Event;
+use ljprof_core::event::{Event, StackId};
 
 use crate::collector::{self, Message};
 use crate::sys::{background, describe};
@@ -21,6 +22,8 @@ const BACKLOG_BYTES: usize = 24 << 20;
 /// Turns events into the bytes of a file.
 pub trait Format {
     fn push(&mut self, event: &Event);
+    /// The native frames of the samples that follow, in place of those in their own stacks.
+    fn set_host_stack(&mut self, _: Option<StackId>) {}
     /// The bytes that `seal` would take in.
     fn pending(&self) -> usize;
     fn seal(&mut self, out: &mut Vec<u8>);
@@ -55,6 +58,10 @@ pub trait Destination: Send {
     fn is_full(&mut self) -> bool {
         false
     }
+    /// Whether it runs the host's code, which expects the host's descriptors.
+    fn uses_host_descriptors(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -65,10 +72,11 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(context: impl std::fmt::Display, error: &io::Error) -> Self {
-        Self {
-            message: format!("{context}: {}", describe(error)),
-            errno: error.raw_os_error().unwrap_or(libc::EIO),
-        }
+        Self { message: format!("{context}: {}", describe(error)), ..Self::bare(error) }
+    }
+
+    pub fn bare(error: &io::Error) -> Self {
+        Self { message: describe(error), errno: error.raw_os_error().unwrap_or(libc::EIO) }
     }
 }
 
@@ -158,7 +166,9 @@ struct WriterThread {
 impl WriterThread {
     fn run(mut self, queue: &Receiver<Command>) {
         let mut meter = background::CpuMeter::default();
-        background::leave_descriptor_table();
+        if !self.destination.uses_host_descriptors() {
+            background::leave_descriptor_table();
+        }
         for command in queue {
             let is_last = matches!(command, Command::End);
             if let Err(failure) = self.obey(command) {

@@ -14,6 +14,7 @@ pub use self::pace::Schedule;
 use self::pace::{Pace, Tick};
 use crate::stream::{self, Reader, Writer};
 use crate::sys::{self, clock};
+use crate::tarantool::ticks;
 use crate::threads::{self, Place, Thread};
 use crate::view::{View, Workspace};
 use crate::{guard, vms};
@@ -96,13 +97,13 @@ impl Sampler {
             // At the greatest depth there is no room, and the frame below takes the time.
             let _ = frames.try_insert(0, RawFrame::Marker(Marker::Profiler));
         }
+        let (vm, state) = (outcome.vm.and_then(vms::get).map(|vm| vm.id), outcome.state);
+        let intervals = ticks::count(thread, vm, state, nanos);
+        if intervals > 0 {
+            ticks::backtrace(state, registers.ip, |frames| self.stream.backtrace(&view, frames));
+        }
         self.stream.stack(&view, frames);
-        self.stream.sample(
-            outcome.vm.and_then(vms::get).map(|vm| vm.id),
-            outcome.state,
-            time,
-            nanos,
-        );
+        self.stream.sample(vm, state, time, nanos, intervals);
         self.pace.spent(clock::now() - time);
     }
 }

@@ -39,8 +39,10 @@ enum Tag {
     Trace,
     /// Flags: the marker.
     Marker,
-    /// Flags: a VM state. Value: a VM's id, or 0. [time, CPU time]
+    /// Flags: a VM state. Value: a VM's id or 0, and above it sysprof's intervals. [time, CPU time]
     Sample,
+    /// The current stack is what sysprof's backtracer gave for the next sample.
+    Backtrace,
     /// Flags: 1 if sampled. Value: the size. [address]
     Alloc,
     /// Flags: 1 if the new block is sampled, 2 if the old was. Value: the size. [address, old

@@ -29,11 +29,14 @@ pub struct Sample {
     pub stack: StackId,
     pub time: u64,
     pub nanos: u64,
+    /// How many of sysprof's samples it is.
+    pub intervals: u16,
 }
 
 #[derive(Clone, Copy)]
 pub enum Record {
     Sample(Sample),
+    Backtrace(StackId),
     Alloc { stack: StackId, block: Block, is_sampled: bool },
     Realloc { stack: StackId, old: Block, new: Block, sampled: Sampled },
     Free { stack: StackId, block: Block, was_sampled: bool },
@@ -141,16 +144,20 @@ impl Reader {
                 self.define(stacks, natives, tag, flags, value);
             }
             Tag::Sample => {
-                let (vm, state) =
-                    ((value != 0).then_some(VmId(value as u32)), VmState::ALL[usize::from(flags)]);
+                let (vm, state) = (
+                    (value as u32 != 0).then_some(VmId(value as u32)),
+                    VmState::ALL[usize::from(flags)],
+                );
                 return Some(Record::Sample(Sample {
                     vm,
                     state,
                     stack,
                     time: ring.take(),
                     nanos: ring.take(),
+                    intervals: (value >> 32) as u16,
                 }));
             }
+            Tag::Backtrace => return Some(Record::Backtrace(stack)),
             Tag::Alloc => {
                 let block = Block { address: ring.take(), size: value };
                 return Some(Record::Alloc { stack, block, is_sampled: flag(1) });

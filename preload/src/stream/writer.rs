@@ -96,8 +96,21 @@ impl Writer {
         }
     }
 
-    pub fn sample(&mut self, vm: Option<VmId>, state: VmState, time: u64, nanos: u64) {
-        self.ring.header(Tag::Sample, state as u8, vm.map_or(0, |vm| vm.0.into()));
+    pub fn backtrace(&mut self, view: &View, frames: &[RawFrame]) {
+        self.stack(view, frames);
+        self.ring.header(Tag::Backtrace, 0, 0);
+    }
+
+    pub fn sample(
+        &mut self,
+        vm: Option<VmId>,
+        state: VmState,
+        time: u64,
+        nanos: u64,
+        intervals: u16,
+    ) {
+        let vm = vm.map_or(0, |vm| u64::from(vm.0));
+        self.ring.header(Tag::Sample, state as u8, vm | u64::from(intervals) << 32);
         self.ring.put(time);
         self.ring.put(nanos);
         self.commit();

@@ -21,6 +21,7 @@ pub struct SysprofEncoder {
     /// The first is `StackId(1)`.
     nodes: Vec<(StackId, Frame)>,
     interpreter: Text,
+    host_stack: Option<StackId>,
     // A record is put together apart, because its symbols have to come before it.
     frames: Vec<Frame>,
     record: Vec<u8>,
@@ -33,6 +34,7 @@ impl SysprofEncoder {
             mode,
             nodes: Vec::new(),
             interpreter: INTERPRETER.into(),
+            host_stack: None,
             frames: Vec::new(),
             record: Vec::new(),
         }
@@ -47,9 +49,15 @@ impl SysprofEncoder {
             Event::Renumber => {
                 self.stream.renumber();
                 self.nodes.clear();
+                self.host_stack = None;
             }
             _ => {}
         }
+    }
+
+    /// The samples that follow take their host stacks from `stack`, or with `None` from their own.
+    pub fn set_host_stack(&mut self, stack: Option<StackId>) {
+        self.host_stack = stack;
     }
 
     /// The bytes not yet sealed. There is no limit to them but the caller's memory.
@@ -67,8 +75,7 @@ impl SysprofEncoder {
         self.stream.finish(out);
     }
 
-    fn sample(&mut self, state: VmState, mut stack: StackId) {
-        let mut frames = std::mem::take(&mut self.frames);
+    fn list(&self, mut stack: StackId, frames: &mut Vec<Frame>) {
         let leaf_first = std::iter::from_fn(|| {
             let &(parent, frame) = self.nodes.get((stack.0 as usize).checked_sub(1)?)?;
             stack = parent;
@@ -76,6 +83,11 @@ impl SysprofEncoder {
         });
         frames.clear();
         frames.extend(leaf_first.take(DEPTH.into()));
+    }
+
+    fn sample(&mut self, state: VmState, stack: StackId) {
+        let mut frames = std::mem::take(&mut self.frames);
+        self.list(stack, &mut frames);
 
         self.record.clear();
         self.record.push(state_number(state));
@@ -84,6 +96,9 @@ impl SysprofEncoder {
         } else {
             if has_lua_stack(state) {
                 self.put_lua_stack(&frames);
+            }
+            if let Some(stack) = self.host_stack {
+                self.list(stack, &mut frames);
             }
             self.put_host_stack(&frames);
         }

@@ -2,6 +2,7 @@
 
 mod capture;
 pub mod cc;
+pub mod dumps;
 mod folded;
 pub mod hosts;
 mod launch;

@@ -1,0 +1,138 @@
+//! What Lua code sees of us: the global `misc`, and the modules that `require` finds.
+//! Runs on the host's stack, and Lua errors unwind through it.
+//!
+//! The functions that start and stop recordings are written in Rust: a wrapper in Lua would put its
+//! own allocations and traces into the profile.
+
+mod call;
+mod misc;
+mod parser;
+mod recorder;
+mod tables;
+
+use std::ffi::c_int;
+
+use self::call::{Call, GLOBALS, REGISTRY, Type, c_function};
+pub use self::parser::OpenFiles;
+use crate::attach;
+use crate::attach::api::{CFunction, State};
+use crate::sys::pages::Trusted;
+use crate::vms::{self, Vm};
+
+/// Keys of the registry.
+const MISC: &str = "ljprof.misc";
+const PARSER: &str = "ljprof.parser";
+
+const MISC_MODULES: [&str; 3] = ["misc", "misc.memprof", "misc.sysprof"];
+const PARSER_MODULES: [&str; 8] = [
+    "memprof",
+    "memprof.humanize",
+    "memprof.parse",
+    "memprof.process",
+    "sysprof",
+    "sysprof.parse",
+    "utils.bufread",
+    "utils.symtab",
+];
+
+static SEARCH: CFunction = c_function!(search);
+
+/// The VM of a state, if we are attached to it.
+///
+/// # Safety
+/// The state must be null, or live and used by no other thread.
+pub unsafe fn vm_of(state: State) -> Option<&'static Vm> {
+    // SAFETY: only the state's header is read.
+    let memory = unsafe { Trusted::new() };
+    attach::runtimes().filter(|_| state.address() != 0).find_map(|runtime| {
+        let layout = &runtime.known()?.layout;
+        let heap = ljprof_core::vm::heap::Heap { memory: &memory, layout };
+        vms::by_global(heap.global_of(state.address())?)
+            .filter(|vm| std::ptr::eq(vm.runtime, runtime))
+    })
+}
+
+/// Follows `luaL_openlibs`. A VM that is out of memory goes without.
+pub fn install(vm: &Vm, state: State) {
+    let (api, Some(stack)) = (&vm.runtime.api, &vm.runtime.api.stack) else { return };
+    // SAFETY: the host has just used this state, and its stack is left as it was.
+    unsafe {
+        let top = (stack.get_top)(state);
+        (api.protected_c_call)(state, c_function!(register), std::ptr::null_mut());
+        (stack.set_top)(state, top);
+    }
+}
+
+fn register(call: Call) -> c_int {
+    let loaded = call.field(REGISTRY, "_LOADED");
+    if [GLOBALS, loaded].iter().all(|&table| call.type_of(call.field(table, "misc")) == Type::Nil) {
+        let misc = misc::push(call);
+        call.set_field(REGISTRY, MISC, || call.push_copy(misc));
+        call.set_field(GLOBALS, "misc", || call.push_copy(misc));
+    }
+    // Last, and not in `package.preload`, so that any other module of one of our names wins.
+    if let Some(loaders) = loaders(call) {
+        call.push_function(SEARCH);
+        call.append(loaders);
+    }
+    0
+}
+
+fn loaders(call: Call) -> Option<c_int> {
+    let package = call.field(call.field(REGISTRY, "_LOADED"), "package");
+    Some(call.field(package, "loaders")).filter(|&loaders| call.type_of(loaders) == Type::Table)
+}
+
+fn is_among(names: &[&str], name: &[u8]) -> bool {
+    names.iter().any(|known| known.as_bytes() == name)
+}
+
+/// Our entry in `package.loaders`. It adds nothing to the message for a module that is not found.
+fn search(call: Call) -> c_int {
+    let name = call.text(1);
+    let is_offered = name == b"ljprof"
+        || is_among(&PARSER_MODULES, name)
+        || is_among(&MISC_MODULES, name) && call.type_of(call.field(REGISTRY, MISC)) == Type::Table;
+    if is_offered && !ask_later_loaders(call) {
+        call.push_function(c_function!(open));
+    }
+    is_offered.into()
+}
+
+/// Leaves on the stack what a loader that was added after ours has found, if one has.
+fn ask_later_loaders(call: Call) -> bool {
+    let Some(loaders) = loaders(call) else { return false };
+    let is_ours = |&position: &c_int| {
+        call.set_top(loaders);
+        call.push_element(loaders, position);
+        call.is_function(-1, SEARCH)
+    };
+    let last = call.length(loaders);
+    let Some(ours) = (1..=last).rfind(is_ours) else { return false };
+    (ours + 1..=last).any(|position| {
+        call.set_top(loaders);
+        call.push_element(loaders, position);
+        call.push_copy(1);
+        call.call(1);
+        call.type_of(-1) == Type::Function
+    })
+}
+
+fn open(call: Call) -> c_int {
+    match std::str::from_utf8(call.text(1)).unwrap_or_default() {
+        "ljprof" => recorder::push(call),
+        "misc" => call.field(REGISTRY, MISC),
+        name => match name.strip_prefix("misc.") {
+            Some(part) => call.field(call.field(REGISTRY, MISC), part),
+            None => call.field(parser_modules(call), name),
+        },
+    };
+    1
+}
+
+fn parser_modules(call: Call) -> c_int {
+    if call.type_of(call.field(REGISTRY, PARSER)) == Type::Nil {
+        call.set_field(REGISTRY, PARSER, || parser::push(call));
+    }
+    call.field(REGISTRY, PARSER)
+}
