@@ -34,9 +34,12 @@ pub fn has_failed() -> bool {
 /// A Lua error must not be raised through `work`.
 #[inline(always)]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    if has_failed() { None } else { contain_always(work) }
+}
+
+/// As `contain`, for what the host needs of us even after a failure.
+#[inline(always)]
+pub fn contain_always<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _errno = Errno::keep();
-    if has_failed() {
-        return None;
-    }
     catch_unwind(AssertUnwindSafe(work)).ok()
 }

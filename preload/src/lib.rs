@@ -4,11 +4,15 @@
 //! docs/architecture.md shows how they fit together.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+// A unit test exports nothing and is not a host, so most of the library is out of its reach.
+#![cfg_attr(test, allow(dead_code))]
 
 mod allocator;
 mod attach;
 mod collector;
+mod exec;
 mod guard;
+mod last_thread;
 mod log;
 mod lua;
 mod objects;

@@ -1,5 +1,5 @@
-//! One-line messages. They neither allocate nor lock, so any context may send one, but for a thread
-//! that has left the host's table of descriptors.
+//! One-line messages. On a thread that runs Lua they neither allocate nor lock, so any context may
+//! send one, but for a thread that has left the host's table of descriptors.
 
 use std::ffi::c_int;
 use std::fmt::{self, Write};
@@ -15,9 +15,9 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use once_cell::sync::OnceCell;
 
-use crate::process;
-use crate::sys::Errno;
 use crate::sys::next::Next;
+use crate::sys::{Errno, background};
+use crate::{collector, process, threads};
 
 macro_rules! warning {
     ($($text:tt)*) => {
@@ -41,6 +41,7 @@ pub(crate) use {debug, info, warning as warn};
 
 /// How long a full pipe may hold a message up.
 const PATIENCE_MS: u8 = 50;
+const LINE_BYTES: usize = 1024;
 
 /// Which file the host means to be its stderr. One that merely lands on descriptor 2, after the
 /// host has closed that, is the host's own business.
@@ -83,7 +84,7 @@ pub unsafe extern "C" fn dup2(from: c_int, to: c_int) -> c_int {
 }
 
 /// Keeps a message to one line, and cuts one that is too long.
-struct Line(ArrayString<1024>);
+struct Line(ArrayString<LINE_BYTES>);
 
 impl Write for Line {
     fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -103,13 +104,27 @@ pub fn write(level: LogLevel, message: fmt::Arguments) {
     let mut line = Line(ArrayString::new());
     let _ = write!(line, "ljprof: {message}");
     line.0.push('\n');
-    let mut options = OpenOptions::new();
-    options.append(true).create(true).mode(0o600).custom_flags(libc::O_NONBLOCK);
-    match settings.log_file.as_ref().map(|path| options.open(path)) {
-        Some(Ok(file)) => send(file.as_fd(), &line.0),
-        _ if identity() == Some(STDERR.load(Relaxed)) => send(DESCRIPTOR_2, &line.0),
-        _ => reopened_stderr().map_or((), |file| send(file.as_fd(), &line.0)),
+    if settings.log_file.as_ref().is_some_and(|path| append(path, line.0)) {
+        return;
     }
+    if identity() == Some(STDERR.load(Relaxed)) {
+        send(DESCRIPTOR_2, &line.0);
+    } else if let Some(file) = reopened_stderr() {
+        send(file.as_fd(), &line.0);
+    }
+}
+
+/// False if the file cannot be opened.
+fn append(path: &'static Path, line: ArrayString<LINE_BYTES>) -> bool {
+    let append = move || {
+        let mut options = OpenOptions::new();
+        options.append(true).create(true).mode(0o600);
+        let file = options.custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(path);
+        file.map(|file| send(file.as_fd(), &line)).is_ok()
+    };
+    // Our threads run beside the host, which could close the descriptor and reuse its number.
+    let is_beside_host = threads::current().is_none() && collector::is_running();
+    is_beside_host.then(|| background::isolated(append)).flatten().unwrap_or_else(append)
 }
 
 /// Some hosts, Tarantool among them, close their stderr on the way out, before our last words.

@@ -8,7 +8,8 @@ use ljprof_core::settings::{ANCESTOR_VARIABLE, Children, Settings, Start};
 use once_cell::sync::OnceCell;
 
 use crate::collector::{self, Origin};
-use crate::{guard, log, objects, signals, threads, vms};
+use crate::sys::background;
+use crate::{exec, guard, last_thread, log, objects, signals, threads, vms};
 
 struct Loaded {
     settings: Settings,
@@ -42,10 +43,10 @@ pub fn is_current() -> bool {
     PID.load(Relaxed) == std::process::id()
 }
 
-#[cfg_attr(test, expect(dead_code))]
 pub fn on_load() {
     // These can be called from signal handlers, where it is too late to look them up.
     signals::resolve_originals();
+    exec::resolve_originals();
     log::DUP2.get();
 
     let directory = std::env::current_dir().unwrap_or_else(|_| "/".into());
@@ -59,6 +60,7 @@ pub fn on_load() {
     PID.store(std::process::id(), Relaxed);
     log::adopt_stderr();
     guard::install();
+    last_thread::watch_main();
     LOADED.get_or_init(|| Loaded { settings, warnings, is_descendant, directory });
     objects::refresh();
 }
@@ -98,6 +100,7 @@ pub fn on_first_vm() {
         collector::launch(Origin::FirstVm, options);
         // SAFETY: the handler is sound at any time, and this library is never unloaded.
         unsafe { libc::atexit(on_exit) };
+        last_thread::wait_if_needed();
     });
 }
 
@@ -112,8 +115,13 @@ extern "C" fn on_exit() {
 }
 
 extern "C" fn on_fork_in_child() {
-    guard::contain(|| {
+    guard::contain_always(|| {
         PID.store(std::process::id(), Relaxed);
+        signals::after_fork();
+        background::after_fork();
+        last_thread::watch_main();
+    });
+    guard::contain(|| {
         objects::after_fork();
         let inherited = collector::after_fork();
         IS_FORKED.fetch_or(inherited.is_some(), Relaxed);

@@ -4,10 +4,11 @@
 //! it, and carried out for every signal that is not ours.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN};
 use libc::{sighandler_t, siginfo_t, ucontext_t};
+use nix::sys::signal::{SigSet, Signal};
 
 use crate::sys::Errno;
 use crate::sys::next::Next;
@@ -34,6 +35,8 @@ struct Shared {
 
 static PROFILING: Shared = Shared::unclaimed();
 static TOGGLE: Shared = Shared::unclaimed();
+/// How many calls are starting a program that must inherit an ignored signal.
+static SPAWNS: AtomicU32 = AtomicU32::new(0);
 
 pub fn resolve_originals() {
     SIGACTION.get();
@@ -48,9 +51,70 @@ pub fn claim(toggle: Option<c_int>) {
     }
 }
 
+fn claimed() -> impl Iterator<Item = (c_int, &'static Shared)> {
+    let numbered = [&PROFILING, &TOGGLE].map(|shared| (shared.number.load(SeqCst), shared));
+    numbered.into_iter().filter(|&(number, _)| number != 0)
+}
+
+/// A new program inherits an ignored signal, but gets the default action for one that we handle.
+pub fn while_ignoring_as_the_host<T>(start_program: impl FnOnce() -> T) -> T {
+    let ignored = || claimed().filter(|(_, shared)| shared.handler.load(SeqCst) == SIG_IGN);
+    if ignored().next().is_none() {
+        return start_program();
+    }
+    if !process::is_current() {
+        // The child of `vfork` has no timer, and may have set actions of its own.
+        for (number, shared) in ignored().filter(|&(n, _)| is_our_action(&real_sigaction(n, None)))
+        {
+            real_sigaction(number, Some(&shared.get()));
+        }
+        return start_program();
+    }
+    struct Spawn;
+    impl Drop for Spawn {
+        fn drop(&mut self) {
+            let _ = SPAWNS.fetch_update(SeqCst, SeqCst, |spawns| spawns.checked_sub(1));
+            install_all();
+        }
+    }
+    SPAWNS.fetch_add(1, SeqCst);
+    let _spawn = Spawn;
+    install_all();
+    start_program()
+}
+
+fn install_all() {
+    claimed().for_each(|(number, shared)| shared.install(number));
+}
+
+/// The threads that were starting programs are gone.
+pub fn after_fork() {
+    if SPAWNS.swap(0, SeqCst) != 0 {
+        install_all();
+    }
+}
+
+pub fn is_blocked(number: c_int) -> bool {
+    SigSet::thread_get_mask().is_ok_and(|mask| bits(mask.as_ref()) & 1 << (number - 1) != 0)
+}
+
+/// For a thread that blocks SIGPROF. One that is the host's stays pending.
+pub fn discard_pending_ticks() {
+    let _errno = Errno::keep();
+    let (set, at_once) = (SigSet::from(Signal::SIGPROF), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: all zeros is a valid `siginfo_t`.
+    let mut info: siginfo_t = unsafe { std::mem::zeroed() };
+    // SAFETY: all three outlive the call.
+    while unsafe { libc::sigtimedwait(set.as_ref(), &mut info, &at_once) } == libc::SIGPROF {
+        if sampler::timer::source(&info).is_none() {
+            let _ = nix::sys::signal::raise(Signal::SIGPROF);
+            return;
+        }
+    }
+}
+
 fn shared(number: c_int) -> Option<&'static Shared> {
-    let claimed = [&PROFILING, &TOGGLE].into_iter().find(|s| s.number.load(SeqCst) == number);
-    claimed.filter(|_| number != 0)
+    claimed().find(|&(claimed, _)| claimed == number).map(|(_, shared)| shared)
 }
 
 fn action(handler: sighandler_t, flags: c_int, mask: u64) -> libc::sigaction {
@@ -99,12 +163,32 @@ impl Shared {
         self.flags.store(host.sa_flags, SeqCst);
         self.mask.store(bits(&host.sa_mask), SeqCst);
         self.handler.store(host.sa_sigaction, SeqCst);
+        self.install(number);
+    }
+
+    fn install(&self, number: c_int) {
+        loop {
+            let is_spawning = SPAWNS.load(SeqCst) != 0;
+            let host = self.get();
+            let steps_aside = is_spawning && host.sa_sigaction == SIG_IGN;
+            real_sigaction(
+                number,
+                Some(&if steps_aside { host } else { Self::ours(number, &host) }),
+            );
+            // Another thread may have installed the opposite meanwhile, and been overwritten.
+            if is_spawning == (SPAWNS.load(SeqCst) != 0) {
+                return;
+            }
+        }
+    }
+
+    fn ours(number: c_int, host: &libc::sigaction) -> libc::sigaction {
         // A host that handles the toggle signal may count on it to interrupt a call.
         let is_hosts = number != libc::SIGPROF && !matches!(host.sa_sigaction, SIG_DFL | SIG_IGN);
         let kept = SA_RESTART | SA_ONSTACK;
         let flags = SA_SIGINFO | if is_hosts { host.sa_flags & kept } else { kept };
         // No other handler may start while we are on a stack that the kernel does not know.
-        real_sigaction(number, Some(&action(on_signal as Handler as usize, flags, u64::MAX)));
+        action(on_signal as Handler as usize, flags, u64::MAX)
     }
 
     /// Does what the kernel would have done with the host's action.

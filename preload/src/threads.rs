@@ -4,6 +4,7 @@ use std::arch::{asm, global_asm};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use ljprof_core::vm::walk::Registers;
@@ -11,7 +12,7 @@ use once_cell::sync::OnceCell;
 
 use crate::collector::{self, Message};
 use crate::guard;
-use crate::sampler::Sampler;
+use crate::sampler::{Sampler, Schedule};
 use crate::sys::stack::Stack;
 use crate::sys::{self, Errno};
 use crate::view::Workspace;
@@ -54,6 +55,7 @@ pub struct Thread {
     /// For the allocator hook. Both are made on our own stack, since they are large.
     pub workspace: RefCell<Option<Box<Workspace>>>,
     pub sampler: RefCell<Option<Box<Sampler>>>,
+    schedule: RefCell<Option<Arc<Schedule>>>,
 }
 
 #[inline(always)]
@@ -104,7 +106,8 @@ pub fn run_ours<T>(work: impl FnOnce() -> T) -> Option<T> {
 /// The forking thread lives on under a new id, and its samples need a new reader.
 pub fn after_fork() {
     if let Some(thread) = current() {
-        thread.run(Place::Busy, || std::mem::forget(thread.sampler.take()));
+        thread
+            .run(Place::Busy, || std::mem::forget((thread.sampler.take(), thread.schedule.take())));
     }
 }
 
@@ -118,11 +121,13 @@ pub fn announce_current() {
 /// The key whose destructor tells us that a thread is ending.
 fn exit_key() -> Option<libc::pthread_key_t> {
     static KEY: OnceCell<Option<libc::pthread_key_t>> = OnceCell::new();
-    *KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: the key outlives the call, and this library is never unloaded.
-        (unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) } == 0).then_some(key)
-    })
+    *KEY.get_or_init(|| new_key(on_thread_exit))
+}
+
+pub fn new_key(destructor: unsafe extern "C" fn(*mut c_void)) -> Option<libc::pthread_key_t> {
+    let mut key = 0;
+    // SAFETY: the key outlives the call, and this library is never unloaded.
+    (unsafe { libc::pthread_key_create(&mut key, Some(destructor)) } == 0).then_some(key)
 }
 
 unsafe extern "C" fn on_thread_exit(thread: *mut c_void) {
@@ -159,6 +164,7 @@ impl Thread {
             alternate_stack: Stack::new(SIGNAL_STACK)?,
             workspace: RefCell::new(None),
             sampler: RefCell::new(None),
+            schedule: RefCell::new(None),
         })))
     }
 
@@ -179,7 +185,18 @@ impl Thread {
         {
             // No timer fires before the collector has heard of the thread.
             self.sampler.replace(Some(sampler));
+            self.schedule.replace(Some(facts.schedule.clone()));
             collector::send(Message::ThreadStarted(facts));
+        }
+    }
+
+    /// Leaves the thread to its POSIX timer, whose signals the kernel discards at `exec`.
+    pub fn stop_perf_timer(&self) {
+        if let Ok(schedule) = self.schedule.try_borrow()
+            && let Some(schedule) = &*schedule
+        {
+            let _errno = Errno::keep();
+            schedule.stop_perf();
         }
     }
 

@@ -36,7 +36,8 @@ impl ElfFile {
     /// The file behind a loaded object, unless another has taken its place.
     pub fn of(file: &File) -> Option<Self> {
         let elf = match &file.source {
-            Source::Executable => Self::open(Path::new("/proc/self/exe"))?,
+            // `/proc/self` loses the link if the main thread ends before the others.
+            Source::Executable => Self::open(Path::new("/proc/thread-self/exe"))?,
             Source::Library => Self::open(&file.path)?,
             Source::Memory(range) => {
                 let length = (range.end - range.start) as usize;

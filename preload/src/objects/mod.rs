@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use self::loaded::{File, Loaded};
 use self::table::Table;
 use crate::sys::next::Next;
+use crate::threads::{self, Place};
 use crate::{attach, guard, process, vms};
 
 #[derive(Default)]
@@ -70,7 +71,11 @@ pub fn refresh() {
 
 fn on_change() {
     if process::settings().is_some() {
-        guard::contain(refresh);
+        // A thread that runs Lua may be on a fiber, with little stack to spare.
+        match threads::current() {
+            Some(thread) => thread.run(Place::Busy, refresh),
+            None => guard::contain(refresh),
+        };
     }
 }
 

@@ -4,8 +4,8 @@
 //! sees the kernel too, but fires only on the kernel's tick. With both, the first pays for one
 //! period at a time, and the second for the time that the first has missed.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use ljprof_core::event::Timer;
 
@@ -24,6 +24,17 @@ pub struct Schedule {
     pub started_at: AtomicU64,
     /// The perf timer's period if the POSIX timer runs beside it, or else 0.
     pub paired_period: AtomicU64,
+    /// The mapping keeps the perf timer alive once its descriptor is closed.
+    pub perf: Mutex<Option<memmap2::Mmap>>,
+}
+
+impl Schedule {
+    /// It never waits: whoever holds the lock is starting or stopping the timer.
+    pub fn stop_perf(&self) {
+        if self.perf.try_lock().is_ok_and(|mut perf| perf.take().is_some()) {
+            self.paired_period.store(0, Relaxed);
+        }
+    }
 }
 
 pub struct Tick {
@@ -81,7 +92,7 @@ mod tests {
     #[test]
     fn time_in_the_kernel_goes_to_system_calls() {
         let mut pace =
-            Pace::new(Arc::new(Schedule { started_at: 0.into(), paired_period: MS.into() }));
+            Pace::new(Arc::new(Schedule { paired_period: MS.into(), ..Default::default() }));
         let mut random = fastrand::Rng::with_seed(1);
         let (mut user, mut kernel) = (0, 0);
         for cpu in (1..40_000).map(|ms| ms * MS) {

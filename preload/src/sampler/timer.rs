@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use ljprof_core::event::Timer;
@@ -41,13 +42,13 @@ pub fn source(info: &libc::siginfo_t) -> Option<Timer> {
 /// They stop when this is dropped.
 pub struct Timers {
     pub period: u64,
-    /// The mapping keeps the event alive once its descriptor is closed.
-    perf: Option<Mmap>,
+    kind: Timer,
+    schedule: Arc<Schedule>,
     _posix: Option<PosixTimer>,
 }
 
 impl Timers {
-    pub fn start(thread: u32, period: u64, schedule: &Schedule) -> io::Result<Self> {
+    pub fn start(thread: u32, period: u64, schedule: &Arc<Schedule>) -> io::Result<Self> {
         schedule.started_at.store(clock::read(clock::of_thread(thread)), Relaxed);
         let perf = background::isolated(move || perf(thread, period))
             .unwrap_or(Err(io::ErrorKind::Other.into()));
@@ -65,11 +66,19 @@ impl Timers {
         schedule
             .paired_period
             .store(if perf.is_some() && posix.is_some() { period } else { 0 }, Relaxed);
-        Ok(Self { period, perf, _posix: posix })
+        let kind = if perf.is_some() { Timer::Perf } else { Timer::Posix };
+        *schedule.perf.lock().unwrap_or_else(PoisonError::into_inner) = perf;
+        Ok(Self { period, kind, schedule: schedule.clone(), _posix: posix })
     }
 
     pub fn kind(&self) -> Timer {
-        if self.perf.is_some() { Timer::Perf } else { Timer::Posix }
+        self.kind
+    }
+}
+
+impl Drop for Timers {
+    fn drop(&mut self) {
+        self.schedule.stop_perf();
     }
 }
 
@@ -99,6 +108,9 @@ fn posix(thread: u32, period: u64) -> nix::Result<PosixTimer> {
 fn perf(thread: u32, period: u64) -> io::Result<Mmap> {
     let checked =
         |result: i32| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+    // The id of a thread that has ended can pass to another process, which our signal would kill.
+    // SAFETY: signal 0 is only a question.
+    checked(unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), thread, 0) } as i32)?;
     let mut attributes = bindings::perf_event_attr {
         size: bindings::PERF_ATTR_SIZE_VER0,
         type_: bindings::PERF_TYPE_SOFTWARE,

@@ -1,7 +1,7 @@
 //! Our own threads, which take none of the host's signals and can keep their own descriptors.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::thread::{Builder, JoinHandle};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -11,16 +11,50 @@ use crate::guard;
 
 /// The CPU time that our threads have reported.
 static CPU: AtomicU64 = AtomicU64::new(0);
+/// How many of our threads have begun their work, and how many have ended it.
+static BEGUN: AtomicU64 = AtomicU64::new(0);
+static ENDED: AtomicU64 = AtomicU64::new(0);
 
 pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<Option<T>>> {
+    spawn_lasting(name, move || guard::contain(work))
+}
+
+/// As `spawn`, for work that is due even after a failure of ours.
+pub fn spawn_lasting<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let counted = move || {
+        BEGUN.fetch_add(1, SeqCst);
+        let result = work();
+        ENDED.fetch_add(1, SeqCst);
+        result
+    };
     // A thread starts with its creator's mask.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let thread = Builder::new().name(name.into()).spawn(move || guard::contain(work));
+    let thread = Builder::new().name(name.into()).spawn(counted);
     mask.thread_set_mask()?;
     thread
+}
+
+/// Two that are equal show that none of our threads began or ended between them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Census {
+    pub alive: u64,
+    ended: u64,
+}
+
+pub fn census() -> Census {
+    let ended = ENDED.load(SeqCst);
+    Census { alive: BEGUN.load(SeqCst) - ended, ended }
+}
+
+/// None of our threads lives on in a child.
+pub fn after_fork() {
+    ENDED.store(BEGUN.load(SeqCst), SeqCst);
 }
 
 /// Gives this thread an empty table of descriptors, where the kernel can. The host then cannot

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The next definition of a symbol, whose type is the function pointer `F`.
 pub struct Next<F> {
     name: &'static CStr,
+    version: Option<&'static CStr>,
     address: AtomicUsize,
     signature: PhantomData<F>,
 }
@@ -15,15 +16,27 @@ impl<F: Copy> Next<F> {
     /// # Safety
     /// `F` must be the type of the C function of that name.
     pub const unsafe fn new(name: &'static CStr) -> Self {
-        Self { name, address: AtomicUsize::new(0), signature: PhantomData }
+        Self { name, version: None, address: AtomicUsize::new(0), signature: PhantomData }
+    }
+
+    /// Of a function that has several versions, some C libraries would give us the oldest.
+    pub const fn of_version(mut self, version: &'static CStr) -> Self {
+        self.version = Some(version);
+        self
     }
 
     /// Signal-safe from its second call on.
     pub fn get(&self) -> Option<F> {
         let mut address = self.address.load(Relaxed);
         if address == 0 {
-            // SAFETY: the name ends with a NUL.
-            address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } as usize;
+            let name = self.name.as_ptr();
+            // SAFETY: the name and the version end with a NUL.
+            address = unsafe {
+                match self.version {
+                    Some(version) => libc::dlvsym(libc::RTLD_NEXT, name, version.as_ptr()),
+                    None => libc::dlsym(libc::RTLD_NEXT, name),
+                }
+            } as usize;
             self.address.store(address, Relaxed);
         }
         // SAFETY: whoever made this vouched for the type.
