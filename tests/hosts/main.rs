@@ -9,6 +9,7 @@ mod cpu;
 mod embedders;
 mod endings;
 mod layouts;
+mod life;
 mod lua_modules;
 mod memory;
 mod misc;
