@@ -77,7 +77,9 @@ fn vms_on_one_thread(host: &Host) {
 fn vms_and_threads_in_a_loop_leak_nothing() {
     let host = cc::program("many_vms", &["-lluajit-5.1", "-pthread"]);
     // malloc would count the freed blocks in its threads' caches as handed out.
-    let outcome = Launch::new(host).env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0").run();
+    let launch = Launch::new(host).env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+    // Each thread still gets its timers, but no run of new stacks fills the table of those.
+    let outcome = launch.env("LJPROF_HZ", "1").run();
     let numbers = |line: &str| line.split(' ').map(|number| number.parse().unwrap()).collect();
     let rounds: Vec<Vec<i64>> = outcome.stdout.lines().map(numbers).collect();
     // A round has 80 VMs and 80 threads. A leak shows in every round; a table that fills does not.
