@@ -16,6 +16,7 @@ mod misc;
 mod mixed_stacks;
 mod run_command;
 mod stacks;
+mod stress;
 mod sysprof_c;
 mod traces;
 mod unharmed;
