@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 #![doc(hidden)]
 
+pub mod blocks;
 pub mod capture;
 pub mod event;
 pub mod profile;

@@ -1,19 +1,20 @@
 //! The blocks of one VM that a recording holds live, for its next file to carry over.
 
+use ljprof_core::blocks::BlockMap;
 use ljprof_core::event::{Block, StackId};
 use ljprof_core::stacks::Renumbering;
-use rustc_hash::FxHashMap;
 
 use super::cycles::Milestone;
 
 #[derive(Default)]
 pub struct Blocks {
-    live: FxHashMap<u64, Live>,
+    live: BlockMap<Live>,
     marks: u32,
     /// How many of the marks have been followed by their sweep.
     swept: u32,
 }
 
+#[derive(Clone, Copy)]
 struct Live {
     size: u64,
     stack: StackId,
@@ -29,7 +30,7 @@ impl Blocks {
     /// Whether it was live.
     #[inline]
     pub fn remove(&mut self, block: Block) -> bool {
-        self.live.remove(&block.address).is_some()
+        self.live.remove(block.address).is_some()
     }
 
     pub fn pass(&mut self, milestone: Milestone) {
@@ -42,7 +43,7 @@ impl Blocks {
     /// Each block, its stack, and whether it has survived a collection.
     pub fn iter(&self) -> impl Iterator<Item = (Block, StackId, bool)> {
         let live = self.live.iter();
-        live.map(|(&address, live)| {
+        live.map(|(address, live)| {
             (Block { address, size: live.size }, live.stack, live.marks_before < self.swept)
         })
     }
