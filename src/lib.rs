@@ -8,6 +8,7 @@
 
 pub mod blocks;
 pub mod capture;
+pub mod control;
 pub mod event;
 pub mod profile;
 pub mod settings;

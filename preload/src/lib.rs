@@ -10,6 +10,7 @@
 mod allocator;
 mod attach;
 mod collector;
+mod control;
 mod exec;
 mod guard;
 mod last_thread;

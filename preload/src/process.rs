@@ -123,6 +123,7 @@ extern "C" fn on_fork_in_child() {
     });
     guard::contain(|| {
         objects::after_fork();
+        crate::control::after_fork();
         let inherited = collector::after_fork();
         IS_FORKED.fetch_or(inherited.is_some(), Relaxed);
         threads::after_fork();

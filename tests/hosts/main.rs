@@ -5,19 +5,24 @@
 #[macro_use]
 mod harness;
 
+mod control;
+mod control_access;
 mod cpu;
 mod embedders;
 mod endings;
+mod faults;
 mod layouts;
 mod life;
 mod lua_modules;
 mod memory;
 mod misc;
 mod mixed_stacks;
+mod rotation;
 mod run_command;
 mod stacks;
 mod stress;
 mod sysprof_c;
+mod toggle;
 mod traces;
 mod unharmed;
 mod variables;

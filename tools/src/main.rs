@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod control;
 mod export;
 mod input;
 mod library;
@@ -31,6 +32,16 @@ struct Cli {
 enum Command {
     /// Run a command and profile it
     Run(Box<run::Run>),
+    /// Record a running process for a while, and report
+    Record(Box<control::Record>),
+    /// Start recording in a running process
+    Start(Box<control::Start>),
+    /// Stop recording, and print the file's path once it is complete
+    Stop(control::Targets),
+    /// Complete the file and print its path, while the recording goes on in another
+    Rotate(control::Targets),
+    /// Say whether a process is recording
+    Status(control::Status),
     /// Explain a capture: where the CPU time and the memory went
     Report(report::Report),
     /// Write a capture in a format that other tools read
@@ -44,6 +55,11 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(run) => run.run(),
+        Command::Record(record) => record.run(),
+        Command::Start(start) => start.run(),
+        Command::Stop(targets) => targets.stop(),
+        Command::Rotate(targets) => targets.rotate(),
+        Command::Status(status) => status.run(),
         Command::Report(report) => report.run(),
         Command::Export(export) => export.run(),
         Command::Memprof(memprof) => memprof.run(),

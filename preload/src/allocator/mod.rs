@@ -269,7 +269,9 @@ unsafe extern "C-unwind" fn checking(
 #[cold]
 #[inline(never)]
 fn refused(size: usize, hook: &Hook) -> *mut c_void {
-    hook.record(|recorder, vm, thread| recorder.refused(vm, thread, size as u64));
+    if hook.record(|recorder, vm, thread| recorder.refused(vm, thread, size as u64)).is_some() {
+        crate::guard::contain(crate::collector::last_words::wait);
+    }
     std::ptr::null_mut()
 }
 

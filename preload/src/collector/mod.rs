@@ -7,6 +7,7 @@ mod aborts;
 mod blocks;
 mod chapter;
 mod cycles;
+pub mod last_words;
 mod plan;
 mod progress;
 mod recording;
@@ -76,6 +77,8 @@ pub enum Message {
     /// From the writer of the recording with this number.
     Written(u64, Report),
     Request(Request, Reply<Answer>),
+    /// From a thread that cannot reach the host's stderr.
+    Warning(String),
     Exit(Reply<()>),
 }
 
@@ -157,6 +160,7 @@ pub fn after_fork() -> Option<Option<Options>> {
     let was_running = !MAILBOX.swap(null_mut(), SeqCst).is_null();
     IS_RECORDING.store(false, SeqCst);
     TOGGLES.store(0, SeqCst);
+    last_words::after_fork();
     allocator::set_first_demand(Default::default());
     // SAFETY: it is null or a live box, which no other thread is left to free.
     was_running.then(|| unsafe { INHERITANCE.load(SeqCst).as_ref() }.cloned())

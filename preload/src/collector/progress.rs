@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
+use super::recording::Counts;
 use super::requests::{Answer, Refusal, Summary};
 use super::{Owner, Reply};
 use crate::log;
@@ -13,6 +14,12 @@ pub struct Progress {
     /// As of the last request.
     pub summary: Summary,
     pub failure: Option<Failure>,
+    /// When the recording stopped, and left the rest to its writer.
+    pub stopped: Option<u64>,
+    /// How many blocks the open file began with.
+    carried: u64,
+    /// The events of the recording, up to the last of those blocks.
+    events_before: u64,
     on_open: Option<Reply<Answer>>,
     /// One entry for each file that the writer has been told to close.
     pub on_close: VecDeque<Option<Reply<Answer>>>,
@@ -30,11 +37,33 @@ pub fn answer(reply: Option<Reply<Answer>>, answer: Answer) {
 impl Progress {
     pub fn new(owner: Owner, summary: Summary, on_open: Option<Reply<Answer>>) -> Self {
         let (on_close, on_end, on_sync) = Default::default();
-        Self { owner, summary, failure: None, on_open, on_close, on_end, on_sync }
+        Self {
+            owner,
+            summary,
+            failure: None,
+            stopped: None,
+            carried: 0,
+            events_before: 0,
+            on_open,
+            on_close,
+            on_end,
+            on_sync,
+        }
     }
 
     pub fn update(&mut self, summary: Summary) {
         self.summary = Summary { path: std::mem::take(&mut self.summary.path), ..summary };
+    }
+
+    /// `before` and `after` are the recording's counts on each side of a rotation.
+    pub fn rotated(&mut self, before: Counts, after: Counts) {
+        self.carried = after.memory_events - before.memory_events;
+        self.events_before = after.samples + after.memory_events;
+    }
+
+    /// Whether the open file holds little but the blocks that it began with.
+    pub fn is_mostly_carried(&self, now: Counts) -> bool {
+        now.samples + now.memory_events - self.events_before < self.carried / 4
     }
 
     pub fn outcome(&self) -> Answer {

@@ -353,6 +353,12 @@ impl Recording {
         }
     }
 
+    /// Hands over what has gathered. The writer reports when it is on disk.
+    pub fn sync(&mut self) {
+        self.flush();
+        self.writer.send(Command::Sync);
+    }
+
     fn end_file(&mut self) {
         self.push_totals();
         self.chapter.push(&Event::Complete);

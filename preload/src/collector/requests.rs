@@ -17,11 +17,13 @@ pub enum Request {
     Stop(Owner),
     Rotate(Owner),
     Status(Owner),
+    Previous,
 }
 
 /// A recording so far.
 #[derive(Clone, Debug)]
 pub struct Summary {
+    pub number: u64,
     /// The newest file; empty while a forked child has yet to run Lua.
     pub path: PathBuf,
     pub options: Options,
@@ -66,4 +68,10 @@ pub fn rotate(owner: Owner) -> Answer {
 /// Counts every event so far.
 pub fn status(owner: Owner) -> Answer {
     request(Request::Status(owner))
+}
+
+/// How the process's own last recording ended: `Running` while it still waits for the disk, and
+/// `Idle` if there has been none.
+pub fn previous() -> Answer {
+    request(Request::Previous)
 }

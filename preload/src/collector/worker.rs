@@ -9,6 +9,7 @@ use crossbeam_channel::Receiver;
 use ljprof_core::event::VmId;
 
 use super::aborts::Aborted;
+use super::last_words::LastWords;
 use super::progress::{Progress, answer};
 use super::recording::Recording;
 use super::requests::{Answer, Refusal, Request, Summary};
@@ -17,13 +18,17 @@ use super::{DOORBELL, IS_RECORDING, Message, Origin, Owner, Plan, Reply, TOGGLES
 use crate::output::{Failure, Report};
 use crate::sys::background::CpuMeter;
 use crate::sys::clock;
-use crate::{guard, log, process};
+use crate::{control, guard, log, process};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Most children of `fork` are about to `exec`, and need nothing of us.
 const FORK_GRACE: Duration = Duration::from_millis(5);
 /// A host that closes VMs in a loop waits for the disk no more often than this.
 const SYNC_NANOS: u64 = 100_000_000;
+/// A writer that is still at work this long after its recording has a disk that hangs.
+const STUCK_NANOS: u64 = 1_000_000_000;
+/// Each holds a thread and a backlog. One is borne, so that another disk can be tried.
+const MOST_STUCK_WRITERS: usize = 2;
 
 pub struct Worker {
     origin: Origin,
@@ -31,10 +36,14 @@ pub struct Worker {
     sources: Sources,
     recordings: Vec<Recording>,
     writers: BTreeMap<u64, Progress>,
+    /// How the process's own last recording ended.
+    previous: Answer,
+    last_own_number: u64,
     last_number: u64,
     last_sync: Option<u64>,
     on_exit: Option<Reply<()>>,
     is_exiting: bool,
+    last_words: LastWords,
     meter: CpuMeter,
 }
 
@@ -46,10 +55,13 @@ impl Worker {
             sources: Sources::default(),
             recordings: Vec::new(),
             writers: BTreeMap::new(),
+            previous: Err(Refusal::Idle),
+            last_own_number: 0,
             last_number: 0,
             last_sync: None,
             on_exit: None,
             is_exiting: false,
+            last_words: LastWords::default(),
             meter: CpuMeter::default(),
         }
     }
@@ -61,6 +73,8 @@ impl Worker {
         if let Some(plan) = plan {
             self.start(plan, Some(started));
         }
+        // From here, it costs the host's own thread nothing.
+        control::launch();
         while !guard::has_failed() {
             while let Ok(message) = self.inbox.try_recv() {
                 self.handle(message);
@@ -69,6 +83,9 @@ impl Worker {
                 self.toggle();
             }
             self.sources.drain(&mut self.recordings);
+            if let Some(hold) = self.last_words.poll() {
+                self.sync(hold);
+            }
             self.keep_time();
             self.sources.bound_stacks(&mut self.recordings);
             DOORBELL.wait((!self.recordings.is_empty()).then_some(TICK));
@@ -100,6 +117,7 @@ impl Worker {
             Message::ThreadEnded(id) => self.sources.end_thread(id, &mut self.recordings),
             Message::Written(number, report) => self.hear_writer(number, report),
             Message::Request(request, reply) => self.grant(request, reply),
+            Message::Warning(warning) => log::warn!("{warning}"),
             Message::Exit(reply) => {
                 (self.on_exit, self.is_exiting) = (Some(reply), true);
                 while let Some(recording) = self.recordings.first() {
@@ -115,13 +133,26 @@ impl Worker {
     fn grant(&mut self, request: Request, reply: Reply<Answer>) {
         match request {
             Request::Start(plan) => self.start(plan, Some(reply)),
-            Request::Stop(owner) => self.stop(owner, Some(reply)),
+            Request::Stop(owner) => match (self.position(owner), self.finishing()) {
+                (None, Some(progress)) if owner == Owner::Process => progress.on_end.push(reply),
+                _ => self.stop(owner, Some(reply)),
+            },
             Request::Rotate(owner) => match self.position(owner) {
                 Some(index) if self.recordings[index].has_file() => self.rotate(index, Some(reply)),
                 _ => answer(Some(reply), self.status(owner)),
             },
             Request::Status(owner) => answer(Some(reply), self.status(owner)),
+            Request::Previous => match self.finishing() {
+                Some(_) => answer(Some(reply), Err(Refusal::Running)),
+                None => answer(Some(reply), self.previous.clone()),
+            },
         }
+    }
+
+    /// The process's own last recording, if it has stopped and its writer has not.
+    fn finishing(&mut self) -> Option<&mut Progress> {
+        let progress = self.writers.get_mut(&self.last_own_number)?;
+        progress.stopped.is_some().then_some(progress)
     }
 
     fn status(&mut self, owner: Owner) -> Answer {
@@ -163,6 +194,14 @@ impl Worker {
         if self.position(owner).is_some() || self.is_exiting {
             return answer(reply, Err(Refusal::Running));
         }
+        let now = clock::now();
+        let stops = self.writers.values().filter_map(|progress| progress.stopped);
+        if stops.filter(|&stopped| now - stopped >= STUCK_NANOS).count() >= MOST_STUCK_WRITERS {
+            let message = "no recording can start while earlier ones still wait for the disk";
+            log::warn!("{message}");
+            let failure = Failure { message: message.into(), errno: libc::EBUSY };
+            return answer(reply, Err(Refusal::Failed(failure)));
+        }
         self.sources.drain(&mut self.recordings);
         self.meter.report();
         self.last_number += 1;
@@ -176,6 +215,7 @@ impl Worker {
         };
         self.sources.introduce(&mut recording);
         if owner == Owner::Process {
+            self.last_own_number = self.last_number;
             super::bequeath(Some(&recording.plan.options));
         }
         self.writers.insert(self.last_number, Progress::new(owner, summary(&recording), reply));
@@ -189,6 +229,7 @@ impl Worker {
         self.sources.drain_and_visit(&mut self.recordings);
         if let Some(progress) = self.progress(index) {
             progress.on_end.extend(reply);
+            progress.stopped = Some(clock::now());
         }
         let recording = self.recordings.remove(index);
         log::debug!(
@@ -210,10 +251,15 @@ impl Worker {
             progress.on_close.push_back(reply);
         }
         self.meter.report();
+        let before = self.recordings[index].recorded;
         let recording = &mut self.recordings[index];
         recording.next_file();
         self.sources.introduce(recording);
         recording.carry_over(&self.sources.stacks);
+        let Recording { number, recorded, .. } = self.recordings[index];
+        if let Some(progress) = self.writers.get_mut(&number) {
+            progress.rotated(before, recorded);
+        }
     }
 
     /// The host may end with `_exit` once its last VM has closed.
@@ -245,6 +291,19 @@ impl Worker {
         }
     }
 
+    /// Keeps `hold` until the memory events so far are on disk.
+    fn sync(&mut self, hold: Reply<()>) {
+        self.sources.drain(&mut self.recordings);
+        for recording in self.recordings.iter_mut().filter(|it| it.plan.options.memory) {
+            if let Some(progress) = self.writers.get_mut(&recording.number) {
+                progress.on_sync.push(hold.clone());
+                recording.sync();
+            }
+        }
+        // With no such recording, the next turn finds the wait over.
+        DOORBELL.ring();
+    }
+
     fn keep_time(&mut self) {
         let now = clock::now();
         self.meter.report();
@@ -273,30 +332,42 @@ impl Worker {
             Report::Opened(path) => progress.opened(path),
             Report::Synced => progress.on_sync.clear(),
             Report::Closed => progress.closed(),
-            Report::Full => match index {
-                Some(index) if self.recordings[index].plan.options.rotate.is_some() => {
-                    self.rotate(index, None)
-                }
-                Some(_) => {
-                    log::warn!(
-                        "recording has stopped: this process has used the disk that LJPROF_MAX_DISK allows"
-                    );
-                    self.stop(owner, None);
-                }
-                None => {}
-            },
+            // A file that is already being closed needs nothing more.
+            Report::Full if !progress.on_close.is_empty() => {}
+            Report::Full => {
+                let Some(index) = index else { return };
+                let recording = &self.recordings[index];
+                let reason = if recording.plan.options.rotate.is_none() {
+                    "this process has used the disk that LJPROF_MAX_DISK allows"
+                } else if progress.is_mostly_carried(recording.recorded) {
+                    // The next file would be full at once too, and so on without end.
+                    "the live blocks alone fill each file; raise LJPROF_MAX_DISK or LJPROF_MEM_INTERVAL"
+                } else {
+                    return self.rotate(index, None);
+                };
+                log::warn!("recording has stopped: {reason}");
+                self.stop(owner, None);
+            }
             Report::Failed(failure) => {
                 if progress.failed(failure) && index.is_some() {
                     self.stop(owner, None);
                 }
             }
-            Report::Ended => self.writers.remove(&number).map_or((), Progress::end),
+            Report::Ended => {
+                if number == self.last_own_number {
+                    self.previous = progress.outcome();
+                }
+                if let Some(progress) = self.writers.remove(&number) {
+                    progress.end();
+                }
+            }
         }
     }
 }
 
 fn summary(recording: &Recording) -> Summary {
     Summary {
+        number: recording.number,
         path: Default::default(),
         options: recording.plan.options.clone(),
         elapsed: Duration::from_nanos(clock::now() - recording.started),

@@ -5,12 +5,11 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-/// Hosts get the lowest free number, so they rarely come to one this high.
-const HIGH_DESCRIPTOR: i32 = 900;
+use crate::sys::background;
 
 pub struct OwnFile {
     file: Option<File>,
@@ -23,13 +22,7 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
 }
 
 fn open_high(options: &OpenOptions, path: &Path) -> io::Result<File> {
-    let file = options.open(path)?;
-    // SAFETY: the descriptor is open, and the copy is ours alone.
-    Ok(match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR) } {
-        -1 => file,
-        // SAFETY: as above.
-        high => unsafe { File::from_raw_fd(high) },
-    })
+    Ok(background::out_of_the_way(options.open(path)?.into()).into())
 }
 
 impl OwnFile {

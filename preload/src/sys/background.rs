@@ -1,6 +1,7 @@
 //! Our own threads, which take none of the host's signals and can keep their own descriptors.
 
 use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::thread::{Builder, JoinHandle};
 
@@ -62,6 +63,17 @@ pub fn after_fork() {
 pub fn leave_descriptor_table() -> bool {
     // SAFETY: with this flag, only the thread's new copy of the table loses its descriptors.
     unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) == 0 }
+}
+
+/// Moves a descriptor to a high number. Hosts get the lowest free one, so they rarely come to it.
+pub fn out_of_the_way(descriptor: OwnedFd) -> OwnedFd {
+    const HIGH: i32 = 900;
+    // SAFETY: the descriptor is open.
+    match unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH) } {
+        -1 => descriptor,
+        // SAFETY: the copy is ours alone.
+        high => unsafe { OwnedFd::from_raw_fd(high) },
+    }
 }
 
 /// Runs `work`, which needs a descriptor for a moment, where the host cannot meddle with it.

@@ -10,6 +10,7 @@ mod luajit_source;
 pub mod nginx;
 mod process;
 pub mod product;
+mod remote;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,6 +20,7 @@ pub use folded::{Folded, Frame, Stack};
 pub use hosts::Host;
 pub use launch::Launch;
 pub use process::{Outcome, Process};
+pub use remote::serving;
 
 /// Makes a test named `scenario::host` for each host, from a `fn scenario(host: &Host)`.
 ///

@@ -23,7 +23,7 @@ pub(super) type Sandbox = Rc<TempDir>;
 pub struct Process {
     child: Child,
     reaped: bool,
-    sandbox: Sandbox,
+    pub(super) sandbox: Sandbox,
 }
 
 impl Process {

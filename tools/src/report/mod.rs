@@ -15,7 +15,7 @@ use ljprof_core::event::Timer;
 use ljprof_core::profile::Metric;
 
 use crate::input::{Code, Input, metric_parser};
-use crate::view::{View, ViewOptions};
+use crate::view::{By, Frames, View, ViewOptions};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -40,6 +40,12 @@ pub struct Report {
 }
 
 impl Report {
+    /// What `ljprof report FILE` prints.
+    pub fn overview(file: PathBuf) -> Self {
+        let view = ViewOptions { by: By::Function, frames: Frames::Mixed };
+        Self { file, metric: None, view, top: None, json: false }
+    }
+
     pub fn run(self) -> Result<ExitCode> {
         let input = Input::open(&self.file)?;
         let metrics = input.metrics(self.metric)?;

@@ -1,0 +1,276 @@
+//! What the `ljprof` command and the library say to each other, over an abstract unix socket.
+//!
+//! A connection carries one request and one response. Each is a 32-bit little-endian length, and
+//! then fields that end in NUL. The first is the version, and that much holds for every version.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::event::Interval;
+
+/// It changes when a field changes its meaning. Fields can be added to a response's end without.
+pub const VERSION: u64 = 1;
+const LONGEST_MESSAGE: usize = 64 << 10;
+
+/// The name that a process listens on, by the id that it has in its own pid namespace. If that name
+/// is taken, it adds a dot and a random number.
+pub fn socket_name(pid: u32) -> String {
+    format!("ljprof.{pid}")
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it speaks version {0} of the control protocol, not version {VERSION}")]
+    Version(u64),
+    #[error("its message is malformed")]
+    Malformed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// With `LJPROF*` variables, which replace the process's own for this recording.
+    Start(Vec<(String, OsString)>),
+    Stop,
+    Rotate,
+    Status,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Response {
+    /// It has started, stopped or rotated as asked.
+    Done(Recording),
+    /// It was recording, and still is.
+    Running(Recording),
+    /// It has never recorded.
+    Idle,
+    /// Its last recording has stopped, and waits for the disk.
+    Finishing,
+    /// Its last recording is complete.
+    Stopped(Recording),
+    /// Its last recording failed, for this reason.
+    Failed(String),
+    /// The request was not carried out, for this reason.
+    Refused(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recording {
+    /// Tells a process's recordings apart.
+    pub id: u64,
+    /// `None` until a file is open.
+    pub path: Option<PathBuf>,
+    pub hz: Option<u32>,
+    pub memory: Option<Interval>,
+    pub elapsed: Duration,
+    pub duration: Option<Duration>,
+    pub rotate: Option<Duration>,
+    pub samples: u64,
+    pub memory_events: u64,
+    pub dropped_samples: u64,
+    pub dropped_memory_events: u64,
+}
+
+impl Request {
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Start(variables) => {
+                variables.iter().fold(Draft::new("start"), |draft, (name, value)| {
+                    draft.field(name).field(value.as_bytes())
+                })
+            }
+            Self::Stop => Draft::new("stop"),
+            Self::Rotate => Draft::new("rotate"),
+            Self::Status => Draft::new("status"),
+        }
+        .seal()
+    }
+
+    pub fn read(source: impl Read) -> Result<Self, Error> {
+        let mut fields = Fields::read(source)?;
+        Ok(match &*fields.text()? {
+            "start" => {
+                let mut variables = Vec::new();
+                while let Ok(name) = fields.text() {
+                    variables.push((name, OsString::from_vec(fields.bytes()?)));
+                }
+                Self::Start(variables)
+            }
+            "stop" => Self::Stop,
+            "rotate" => Self::Rotate,
+            "status" => Self::Status,
+            _ => return Err(Error::Malformed),
+        })
+    }
+}
+
+impl Response {
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Done(recording) => recording.add_to(Draft::new("done")),
+            Self::Running(recording) => recording.add_to(Draft::new("running")),
+            Self::Idle => Draft::new("idle"),
+            Self::Finishing => Draft::new("finishing"),
+            Self::Stopped(recording) => recording.add_to(Draft::new("stopped")),
+            Self::Failed(reason) => Draft::new("failed").field(reason),
+            Self::Refused(reason) => Draft::new("refused").field(reason),
+        }
+        .seal()
+    }
+
+    pub fn read(source: impl Read) -> Result<Self, Error> {
+        let mut fields = Fields::read(source)?;
+        Ok(match &*fields.text()? {
+            "done" => Self::Done(Recording::take_from(&mut fields)?),
+            "running" => Self::Running(Recording::take_from(&mut fields)?),
+            "idle" => Self::Idle,
+            "finishing" => Self::Finishing,
+            "stopped" => Self::Stopped(Recording::take_from(&mut fields)?),
+            "failed" => Self::Failed(fields.text()?),
+            "refused" => Self::Refused(fields.text()?),
+            _ => return Err(Error::Malformed),
+        })
+    }
+}
+
+impl Recording {
+    fn add_to(&self, draft: Draft) -> Draft {
+        let micros = |time: Duration| u64::try_from(time.as_micros()).unwrap_or(u64::MAX);
+        let numbers = [
+            Some(self.id),
+            self.hz.map(u64::from),
+            self.memory.map(|interval| match interval {
+                Interval::All => 0,
+                Interval::Mean(bytes) => bytes,
+            }),
+            Some(micros(self.elapsed)),
+            self.duration.map(micros),
+            self.rotate.map(micros),
+            Some(self.samples),
+            Some(self.memory_events),
+            Some(self.dropped_samples),
+            Some(self.dropped_memory_events),
+        ];
+        let draft = draft.field(self.path.clone().unwrap_or_default().as_os_str().as_bytes());
+        numbers.into_iter().fold(draft, |draft, number| {
+            draft.field(number.map(|number| number.to_string()).unwrap_or_default())
+        })
+    }
+
+    fn take_from(fields: &mut Fields) -> Result<Self, Error> {
+        let path = fields.bytes()?;
+        let interval = |bytes| if bytes == 0 { Interval::All } else { Interval::Mean(bytes) };
+        Ok(Self {
+            path: (!path.is_empty()).then(|| OsString::from_vec(path).into()),
+            id: fields.number()?,
+            hz: fields.optional()?.map(u32::try_from).transpose().or(Err(Error::Malformed))?,
+            memory: fields.optional()?.map(interval),
+            elapsed: Duration::from_micros(fields.number()?),
+            duration: fields.optional()?.map(Duration::from_micros),
+            rotate: fields.optional()?.map(Duration::from_micros),
+            samples: fields.number()?,
+            memory_events: fields.number()?,
+            dropped_samples: fields.number()?,
+            dropped_memory_events: fields.number()?,
+        })
+    }
+}
+
+struct Draft(Vec<u8>);
+
+impl Draft {
+    fn new(kind: &str) -> Self {
+        Self(Vec::new()).field(VERSION.to_string()).field(kind)
+    }
+
+    fn field(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        self.0.extend(bytes.as_ref());
+        self.0.push(0);
+        self
+    }
+
+    fn seal(self) -> Vec<u8> {
+        [&(self.0.len() as u32).to_le_bytes()[..], &self.0].concat()
+    }
+}
+
+struct Fields(std::vec::IntoIter<Vec<u8>>);
+
+impl Fields {
+    fn read(mut source: impl Read) -> Result<Self, Error> {
+        let mut length = [0; 4];
+        source.read_exact(&mut length)?;
+        let length = u32::from_le_bytes(length) as usize;
+        if length > LONGEST_MESSAGE {
+            return Err(Error::Malformed);
+        }
+        let mut message = vec![0; length];
+        source.read_exact(&mut message)?;
+        let fields = message.strip_suffix(b"\0").ok_or(Error::Malformed)?.split(|&byte| byte == 0);
+        let mut fields = Self(fields.map(Vec::from).collect::<Vec<_>>().into_iter());
+        match fields.number()? {
+            VERSION => Ok(fields),
+            other => Err(Error::Version(other)),
+        }
+    }
+
+    fn bytes(&mut self) -> Result<Vec<u8>, Error> {
+        self.0.next().ok_or(Error::Malformed)
+    }
+
+    fn text(&mut self) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.bytes()?).into())
+    }
+
+    fn optional(&mut self) -> Result<Option<u64>, Error> {
+        let text = self.text()?;
+        (!text.is_empty()).then(|| text.parse().or(Err(Error::Malformed))).transpose()
+    }
+
+    fn number(&mut self) -> Result<u64, Error> {
+        self.optional()?.ok_or(Error::Malformed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_come_back_as_they_were() {
+        let odd = OsString::from_vec(b"/a b\n\xff".into());
+        let start = Request::Start(vec![("LJPROF_OUT".into(), odd.clone())]);
+        for request in [start, Request::Stop, Request::Rotate, Request::Status] {
+            assert_eq!(Request::read(&*request.encode()).unwrap(), request);
+        }
+        let recording = Recording {
+            id: 1,
+            path: Some(odd.into()),
+            hz: None,
+            memory: Some(Interval::All),
+            elapsed: Duration::from_millis(2),
+            duration: None,
+            rotate: Some(Duration::from_secs(3)),
+            samples: 4,
+            memory_events: 5,
+            dropped_samples: 6,
+            dropped_memory_events: 7,
+        };
+        for response in [Response::Done(recording), Response::Idle, Response::Failed("x".into())] {
+            assert_eq!(Response::read(&*response.encode()).unwrap(), response);
+        }
+    }
+
+    #[test]
+    fn bad_messages_are_told_apart() {
+        let read = |bytes: &[u8]| Request::read(bytes).unwrap_err();
+        assert!(matches!(read(b"\x07\0\0\x009\0stop\0"), Error::Version(9)));
+        assert!(matches!(read(b"\x07\0\0\x001\0jump\0"), Error::Malformed));
+        assert!(matches!(read(b"GET / HTTP/1.0"), Error::Malformed));
+        assert!(matches!(read(b"\x07\0\0\x001\0st"), Error::Io(_)));
+    }
+}

@@ -1,0 +1,113 @@
+//! `LJPROF_DURATION`, `LJPROF_ROTATE`, `LJPROF_MAX_DISK` and `ljprof rotate`.
+
+use std::fs;
+
+use crate::harness::{Host, Launch, Process, assert_near, serving};
+
+fn recording(host: &Host, manner: &str) -> Launch {
+    let launch = serving(host, manner).env("LJPROF_START", "now").file("out/.keep", "");
+    launch.env("LJPROF_OUT", "out/%n")
+}
+
+fn files(process: &Process) -> Vec<String> {
+    let entries = fs::read_dir(process.path("out")).unwrap();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut paths: Vec<_> =
+        names.filter(|it| it != ".keep").map(|it| format!("out/{it}")).collect();
+    paths.sort();
+    paths
+}
+
+/// Also checks that each file is complete.
+fn disk_used(process: &Process) -> u64 {
+    let captures = files(process).into_iter().map(|path| process.capture_at(path));
+    let captures = captures.inspect(|capture| capture.assert_complete());
+    captures.map(|capture| capture.path.metadata().unwrap().len()).sum()
+}
+
+test_on!([tarantool]: duration_stops_the_recording_of_a_sleeping_host);
+fn duration_stops_the_recording_of_a_sleeping_host(host: &Host) {
+    let process = recording(host, "sleep").env("LJPROF_DURATION", "300ms").ready();
+    process.wait_for_message("wrote", 1);
+    let report = process.capture_at("out/0001").json_report();
+    assert_eq!(report["complete"], true);
+    assert!(report["recordings"][0]["duration_us"].as_u64() >= Some(300_000), "{report}");
+    assert_eq!(process.status()["state"], "idle");
+}
+
+test_on!([tarantool]: each_rotated_file_stands_alone_and_no_sample_is_lost);
+fn each_rotated_file_stands_alone_and_no_sample_is_lost(host: &Host) {
+    let process = recording(host, "obey").env("LJPROF_ROTATE", "200ms").ready();
+    process.order("burn(0.7)");
+    process.ljprof(&["stop"]).run();
+    let captures: Vec<_> = files(&process).iter().map(|path| process.capture_at(path)).collect();
+    captures.iter().for_each(|capture| capture.assert_complete());
+    let burnt: Vec<_> =
+        captures.iter().map(|capture| capture.folded("cpu").under("burn")).collect();
+    assert!(burnt.iter().filter(|&&micros| micros > 0.0).count() > 1, "{burnt:?}");
+    assert_near("CPU time", burnt.iter().sum(), 700_000.0, 100_000.0);
+    let samples: usize = captures.iter().map(|capture| capture.samples()).sum();
+    assert_eq!(process.status()["recording"]["samples"], samples);
+}
+
+test_on!([tarantool, luajit]: a_slow_leak_shows_as_growth_between_files);
+fn a_slow_leak_shows_as_growth_between_files(host: &Host) {
+    let process = recording(host, "obey").env("LJPROF_MEM_INTERVAL", "all").ready();
+    let retained_after = |order: &str| {
+        process.order(&format!("{order} churn(5000) collectgarbage() collectgarbage()"));
+        let capture = process.finish_file("rotate");
+        capture.assert_complete();
+        let retained = capture.folded("retained-bytes");
+        (retained.under("leak"), capture.folded("alloc-bytes").under("leak"))
+    };
+    let (step, allocated) = retained_after("leak(1000)");
+    assert!(step > 40_000.0 && step == allocated, "{step} of {allocated}");
+    assert_eq!(retained_after("leak(1000)"), (2.0 * step, step));
+    assert_eq!(retained_after(""), (2.0 * step, 0.0));
+    assert_eq!(retained_after("kept = false"), (0.0, 0.0));
+}
+
+test_on!([luajit]: sampled_blocks_are_carried_with_their_weight);
+fn sampled_blocks_are_carried_with_their_weight(host: &Host) {
+    let process = recording(host, "obey").ready();
+    process.order("leak(200000) collectgarbage() collectgarbage()");
+    let [first, second] =
+        ["rotate", "stop"].map(|it| process.finish_file(it).folded("retained-bytes").under("leak"));
+    assert!(first > 8e6 && second == first, "{first}, then {second}");
+}
+
+fn repeat_until(process: &Process, order: &str, message: &str) {
+    process.wait_until(message, |process| {
+        process.order(order);
+        process.stderr().contains(message)
+    });
+}
+
+fn limited(host: &Host) -> Launch {
+    recording(host, "obey").env("LJPROF_MEM_INTERVAL", "all").env("LJPROF_MAX_DISK", "256k")
+}
+
+test_on!([luajit]: max_disk_stops_the_recording_with_a_warning);
+fn max_disk_stops_the_recording_with_a_warning(host: &Host) {
+    let process = limited(host).ready();
+    repeat_until(&process, "churn(5000)", "LJPROF_MAX_DISK");
+    process.ljprof(&["stop"]).run();
+    assert_near("bytes", disk_used(&process) as f64, 224.0 * 1024.0, 32.0 * 1024.0);
+    process.order("churn(10)");
+}
+
+test_on!([luajit]: max_disk_with_rotation_drops_the_oldest_file);
+fn max_disk_with_rotation_drops_the_oldest_file(host: &Host) {
+    let process = limited(host).env("LJPROF_ROTATE", "1h").ready();
+    repeat_until(&process, "churn(10000)", "out/0006");
+    process.finish_file("stop");
+    assert!(disk_used(&process) <= 256 << 10);
+    assert!(files(&process).len() > 1 && !process.path("out/0001").exists());
+}
+
+test_on!([luajit]: live_blocks_that_fill_each_file_do_not_rotate_for_ever);
+fn live_blocks_that_fill_each_file_do_not_rotate_for_ever(host: &Host) {
+    let process = limited(host).env("LJPROF_ROTATE", "1h").ready();
+    repeat_until(&process, "for _ = 1, 5000 do churn(1) kept = { kept, last } end", "has stopped");
+    assert!(process.stderr().contains("the live blocks alone fill"), "{}", process.stderr());
+}

@@ -1,0 +1,105 @@
+//! What `/proc` tells of a process.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+
+use crate::text::plain;
+
+pub struct Process {
+    pub pid: u32,
+    /// Its id in its own pid namespace.
+    pub inner_pid: u32,
+    name: String,
+}
+
+impl Process {
+    pub fn find(pid: u32) -> Result<Self> {
+        let Some(status) = status(pid) else { bail!("there is no such process") };
+        let field = |name| field(&status, name).unwrap_or_default();
+        if field("State").starts_with(['Z', 'X']) && field("Threads") == "1" {
+            bail!("it has ended");
+        }
+        if field("Tgid") != pid.to_string() {
+            bail!("it is a thread of process {}", field("Tgid"));
+        }
+        let inner_pid = field("NSpid").rsplit('\t').next().and_then(|id| id.parse().ok());
+        Ok(Self { pid, inner_pid: inner_pid.unwrap_or(pid), name: plain(field("Name").as_bytes()) })
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
+    /// The library starts its threads with the first VM.
+    pub fn has_our_threads(&self) -> bool {
+        let mut threads = fs::read_dir(self.file("task")).into_iter().flatten().flatten();
+        threads.any(|thread| {
+            let name = fs::read(thread.path().join("comm")).unwrap_or_default();
+            thread.file_name() != *self.pid.to_string() && name.starts_with(b"ljprof")
+        })
+    }
+
+    /// `None` if we may not look.
+    pub fn has_library(&self) -> Option<bool> {
+        let maps = fs::read(self.file("maps")).ok()?;
+        Some(String::from_utf8_lossy(&maps).contains("/libljprof"))
+    }
+
+    /// Why a process that has none of our threads has none.
+    pub fn explain_silence(&self) -> anyhow::Error {
+        let name = &self.name;
+        match self.has_library() {
+            Some(false) => anyhow!(
+                "{name} has not loaded libljprof.so; start it with LD_PRELOAD or `ljprof run`"
+            ),
+            Some(true) => anyhow!(
+                "{name} has loaded libljprof.so, but has made no LuaJIT VM yet, or LJPROF or \
+                 LJPROF_CHILDREN has turned ljprof off in it"
+            ),
+            None => anyhow!("ljprof is not running in {name}, and only its owner can see why"),
+        }
+    }
+
+    /// `None` if we may not look.
+    pub fn shares_our_network(&self) -> Option<bool> {
+        Some(identity(&self.file("ns/net"))? == identity("/proc/self/ns/net".as_ref())?)
+    }
+
+    /// A path of the process's, as we can open it: it may have mounts or a root of its own.
+    pub fn reachable(&self, path: &Path) -> PathBuf {
+        let through_root = self.file("root").join(path.strip_prefix("/").unwrap_or(path));
+        let is_hidden = identity(&through_root).is_some_and(|file| identity(path) != Some(file));
+        if is_hidden { through_root } else { path.into() }
+    }
+}
+
+/// Children, their children and so on, each after its parent.
+pub fn descendants(ancestor: u32) -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut parents: Vec<(u32, u32)> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter_map(|pid| Some((pid, field(&status(pid)?, "PPid")?.parse().ok()?)))
+        .collect();
+    let mut family = vec![ancestor];
+    let mut visited = 0;
+    while let Some(&member) = family.get(visited) {
+        family.extend(parents.extract_if(.., |(_, parent)| *parent == member).map(|(pid, _)| pid));
+        visited += 1;
+    }
+    family.split_off(1)
+}
+
+fn status(pid: u32) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into())
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}

@@ -1,0 +1,128 @@
+//! `ljprof record`: starts a recording, waits, stops it and reports.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use libc::{SIGHUP, SIGINT, SIGTERM};
+use ljprof_core::control::{Recording, Request, Response};
+
+use super::process::Process;
+use super::{Targets, channel, file, say, status, to_file, variables};
+use crate::recording_flags::RecordingFlags;
+use crate::report::Report;
+use crate::text::plain_path;
+
+const GLANCE: Duration = Duration::from_millis(20);
+/// How often we ask whether a recording has ended by itself.
+const CHECK: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+#[command(after_help = "Without --duration, it records until Ctrl-C.")]
+pub struct Record {
+    #[command(flatten)]
+    targets: Targets,
+
+    #[command(flatten)]
+    recording: RecordingFlags,
+}
+
+/// A recording that we have started.
+struct Started {
+    pid: u32,
+    recording: Recording,
+}
+
+impl Record {
+    pub fn run(self) -> Result<ExitCode> {
+        let interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            // A second signal does not wait for the report.
+            signal_hook::flag::register_conditional_default(signal, interrupted.clone())?;
+            signal_hook::flag::register(signal, interrupted.clone())?;
+        }
+        // The process keeps the time itself, so that it stops even if we are killed.
+        let mut settings =
+            ["LJPROF_DURATION", "LJPROF_ROTATE"].map(|name| (name.into(), "none".into())).to_vec();
+        settings.extend(variables(&self.recording));
+        let mut all = Vec::new();
+        let mut code = self.targets.ask(&Request::Start(settings), |pid, response| {
+            let Response::Done(recording) = response else {
+                let state = status::describe(pid, &response);
+                bail!("it {state}; use `ljprof rotate` to look, or `ljprof stop` first");
+            };
+            say(format_args!("process {pid} is recording{}", to_file(pid, &recording)));
+            all.push(Started { pid, recording });
+            Ok(())
+        })?;
+        wait(&all, &interrupted);
+
+        let files: Vec<_> = all.iter().map(Started::finish).collect();
+        for (started, file) in all.iter().zip(files) {
+            if let Err(error) = file.and_then(|file| report(file, all.len() > 1)) {
+                if crate::is_closed_pipe(&error) {
+                    break;
+                }
+                say(format_args!("process {}: {error:#}", started.pid));
+                code = ExitCode::FAILURE;
+            }
+        }
+        Ok(code)
+    }
+}
+
+fn wait(all: &[Started], interrupted: &AtomicBool) {
+    let Some(first) = all.first() else { return };
+    say("press Ctrl-C to stop and report");
+    let (began, mut checked) = (Instant::now(), Instant::now());
+    let is_due = || first.recording.duration.is_some_and(|duration| began.elapsed() >= duration);
+    while !interrupted.load(SeqCst) && !is_due() {
+        std::thread::sleep(GLANCE);
+        if checked.elapsed() >= CHECK {
+            if !all.iter().any(Started::is_running) {
+                return;
+            }
+            checked = Instant::now();
+        }
+    }
+}
+
+impl Started {
+    fn is_running(&self) -> bool {
+        let status = channel::ask(self.pid, &Request::Status);
+        matches!(status, Ok(Response::Running(now)) if now.id == self.recording.id)
+    }
+
+    /// Gives the last file, once it is as complete as it will be.
+    fn finish(&self) -> Result<PathBuf> {
+        let response = channel::ask(self.pid, &Request::Status).and_then(|status| match status {
+            // Someone else's recording is not ours to stop.
+            Response::Running(now) if now.id != self.recording.id => Ok(Response::Idle),
+            _ => channel::ask(self.pid, &Request::Stop),
+        });
+        let last = match response {
+            Ok(Response::Done(last) | Response::Stopped(last)) if last.id == self.recording.id => {
+                last
+            }
+            Ok(failed @ Response::Failed(_)) => bail!("it {}", status::describe(self.pid, &failed)),
+            Err(error) if Process::find(self.pid).is_ok() => return Err(error),
+            _ => self.recording.clone(),
+        };
+        file(self.pid, &last).context("it has written no file")
+    }
+}
+
+fn report(file: PathBuf, is_one_of_many: bool) -> Result<()> {
+    let name = plain_path(&file);
+    Report::overview(file).run()?;
+    say(format_args!("wrote {name}"));
+    if is_one_of_many {
+        writeln!(io::stdout())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! `ljprof status`: whether a process is recording, for a person or for a script.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use ljprof_core::control::{Recording, Request, Response};
+use ljprof_core::event::Interval;
+use ljprof_core::profile::Unit;
+use serde_json::{Value, json};
+
+use super::{Targets, file, to_file};
+use crate::text::{counted, plain, plain_path, quantity, time};
+
+const SCHEMA: u32 = 1;
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    targets: Targets,
+
+    /// Print JSON, for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut processes = Vec::new();
+        let code = self.targets.ask(&Request::Status, |pid, response| {
+            if self.json {
+                processes.push(as_json(pid, &response));
+                return Ok(());
+            }
+            writeln!(io::stdout(), "process {pid} {}", describe(pid, &response))?;
+            if let Response::Running(recording) = &response {
+                details(recording)
+                    .iter()
+                    .try_for_each(|line| writeln!(io::stdout(), "  {line}"))?;
+            }
+            Ok(())
+        })?;
+        if self.json {
+            writeln!(io::stdout(), "{:#}", json!({ "schema": SCHEMA, "processes": processes }))?;
+        }
+        Ok(code)
+    }
+}
+
+/// The rest of a sentence about the process.
+pub fn describe(pid: u32, response: &Response) -> String {
+    match response {
+        Response::Running(recording) => format!("is recording{}", to_file(pid, recording)),
+        Response::Idle => "is not recording".into(),
+        Response::Finishing => "is not recording; its last file is waiting for the disk".into(),
+        Response::Done(recording) | Response::Stopped(recording) => match file(pid, recording) {
+            Some(path) => format!("is not recording; its last file is {}", plain_path(&path)),
+            None => "is not recording".into(),
+        },
+        Response::Failed(reason) | Response::Refused(reason) => {
+            format!("is not recording; its last recording failed: {}", plain(reason.as_bytes()))
+        }
+    }
+}
+
+fn details(recording: &Recording) -> Vec<String> {
+    let span = |span: Duration| time(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX));
+    let mut clock = format!("for {}", span(recording.elapsed));
+    clock.extend(recording.duration.map(|duration| format!(" of {}", span(duration))));
+    clock.extend(recording.rotate.map(|period| format!(", in a new file every {}", span(period))));
+    let cpu = recording.hz.map(|hz| {
+        let (samples, dropped) = (counted(recording.samples, "sample"), recording.dropped_samples);
+        format!("CPU at {hz} Hz: {samples}, {dropped} dropped")
+    });
+    let memory = recording.memory.map(|interval| {
+        let every = match interval {
+            Interval::All => "allocation".into(),
+            Interval::Mean(bytes) => quantity(bytes as f64, Unit::Bytes),
+        };
+        let events = counted(recording.memory_events, "event");
+        format!("memory at every {every}: {events}, {} dropped", recording.dropped_memory_events)
+    });
+    [Some(clock), cpu, memory].into_iter().flatten().collect()
+}
+
+fn as_json(pid: u32, response: &Response) -> Value {
+    let (state, recording, error) = match response {
+        Response::Running(recording) => ("recording", Some(recording), None),
+        Response::Idle => ("idle", None, None),
+        Response::Finishing => ("finishing", None, None),
+        Response::Done(recording) | Response::Stopped(recording) => ("idle", Some(recording), None),
+        Response::Failed(reason) | Response::Refused(reason) => ("failed", None, Some(reason)),
+    };
+    let micros = |time: Duration| time.as_micros() as u64;
+    let recording = recording.map(|recording| {
+        json!({
+            "file": file(pid, recording).map(|path| plain_path(&path)),
+            "elapsed_us": micros(recording.elapsed),
+            "duration_us": recording.duration.map(micros),
+            "rotate_us": recording.rotate.map(micros),
+            "cpu_hz": recording.hz,
+            "memory_interval": recording.memory.map(|interval| match interval {
+                Interval::All => 0,
+                Interval::Mean(bytes) => bytes,
+            }),
+            "samples": recording.samples,
+            "memory_events": recording.memory_events,
+            "dropped_samples": recording.dropped_samples,
+            "dropped_memory_events": recording.dropped_memory_events,
+        })
+    });
+    let error = error.map(|reason| plain(reason.as_bytes()));
+    json!({ "pid": pid, "state": state, "recording": recording, "error": error })
+}
