@@ -90,7 +90,7 @@ fn limited(host: &Host) -> Launch {
 test_on!([luajit]: max_disk_stops_the_recording_with_a_warning);
 fn max_disk_stops_the_recording_with_a_warning(host: &Host) {
     let process = limited(host).ready();
-    repeat_until(&process, "churn(5000)", "LJPROF_MAX_DISK");
+    repeat_until(&process, "churn(20000)", "LJPROF_MAX_DISK");
     process.ljprof(&["stop"]).run();
     assert_near("bytes", disk_used(&process) as f64, 224.0 * 1024.0, 32.0 * 1024.0);
     process.order("churn(10)");

@@ -3,9 +3,10 @@
 use std::os::unix::ffi::OsStrExt;
 
 use ljprof_core::event::{Event, Frame, FunctionId, Meta, StackId, Text};
+use ljprof_core::settings::Options;
 use ljprof_core::stacks::Stacks;
 
-use super::Plan;
+use super::{Owner, Plan};
 use crate::output::Format;
 use crate::process;
 use crate::sys::{background, clock};
@@ -13,6 +14,8 @@ use crate::sys::{background, clock};
 pub struct Chapter {
     pub format: Box<dyn Format>,
     pub started: u64,
+    /// The bytes that have gone to the writer.
+    sealed: u64,
     process_cpu_before: u64,
     profiler_cpu_before: u64,
     clock: Option<u64>,
@@ -33,6 +36,7 @@ impl Chapter {
         Self {
             format: (plan.format)(&meta(plan)),
             started: clock::now(),
+            sealed: 0,
             process_cpu_before: clock::process_cpu(),
             profiler_cpu_before: background::cpu_used(),
             clock: None,
@@ -43,6 +47,18 @@ impl Chapter {
     #[inline]
     pub fn push(&mut self, event: &Event) {
         self.format.push(event);
+    }
+
+    pub fn seal(&mut self, chunk: &mut Vec<u8>) {
+        self.format.seal(chunk);
+        self.sealed += chunk.len() as u64;
+    }
+
+    /// Whether its writer is sure to find the disk's allowance used, and the recording is over.
+    /// That news comes late, and what was added meanwhile could leave no room for the file's end.
+    pub fn is_spent(&self, plan: &Plan) -> bool {
+        let Options { max_disk, rotate, .. } = plan.options;
+        plan.owner == Owner::Process && rotate.is_none() && self.sealed > max_disk - max_disk / 8
     }
 
     pub fn set_clock(&mut self, time: u64) {

@@ -112,6 +112,9 @@ impl Recording {
     }
 
     pub fn count_dropped(&mut self, samples: u64, memory_events: u64) {
+        if self.chapter.is_spent(&self.plan) {
+            return;
+        }
         for counts in [&mut self.dropped, &mut self.unreported] {
             counts.samples += samples * u64::from(self.plan.options.cpu);
             counts.memory_events += memory_events * u64::from(self.plan.options.memory);
@@ -316,7 +319,7 @@ impl Recording {
     }
 
     pub fn tick(&mut self, now: u64) {
-        self.is_congested = self.writer.is_congested();
+        self.is_congested = self.writer.is_congested() || self.chapter.is_spent(&self.plan);
         if !self.is_congested
             && self.unflushed_since.is_some_and(|since| now >= since + FLUSH_NANOS)
         {
@@ -335,12 +338,13 @@ impl Recording {
 
     fn flush(&mut self) {
         if self.has_file {
-            self.writer.write(|chunk| self.chapter.format.seal(chunk));
+            self.writer.write(|chunk| self.chapter.seal(chunk));
             self.unflushed_since = None;
         }
         // With no file yet, what has gathered is kept, up to one chunk.
-        self.is_congested =
-            self.writer.is_congested() || self.chapter.format.pending() >= self.chunk_bytes;
+        self.is_congested = self.writer.is_congested()
+            || self.chapter.is_spent(&self.plan)
+            || self.chapter.format.pending() >= self.chunk_bytes;
     }
 
     /// Makes the file whole as far as it goes. With `sync`, the writer reports when it is on disk.
