@@ -1,19 +1,17 @@
 //! `ljprof export`: a capture in a format that other tools read.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use ljprof_core::profile::Metric;
 
 use crate::input::{Input, Opened, metric_parser};
+use crate::output::{Content, Output};
 use crate::tarantool::{Converted, Stream};
-use crate::text::plain_path;
 use crate::view::{View, ViewOptions};
 
 #[derive(Args)]
@@ -58,11 +56,12 @@ impl Export {
     }
 
     fn folded(&self) -> Result<()> {
+        let output = Output::new(self.output.as_deref(), [&self.file], Content::Text)?;
         let input = Input::open(&self.file)?;
         let metric = input.metrics(self.metric)?[0];
         let view = View::new(&input.profile, self.view);
         input.print_warnings(&input.warnings(&view, &[metric]));
-        self.write(|mut out| write_folded(&view, metric, &mut out))
+        output.write(|mut out| Ok(write_folded(&view, metric, &mut out)?))
     }
 
     fn convert(&self, stream: Stream) -> Result<()> {
@@ -70,39 +69,13 @@ impl Export {
             let message = "--metric does not apply to Tarantool's formats, which hold events\n";
             clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
         }
-        ensure!(
-            self.output_path().is_some() || !io::stdout().is_terminal(),
-            "refusing to write a binary file to a terminal; use -o OUT"
-        );
+        let output = Output::new(self.output.as_deref(), [&self.file], Content::Binary)?;
         let mut converted = Converted::new(Opened::new(&self.file)?, stream)?;
-        self.write(|out| io::copy(&mut converted, out).map(drop))?;
-        converted.finish()
+        output.write(|out| {
+            io::copy(&mut converted, out)?;
+            converted.finish()
+        })
     }
-
-    fn output_path(&self) -> Option<&Path> {
-        self.output.as_deref().filter(|&path| path != Path::new("-"))
-    }
-
-    fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let write = |out: &mut dyn Write| {
-            let mut out = BufWriter::new(out);
-            contents(&mut out)?;
-            out.flush()
-        };
-        let Some(path) = self.output_path() else {
-            return write(&mut io::stdout().lock()).context("cannot write to stdout");
-        };
-        let name = plain_path(path);
-        ensure!(!is_same_file(path, &self.file), "{name}: refusing to overwrite the capture");
-        File::create(path)
-            .and_then(|mut file| write(&mut file))
-            .with_context(|| format!("cannot write {name}"))
-    }
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 fn write_folded(view: &View, metric: Metric, out: &mut impl Write) -> io::Result<()> {

@@ -8,6 +8,7 @@ mod control;
 mod export;
 mod input;
 mod library;
+mod output;
 mod recording_flags;
 mod report;
 mod run;

@@ -1,4 +1,4 @@
-use std::{fs, io};
+use std::io;
 
 use ljprof_core::event::{Function, Marker, Role, VmState};
 
@@ -86,20 +86,6 @@ fn wrong_usage_names_what_is_accepted() {
     ljprof("export --format folded --metric heat", b"").failed(2, "retained-bytes");
     ljprof("export --format png", b"").failed(2, "folded");
     ljprof("report --by file", b"").failed(2, "function, line");
-}
-
-#[test]
-fn output_goes_to_a_file_but_never_over_the_capture() {
-    let file = one_sample(&[lua("f", 1)]);
-    let folder = folder_with(&file);
-    let export =
-        |out| Outcome::of(command(folder.path(), "export app.ljprof --format folded -o").arg(out));
-    assert_eq!(export("out").succeeded(), "");
-    assert_eq!(fs::read_to_string(folder.path().join("out")).unwrap(), "f (app.lua:1) 1000\n");
-    export("no/out").failed(1, "cannot write no/out: No such file");
-    export("/dev/full").failed(1, "No space left");
-    export("./app.ljprof").failed(1, "refusing to overwrite");
-    assert_eq!(fs::read(folder.path().join("app.ljprof")).unwrap(), file);
 }
 
 #[test]

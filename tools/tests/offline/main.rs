@@ -2,6 +2,7 @@
 
 mod bad_files;
 mod folded;
+mod output;
 mod report;
 mod sample;
 mod support;

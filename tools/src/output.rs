@@ -1,0 +1,140 @@
+//! Writes what a command made to `-o OUT`, or else to stdout.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::text::plain_path;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    Text,
+    Binary,
+}
+
+pub struct Output<'a> {
+    /// `None` is stdout.
+    path: Option<&'a Path>,
+    content: Content,
+}
+
+impl<'a> Output<'a> {
+    /// Writes nothing yet, so call it before a long read. `inputs` are files, not folders. As
+    /// `path`, `-` is stdout, and among `inputs` it is stdin.
+    pub fn new(
+        path: Option<&'a Path>,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        content: Content,
+    ) -> Result<Self> {
+        let stdout = Identity::of_stream(io::stdout());
+        // `/dev/stdout` can lead to a file that the shell opened, which is not ours to replace.
+        let is_stdout =
+            |path: &Path| is_dash(path) || (stdout.is_some() && Identity::of(path) == stdout);
+        let output = Self { path: path.filter(|path| !is_stdout(path)), content };
+        if output.path.is_none() {
+            output.refuse_terminal(&io::stdout())?;
+        }
+        let target = output.path.map_or(stdout, Identity::of);
+        for input in inputs {
+            let input = match input.as_ref() {
+                input if is_dash(input) => Identity::of_stream(io::stdin()),
+                input => Identity::of(input),
+            };
+            let is_safe = target.is_none() || input != target;
+            ensure!(is_safe, "{}: refusing to overwrite the capture", output.name());
+        }
+        Ok(output)
+    }
+
+    /// An earlier file is replaced only once `contents` has succeeded. An `io::Error` from it is
+    /// taken to be a failure to write; any other error is passed on as it is.
+    pub fn write(self, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let written = match self.path {
+            None => buffered(io::stdout().lock(), contents),
+            Some(path) => self.write_file(path, contents),
+        };
+        written.map_err(|error| match error.chain().next() {
+            Some(cause) if cause.is::<io::Error>() => {
+                let to = if self.path.is_none() { "to " } else { "" };
+                error.context(format!("cannot write {to}{}", self.name()))
+            }
+            _ => error,
+        })
+    }
+
+    fn write_file(
+        &self,
+        path: &Path,
+        contents: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        // Opening it shows whether it may be written, which a rename would not ask.
+        let (path, permissions) = match OpenOptions::new().write(true).open(path) {
+            Ok(file) if !file.metadata()?.is_file() => {
+                self.refuse_terminal(&file)?;
+                return buffered(file, contents);
+            }
+            Ok(file) => (fs::canonicalize(path)?, Some(file.metadata()?.permissions())),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            // A link to a file that is yet to be made.
+            Err(_) if path.is_symlink() => return buffered(File::create(path)?, contents),
+            Err(_) => (std::path::absolute(path)?, None),
+        };
+        let mut draft = tempfile::Builder::new()
+            .prefix(".ljprof-draft-")
+            .make_in(path.parent().context("it is not a file")?, |path| File::create_new(path))?;
+        if let Some(permissions) = permissions {
+            draft.as_file().set_permissions(Permissions::from_mode(permissions.mode() & 0o777))?;
+        }
+        buffered(draft.as_file_mut(), contents)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+
+    fn refuse_terminal(&self, stream: &impl IsTerminal) -> Result<()> {
+        ensure!(
+            self.content == Content::Text || !stream.is_terminal(),
+            "refusing to write a binary file to a terminal; use -o OUT"
+        );
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        self.path.map_or("stdout".into(), plain_path)
+    }
+}
+
+fn buffered(out: impl Write, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(out);
+    contents(&mut out)?;
+    Ok(out.flush()?)
+}
+
+fn is_dash(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Of a regular file: only that has contents to lose.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Identity {
+    device: u64,
+    inode: u64,
+}
+
+impl Identity {
+    fn of(path: &Path) -> Option<Self> {
+        Self::new(fs::metadata(path).ok()?)
+    }
+
+    fn of_stream(stream: impl AsFd) -> Option<Self> {
+        Self::new(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
+    }
+
+    fn new(file: Metadata) -> Option<Self> {
+        file.is_file().then(|| Self { device: file.dev(), inode: file.ino() })
+    }
+}
