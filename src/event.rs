@@ -90,13 +90,16 @@ pub enum Function {
         /// Where the function starts, as an address in the object's file.
         offset: u64,
     },
-    /// Compiled code. Its frame follows the Lua frames that it runs, and owns no self time.
+    /// Compiled code. Its frame follows the Lua frames that it runs.
     Trace {
         number: u32,
         /// The chunk and defining line of the function in which the trace starts.
         chunk: Text,
         defined_line: u32,
         start_line: u32,
+        /// Whether the frames before it show what it inlines, and their running lines. If not, as
+        /// for a trace compiled before we could watch, all of it is charged to where it starts.
+        has_lines: bool,
     },
     Marker(Marker),
 }

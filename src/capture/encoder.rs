@@ -183,9 +183,15 @@ impl Encoder {
                 let [name, path, id] = self.number_texts([name, &object.path, &object.build_id]);
                 self.record(kind::NATIVE_FUNCTION, &[name, path, id, object.bias, offset]);
             }
-            Function::Trace { number, ref chunk, defined_line, start_line } => {
+            Function::Trace { number, ref chunk, defined_line, start_line, has_lines } => {
                 let [chunk] = self.number_texts([chunk]);
-                let fields = [number.into(), chunk, defined_line.into(), start_line.into()];
+                let fields = [
+                    number.into(),
+                    chunk,
+                    defined_line.into(),
+                    start_line.into(),
+                    has_lines.into(),
+                ];
                 self.record(kind::TRACE, &fields);
             }
             Function::Marker(marker) => {

@@ -77,11 +77,12 @@ fn any_function() -> impl Strategy<Value = Function> {
     (texts, any::<[u32; 3]>(), any::<[u64; 2]>(), select(&wire::MARKERS)).prop_flat_map(
         |([name, chunk, build_id], [number, line, start_line], [bias, offset], marker)| {
             let object = Arc::new(Object { path: chunk.clone(), build_id, bias });
+            let has_lines = offset % 2 == 0;
             select(vec![
                 Function::Lua { name: name.clone(), chunk: chunk.clone(), line },
                 Function::Builtin { name: name.clone(), number },
                 Function::Native { name, object, offset },
-                Function::Trace { number, chunk, defined_line: line, start_line },
+                Function::Trace { number, chunk, defined_line: line, start_line, has_lines },
                 Function::Marker(marker),
             ])
         },

@@ -180,7 +180,7 @@ fn trace(symbols: &Symbols, number: u64) -> Unnumbered {
     let start = symbols.traces.get(&number).copied().unwrap_or_default();
     let (chunk, defined_line) = chunk_and_line(symbols, start.address);
     let (number, start_line) = (narrow(number), narrow(start.line));
-    (Function::Trace { number, chunk, defined_line, start_line }, 0, Role::Plain)
+    (Function::Trace { number, chunk, defined_line, start_line, has_lines: false }, 0, Role::Plain)
 }
 
 /// The file does not say which object a symbol is from.

@@ -254,7 +254,13 @@ impl Reader {
             Tag::Trace => {
                 let (defined_line, start_line) = (self.ring.take() as u32, self.ring.take() as u32);
                 (
-                    Function::Trace { number, defined_line, start_line, chunk: self.text() },
+                    Function::Trace {
+                        number,
+                        defined_line,
+                        start_line,
+                        chunk: self.text(),
+                        has_lines: true,
+                    },
                     Shape::Other,
                 )
             }

@@ -63,9 +63,21 @@ impl Label {
                 };
                 Self { text, kind: Kind::Native, name, file: Some(file), line: None }
             }
-            Function::Trace { number, .. } => bare(Kind::Trace, format!("[trace {number}]")),
+            Function::Trace { number, has_lines: true, .. } => {
+                bare(Kind::Trace, format!("[trace {number}]"))
+            }
+            Function::Trace { number, chunk, start_line, .. } => {
+                let file = chunk_file(chunk);
+                let text = format!("[trace {number} from {file}:{start_line}, lines unknown]");
+                Self { file: Some(file), line: Some(*start_line), ..bare(Kind::Trace, text) }
+            }
             Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),
         }
+    }
+
+    /// Whether it is a trace whose time is known to belong to the frame before it.
+    pub fn runs_its_caller(&self) -> bool {
+        self.kind == Kind::Trace && self.file.is_none()
     }
 
     pub fn is(&self, marker: Marker) -> bool {

@@ -120,7 +120,7 @@ impl View<'_> {
     fn owners(&self) -> Vec<usize> {
         let mut owners = Vec::with_capacity(self.nodes.len());
         for (index, node) in self.nodes.iter().enumerate() {
-            let runs = node.parent.filter(|_| self.labels[node.label].kind == Kind::Trace);
+            let runs = node.parent.filter(|_| self.labels[node.label].runs_its_caller());
             owners.push(runs.map_or(index, |parent| owners[parent]));
         }
         owners

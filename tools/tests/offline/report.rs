@@ -21,6 +21,19 @@ fn a_trace_owns_no_self_time() {
 }
 
 #[test]
+fn a_trace_with_no_lines_says_so_and_keeps_its_time() {
+    let mut capture = Capture::new();
+    capture.samples(3, VmState::Trace, &[lua("f", 1), trace_without_lines(12)]);
+    assert_eq!(
+        rows(&json("", &capture.complete()), "cpu"),
+        json!([
+            ["[trace 12 from app.lua:2, lines unknown]", 3000, 3000],
+            ["f (app.lua:1)", 0, 3000]
+        ])
+    );
+}
+
+#[test]
 fn recursion_counts_once_in_a_total() {
     let (f, g) = (|| lua("f", 1), || lua("g", 5));
     let mut capture = Capture::new();

@@ -32,7 +32,20 @@ pub fn native(name: &str, role: Role) -> Call {
 
 pub fn trace(number: u32) -> Call {
     let chunk = text("@app.lua");
-    (Function::Trace { number, chunk, defined_line: 1, start_line: 2 }, 0, Role::Plain)
+    (
+        Function::Trace { number, chunk, defined_line: 1, start_line: 2, has_lines: true },
+        0,
+        Role::Plain,
+    )
+}
+
+pub fn trace_without_lines(number: u32) -> Call {
+    let chunk = text("@app.lua");
+    (
+        Function::Trace { number, chunk, defined_line: 1, start_line: 2, has_lines: false },
+        0,
+        Role::Plain,
+    )
 }
 
 pub fn marker(marker: Marker) -> Call {

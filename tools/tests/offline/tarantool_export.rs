@@ -52,8 +52,13 @@ fn allocations_are_charged_by_tarantools_rules() {
 #[test]
 fn a_reused_trace_number_keeps_both_names() {
     let mut capture = Capture::new();
-    let later =
-        Function::Trace { number: 7, chunk: text("@b.lua"), defined_line: 1, start_line: 5 };
+    let later = Function::Trace {
+        number: 7,
+        chunk: text("@b.lua"),
+        defined_line: 1,
+        start_line: 5,
+        has_lines: true,
+    };
     capture.alloc(1, &[trace(7)]);
     capture.alloc(10, &[(later, 0, Role::Plain)]);
     capture.alloc(100, &[trace(7)]);
