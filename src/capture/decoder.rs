@@ -189,7 +189,7 @@ impl Decoder {
                 chunk: self.text(fields)?,
                 defined_line: fields.number32()?,
                 start_line: fields.number32()?,
-                has_lines: fields.flag()?,
+                has_lines: fields.0.is_empty() || fields.flag()?,
             },
             _ => Function::Marker(fields.one_of(&wire::MARKERS)?),
         };
