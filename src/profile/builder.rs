@@ -1,159 +1,232 @@
-//! Folds events into a profile, in one pass.
+//! Folds the events of one file after another into a profile, in one pass.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::Weights;
-use super::heap::{Heap, LiveBlock};
-use super::metric::Scaled;
-use super::peak::Peak;
-use super::{CpuTime, Estimate, Metric, Profile, Recording, Refusals, TraceAbort, Usage, Vm};
-use crate::event::{
-    Block, Event, Frame, Function, FunctionId, Interval, Marker, Meta, Role, StackId, VmId,
+use super::heaps::{Heaps, NO_VM};
+use super::observer::{Observer, Sample};
+use super::tree::Tree;
+use super::{
+    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, ThreadKey, TraceAbort,
+    Usage, Vm, VmKey,
 };
-use crate::stacks::Stacks;
+use crate::event::{Event, Interval, Meta, StackId, VmId, VmState};
+use crate::source::{ReadError, Source};
 
-pub struct Builder {
+/// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
+const LAG_NANOS: u64 = 100_000_000;
+
+pub struct Builder<'a> {
     profile: Profile,
-    interval: Interval,
-    /// The profile's numbers for the source's, which start again at each `Event::Renumber`.
-    functions: Vec<FunctionId>,
-    stacks: Vec<StackId>,
-    /// By the profile's stack number: whether it has an `[unknown]` frame.
-    is_unknown: Vec<bool>,
-    heaps: BTreeMap<VmId, Heap>,
-    peak: Peak,
+    selection: Selection<'a>,
+    times: Range<u64>,
+    origin_unix_nanos: u64,
+    tree: Tree<'a>,
+    heaps: Heaps<'a>,
+    /// The VM of the last memory event, and its heap if it is selected.
+    current: Option<(VmId, Option<usize>)>,
+    /// The highest VM number that the process has used.
+    last_vm: VmId,
+    /// Each file repeats its VMs' earlier aborts, so these are the most that any one file has.
+    process_aborts: FxHashMap<(VmId, TraceAbort), u64>,
+    reading: Reading,
 }
 
-impl Builder {
-    pub fn new(meta: Meta) -> Self {
-        let mut builder = Self {
-            interval: meta.memory.unwrap_or(Interval::All),
-            profile: Profile {
-                recording: Recording { meta, ..Recording::default() },
-                stacks: Stacks::default(),
-                trace_aborts: FxHashMap::default(),
-                weights: vec![Weights::default()],
-            },
-            functions: Vec::new(),
-            stacks: Vec::new(),
-            is_unknown: vec![false],
-            heaps: BTreeMap::new(),
-            peak: Peak::default(),
-        };
-        // An event with no stack still has to show up somewhere.
-        let function = builder.profile.stacks.intern_function(&Function::Marker(Marker::Unknown));
-        let frame = Frame { function, position: 0, role: Role::Plain };
-        let unknown = builder.intern_stack(StackId::EMPTY, frame);
-        builder.stacks.push(unknown);
-        builder
+/// What is known of the current file so far.
+#[derive(Default)]
+struct Reading {
+    file: File,
+    clock: u64,
+    /// Whether `clock` is known to be the time of some other thread's event.
+    clock_is_taken: bool,
+    cpu_nanos: u64,
+    usage: Option<Usage>,
+    aborts: FxHashMap<(VmId, TraceAbort), u64>,
+}
+
+impl<'a> Builder<'a> {
+    /// Times will count from `origin_unix_nanos`.
+    pub fn new(
+        origin_unix_nanos: u64,
+        selection: Selection<'a>,
+        observer: Option<&'a mut dyn Observer>,
+    ) -> Self {
+        Self {
+            profile: Profile::default(),
+            times: selection.times(),
+            origin_unix_nanos,
+            tree: Tree::new(&selection),
+            heaps: Heaps::new(observer, selection.by_vm),
+            selection,
+            current: None,
+            last_vm: NO_VM,
+            process_aborts: FxHashMap::default(),
+            reading: Reading::default(),
+        }
     }
 
-    /// # Panics
-    ///
-    /// If the event names a function or a stack that was not defined. No `Source` gives one.
-    #[inline]
-    pub fn push(&mut self, event: &Event) {
-        self.profile.recording.events += 1;
-        self.profile.recording.complete = matches!(event, Event::Complete);
-        match *event {
-            Event::Alloc { vm, stack, block } => self.allocate(vm, stack, block),
-            Event::Free { vm, block, .. } => self.free(vm, block),
-            Event::Realloc { vm, stack, old, new } => {
-                self.free(vm, old);
-                self.allocate(vm, stack, new);
-            }
-            _ => return self.push_other(event),
+    /// Adds as much of `source` as can be read, and gives the error that stopped it, if any.
+    /// The files of one process have to come together, the earliest first.
+    pub fn read(&mut self, source: &mut dyn Source) -> (&File, Option<ReadError>) {
+        let mut events = Vec::new();
+        let mut outcome = source.read(&mut events);
+        self.begin_file(source.meta().clone(), &events);
+        while let Some(last) = events.last() {
+            self.reading.file.complete = matches!(last, Event::Complete);
+            self.reading.file.events += events.len() as u64;
+            events.iter().for_each(|event| self.push(event));
+            events.clear();
+            outcome = outcome.and_then(|()| source.read(&mut events));
         }
-        self.profile.recording.memory_events += 1;
+        self.reading.file.complete &= outcome.is_ok();
+        (self.end_file(), outcome.err())
     }
 
     pub fn finish(mut self) -> Profile {
-        for (weights, held) in self.profile.weights.iter_mut().zip(self.peak.holdings()) {
-            weights[Metric::PeakBytes] = held;
+        self.end_process();
+        let recording = &mut self.profile.recording;
+        recording.summarize_files(self.origin_unix_nanos, self.times);
+        // The kernel's account cannot be split by time, VM or stack.
+        recording.usage = recording.usage.filter(|_| self.selection.is_everything());
+        Profile { stacks: self.tree.stacks, ..self.profile }
+    }
+
+    fn begin_file(&mut self, meta: Meta, first_events: &[Event]) {
+        // A process id can be used again, and in a container it always is.
+        let is_reborn = first_events.iter().any(
+            |event| matches!(*event, Event::VmStarted { vm, late: false, .. } if vm <= self.last_vm),
+        );
+        let last = self.profile.recording.files.last();
+        if !is_reborn && last.is_some_and(|last| last.may_go_on_in(&meta)) {
+            if let Some(interval) = meta.memory {
+                self.heaps.next_file(interval);
+            }
+        } else {
+            self.end_process();
+            let process = Process { meta: meta.clone(), peak_nanos: None };
+            self.profile.recording.processes.push(process);
         }
-        while let Some((vm, heap)) = self.heaps.pop_first() {
-            self.vm(vm);
-            self.count_as_live(heap);
+        let start_nanos = meta.started_unix_nanos.saturating_sub(self.origin_unix_nanos);
+        let process = self.profile.recording.processes.len() - 1;
+        let file = File { meta, process, start_nanos, ..File::default() };
+        self.reading = Reading { file, clock: start_nanos, ..Reading::default() };
+        self.current = None;
+        self.tree.renumber();
+    }
+
+    fn end_file(&mut self) -> &File {
+        let Reading { file, cpu_nanos, mut usage, aborts, .. } = std::mem::take(&mut self.reading);
+        self.heaps.settle();
+        if file.end_nanos() >= self.times.start {
+            self.heaps.begin(self.times.start);
+        }
+        for (abort, count) in aborts {
+            let most = self.process_aborts.entry(abort).or_default();
+            *most = count.max(*most);
+        }
+        if let Some(usage) = usage.as_mut().filter(|_| file.complete) {
+            // The final reading covers every sample, also those written after it.
+            usage.sampled_nanos = cpu_nanos;
         }
         let recording = &mut self.profile.recording;
-        if let Some(usage) = recording.usage.as_mut().filter(|_| recording.complete) {
-            // The final reading covers every sample, also those written after it.
-            usage.sampled_nanos = recording.cpu.nanos;
+        if let Some(usage) = usage.filter(|_| file.meta.cpu_hz.is_some()) {
+            *recording.usage.get_or_insert_default() += usage;
         }
-        self.profile
+        recording.files.push(file);
+        &recording.files[recording.files.len() - 1]
+    }
+
+    fn end_process(&mut self) {
+        self.heaps.end_process(&mut self.profile);
+        self.last_vm = NO_VM;
+        for ((_, abort), count) in self.process_aborts.drain() {
+            let total = self.profile.trace_aborts.entry(abort).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, event: &Event) {
+        let (Event::Alloc { vm, .. } | Event::Free { vm, .. } | Event::Realloc { vm, .. }) = *event
+        else {
+            return self.push_other(event);
+        };
+        let Some(place) = self.place(vm) else { return };
+        let (heap, scope) = (&mut self.heaps.open[place], &mut self.heaps.scope);
+        if let Event::Free { block, .. } | Event::Realloc { old: block, .. } = *event {
+            heap.free(block.address, scope);
+        }
+        if let Event::Alloc { stack, block, .. } | Event::Realloc { stack, new: block, .. } = *event
+        {
+            heap.allocate(self.tree.slot(stack), block, scope);
+        }
+        self.profile.recording.memory_events += u64::from(scope.has_begun);
     }
 
     fn push_other(&mut self, event: &Event) {
         let recording = &mut self.profile.recording;
+        let process = self.reading.file.process;
         match *event {
             Event::Alloc { .. } | Event::Free { .. } | Event::Realloc { .. } | Event::Complete => {}
-            Event::Function(ref function) => {
-                self.functions.push(self.profile.stacks.intern_function(function));
-            }
-            Event::Stack { parent, frame } => {
-                let parent = if parent == StackId::EMPTY { parent } else { self.stack(parent) };
-                let function = self.functions[frame.function.0 as usize];
-                let stack = self.intern_stack(parent, Frame { function, ..frame });
-                self.stacks.push(stack);
-            }
-            Event::Renumber => {
-                self.functions.clear();
-                self.stacks.truncate(1);
-            }
+            Event::Function(ref function) => self.tree.define_function(function),
+            Event::Stack { parent, frame } => self.tree.define_stack(parent, frame),
+            Event::Renumber => self.tree.renumber(),
             Event::Clock { nanos } => {
-                recording.duration_nanos = recording.duration_nanos.max(nanos);
+                let file = &mut self.reading.file;
+                file.duration_nanos = file.duration_nanos.max(nanos);
+                self.reading.clock = file.start_nanos.saturating_add(nanos).min(u64::MAX - 1);
+                (self.reading.clock_is_taken, self.current) = (false, None);
             }
             Event::Thread { id, ref name, timer } => {
-                let thread = recording.threads.entry(id).or_default();
+                let thread = recording.threads.entry(ThreadKey { process, id }).or_default();
                 (thread.name, thread.timer) = (name.clone(), Some(timer));
             }
-            Event::VmStarted { vm, ref version, late } => {
-                let vm = self.vm(vm);
-                (vm.version, vm.late) = (version.clone(), late);
+            Event::VmStarted { vm: id, ref version, late } => {
+                self.last_vm = self.last_vm.max(id);
+                if self.selection.has_vm(Some(id)) && self.reading.clock < self.times.end {
+                    // To each later file of a recording, the VM is older.
+                    let new = || Vm { late, ..Vm::default() };
+                    let vm = recording.vms.entry(VmKey { process, id }).or_insert_with(new);
+                    vm.version = version.clone();
+                }
             }
             Event::VmClosed { vm } => {
-                self.vm(vm).closed = true;
-                if let Some(heap) = self.heaps.remove(&vm) {
-                    self.count_as_live(heap);
+                if self.place(vm).is_some() {
+                    self.vm(vm).closed = true;
+                    self.heaps.close(vm, &mut self.profile);
+                    self.current = None;
                 }
             }
             Event::Sample { thread, vm, state, stack, nanos } => {
-                let (time, stack) = (CpuTime { samples: 1, nanos }, self.stacks[stack.0 as usize]);
-                recording.cpu += time;
-                recording.cpu_by_state[state as usize] += time;
-                recording.threads.entry(thread).or_default().cpu += time;
-                if self.is_unknown[stack.0 as usize] {
-                    recording.unknown_cpu += time;
-                }
-                if let Some(vm) = vm {
-                    self.vm(vm).cpu += time;
-                }
-                self.weights(stack)[Metric::Cpu] += Estimate::of_cpu_sample(nanos);
+                self.reading.clock_is_taken = true;
+                self.reading.cpu_nanos = self.reading.cpu_nanos.saturating_add(nanos);
+                self.sample(ThreadKey { process, id: thread }, vm, state, stack, nanos);
             }
             Event::Carried { vm, stack, block, retained } => {
-                self.hold(vm, self.stack(stack), block, retained);
+                if let Some(place) = self.place(vm) {
+                    let slot = self.tree.slot(stack);
+                    self.heaps.open[place].carry(slot, block, retained, &mut self.heaps.scope);
+                }
             }
-            Event::OutOfMemory { stack, size, .. } => {
-                recording.refusals = Some(Refusals {
-                    count: recording.refusals.map_or(0, |refusals| refusals.count) + 1,
-                    last_size: size,
-                    last_stack: self.stacks[stack.0 as usize],
-                });
+            Event::OutOfMemory { vm, stack, size } => {
+                let slot = *self.tree.slot(stack);
+                if self.place(vm).is_some() && self.heaps.scope.has_begun && slot.is_selected() {
+                    let refusals = &mut self.profile.recording.refusals;
+                    let count = refusals.map_or(0, |refusals| refusals.count) + 1;
+                    *refusals = Some(Refusals { count, last_size: size, last_stack: slot.stack });
+                }
             }
-            Event::Marked { vm } => self.heap(vm).marked(),
-            Event::Swept { vm } => self.vm(vm).collections += u64::from(self.heap(vm).swept()),
-            Event::Heap { vm, bytes } => {
-                let vm = self.vm(vm);
-                vm.heap_bytes = Some(bytes);
-                vm.largest_heap_bytes = vm.largest_heap_bytes.max(Some(bytes));
+            Event::Marked { vm } | Event::Swept { vm } | Event::Heap { vm, .. } => {
+                self.look_at_collector(vm, event);
             }
-            Event::TraceAborted { start, stack, ref reason, count, .. } => {
-                let (start, stack) = (self.stack(start), self.stack(stack));
-                let abort = TraceAbort { start, stack, reason: reason.clone() };
-                let total = self.profile.trace_aborts.entry(abort).or_default();
-                *total = total.saturating_add(count.into());
+            Event::TraceAborted { vm, start, stack, ref reason, count } => {
+                let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
+                if self.is_selected(Some(vm)) && slot.is_selected() {
+                    let abort = TraceAbort { start, stack: slot.stack, reason: reason.clone() };
+                    let total = self.reading.aborts.entry((vm, abort)).or_default();
+                    *total = total.saturating_add(count.into());
+                }
             }
             Event::Dropped { samples, memory_events } => {
                 recording.dropped_samples = recording.dropped_samples.saturating_add(samples);
@@ -161,85 +234,110 @@ impl Builder {
                     recording.dropped_memory_events.saturating_add(memory_events);
             }
             Event::Usage { process_nanos, profiler_nanos } => {
-                let sampled_nanos = recording.cpu.nanos;
-                recording.usage = Some(Usage { process_nanos, profiler_nanos, sampled_nanos });
+                let sampled_nanos = self.reading.cpu_nanos;
+                self.reading.usage = Some(Usage { process_nanos, profiler_nanos, sampled_nanos });
+                self.reading.clock_is_taken = true;
             }
         }
     }
 
-    #[inline]
-    fn allocate(&mut self, vm: VmId, stack: StackId, block: Block) {
-        let stack = self.stack(stack);
-        let scaled = self.hold(vm, stack, block, false);
-        let weights = self.weights(stack);
-        weights[Metric::AllocBytes] += scaled.bytes;
-        weights[Metric::AllocCount] += scaled.count;
-    }
-
-    #[inline]
-    fn hold(&mut self, vm: VmId, stack: StackId, block: Block, retained: bool) -> Scaled {
-        if let Some(replaced) = self.heap(vm).insert(block, stack, retained) {
-            self.release(replaced);
+    fn sample(
+        &mut self,
+        thread: ThreadKey,
+        vm: Option<VmId>,
+        state: VmState,
+        in_file: StackId,
+        cpu_nanos: u64,
+    ) {
+        let slot = *self.tree.slot(in_file);
+        if !self.is_selected(vm) || !slot.is_selected() {
+            return;
         }
-        let scaled = Scaled::new(block.size, self.interval);
-        self.peak.add(stack, scaled.bytes);
-        scaled
-    }
-
-    #[inline]
-    fn free(&mut self, vm: VmId, block: Block) {
-        if let Some(freed) = self.heap(vm).remove(block.address) {
-            self.release(freed);
+        let (recording, time) =
+            (&mut self.profile.recording, CpuTime { samples: 1, nanos: cpu_nanos });
+        recording.cpu += time;
+        recording.cpu_by_state[state as usize] += time;
+        recording.threads.entry(thread).or_default().cpu += time;
+        if slot.has_unknown_frame() {
+            recording.unknown_cpu += time;
+        }
+        if let Some(vm) = vm {
+            self.vm(vm).cpu += time;
+        }
+        let place = self.open(vm.unwrap_or(NO_VM));
+        let account = self.heaps.open[place].account(self.tree.slot(in_file));
+        account.weights[Metric::Cpu] += Estimate::of_cpu_sample(cpu_nanos);
+        if let Some(observer) = &mut self.heaps.scope.observer {
+            let (ThreadKey { process, id: thread }, stack) = (thread, slot.stack);
+            let nanos = self.reading.clock;
+            observer.sample(Sample { nanos, process, thread, vm, state, stack, cpu_nanos });
         }
     }
 
-    #[inline]
-    fn release(&mut self, block: LiveBlock) -> Scaled {
-        let scaled = Scaled::new(block.size, self.interval);
-        self.peak.remove(block.stack, scaled.bytes);
-        scaled
+    fn look_at_collector(&mut self, vm: VmId, event: &Event) {
+        (self.reading.clock_is_taken, self.current) = (false, None);
+        let place = self.place(vm);
+        self.reading.clock_is_taken = true;
+        let Some(place) = place else { return };
+        let (heap, scope) = (&mut self.heaps.open[place], &mut self.heaps.scope);
+        heap.keeps_time = true;
+        let facts = self.profile.recording.vms.entry(heap.vm).or_default();
+        match *event {
+            Event::Marked { .. } => heap.marked(scope),
+            Event::Swept { .. } if heap.swept(scope) && scope.has_begun => {
+                facts.collections += 1;
+                scope.observer.iter_mut().for_each(|it| it.collection(heap.nanos, heap.vm));
+            }
+            Event::Heap { bytes, .. } if scope.has_begun => {
+                facts.heap_bytes = Some(bytes);
+                facts.largest_heap_bytes = facts.largest_heap_bytes.max(Some(bytes));
+                scope.observer.iter_mut().for_each(|it| it.heap(heap.nanos, heap.vm, bytes));
+            }
+            _ => {}
+        }
     }
 
-    /// The blocks of a VM that has ended stay in the live metrics, but add to no later peak.
-    fn count_as_live(&mut self, heap: Heap) {
-        for (block, retained) in heap.into_blocks() {
-            let scaled = self.release(block);
-            let weights = self.weights(block.stack);
-            weights[Metric::LiveBytes] += scaled.bytes;
-            weights[Metric::LiveCount] += scaled.count;
-            if retained {
-                weights[Metric::RetainedBytes] += scaled.bytes;
+    fn is_selected(&self, vm: Option<VmId>) -> bool {
+        self.selection.has_vm(vm) && self.times.contains(&self.reading.clock)
+    }
+
+    /// Where the VM's heap is, unless the VM is not selected or the selected time is over.
+    #[inline(always)]
+    fn place(&mut self, vm: VmId) -> Option<usize> {
+        match self.current {
+            Some((current, place)) if current == vm => place,
+            _ => {
+                let place = self.selection.has_vm(Some(vm)).then(|| self.wind(vm)).flatten();
+                self.current = Some((vm, place));
+                place
             }
         }
     }
 
-    fn intern_stack(&mut self, parent: StackId, frame: Frame) -> StackId {
-        let stack = self.profile.stacks.push(parent, frame);
-        if stack.0 as usize == self.profile.weights.len() {
-            let function = self.profile.stacks.function(frame.function);
-            let is_unknown = matches!(function, Function::Marker(Marker::Unknown));
-            self.is_unknown.push(is_unknown || self.is_unknown[parent.0 as usize]);
-            self.profile.weights.push(Weights::default());
+    /// Brings a heap's time up to date. It never steps back, so a time range cuts it cleanly.
+    fn wind(&mut self, vm: VmId) -> Option<usize> {
+        let place = self.open(vm);
+        let heap = &mut self.heaps.open[place];
+        let lag = if self.reading.clock_is_taken && heap.keeps_time { LAG_NANOS } else { 0 };
+        let nanos = heap.nanos.max(self.reading.clock.saturating_sub(lag));
+        if nanos >= self.times.start {
+            self.heaps.begin(self.times.start);
         }
-        stack
+        self.heaps.open[place].nanos = nanos;
+        let is_within = nanos < self.times.end;
+        if is_within {
+            self.vm(vm);
+        }
+        is_within.then_some(place)
     }
 
-    #[inline]
-    fn stack(&self, in_source: StackId) -> StackId {
-        self.stacks[in_source.0 as usize]
+    fn open(&mut self, id: VmId) -> usize {
+        let File { process, ref meta, .. } = self.reading.file;
+        self.heaps.place(VmKey { process, id }, meta.memory.unwrap_or(Interval::All))
     }
 
-    #[inline]
-    fn weights(&mut self, stack: StackId) -> &mut Weights {
-        &mut self.profile.weights[stack.0 as usize]
-    }
-
-    #[inline]
-    fn heap(&mut self, vm: VmId) -> &mut Heap {
-        self.heaps.entry(vm).or_default()
-    }
-
-    fn vm(&mut self, vm: VmId) -> &mut Vm {
-        self.profile.recording.vms.entry(vm).or_default()
+    fn vm(&mut self, id: VmId) -> &mut Vm {
+        let process = self.reading.file.process;
+        self.profile.recording.vms.entry(VmKey { process, id }).or_default()
     }
 }

@@ -1,85 +1,299 @@
-//! The live blocks of one VM, and which of them have survived a collection.
+//! The live blocks of one VM, which of them have survived a collection, and who pays for them.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use rustc_hash::FxHashMap;
 
-use crate::event::{Block, StackId};
+use super::account::{Account, Age};
+use super::growth::Moment;
+use super::observer::{Allocation, End, Observer};
+use super::peak::Peak;
+use super::tree::Slot;
+use super::{Blocks, Metric, VmKey};
+use crate::blocks::BlockMap;
+use crate::event::{Block, Interval, StackId};
+
+/// What the heaps of one process share.
+#[derive(Default)]
+pub struct Scope<'a> {
+    pub peak: Peak,
+    /// Whether the selected time has begun. Until then blocks are followed, but nothing counts.
+    pub has_begun: bool,
+    pub observer: Option<&'a mut dyn Observer>,
+    /// As recorded, and not scaled.
+    pub live_blocks: usize,
+}
 
 #[derive(Clone, Copy)]
-pub struct LiveBlock {
-    pub size: u64,
-    pub stack: StackId,
+struct LiveBlock {
+    size: u64,
+    born_nanos: u64,
+    account: u32,
+    /// A generation is the time between the ends of two markings.
     generation: u32,
 }
 
-/// A generation is the time between the ends of two markings.
+/// The generation of blocks that survived a collection before their file began.
+const INHERITED: u32 = 0;
+
 pub struct Heap {
-    blocks: HashMap<u64, LiveBlock, BuildHasherDefault<AddressHasher>>,
+    pub vm: VmKey,
+    /// Tells it from every other heap of the profile; never 0.
+    serial: u32,
+    pub nanos: u64,
+    /// Whether its own `Event::Heap` tell the time.
+    pub keeps_time: bool,
+    interval: Interval,
+    blocks: BlockMap<LiveBlock>,
+    /// Those of the file before, until this one has said which of them it carries over.
+    earlier: Option<(BlockMap<LiveBlock>, Interval)>,
+    is_carrying: bool,
+    accounts: Vec<Account>,
+    account_of_stack: FxHashMap<StackId, u32>,
+    /// The accounts that have blocks of these ages, so that a collection visits no others.
+    young: Vec<u32>,
+    judged: Vec<u32>,
     generation: u32,
     /// Blocks of generations before this one have been through a whole collection.
     first_unjudged: u32,
-}
-
-/// Of blocks that survived a collection before the file began.
-const INHERITED: u32 = 0;
-
-impl Default for Heap {
-    fn default() -> Self {
-        let first = INHERITED + 1;
-        Self { blocks: HashMap::default(), generation: first, first_unjudged: first }
-    }
+    now: Moment,
+    allocated_when_marked: f64,
+    /// That of the last completed collection, after which nothing can be seen to grow.
+    last_verdict: Moment,
 }
 
 impl Heap {
-    /// Gives the block that had this address, if its free was never seen.
-    #[inline]
-    pub fn insert(&mut self, block: Block, stack: StackId, retained: bool) -> Option<LiveBlock> {
-        let generation = if retained { INHERITED } else { self.generation };
-        self.blocks.insert(block.address, LiveBlock { size: block.size, stack, generation })
+    pub fn new(vm: VmKey, serial: u32, interval: Interval) -> Self {
+        Self {
+            vm,
+            serial,
+            nanos: 0,
+            keeps_time: false,
+            interval,
+            blocks: BlockMap::default(),
+            earlier: None,
+            is_carrying: false,
+            accounts: Vec::new(),
+            account_of_stack: FxHashMap::default(),
+            young: Vec::new(),
+            judged: Vec::new(),
+            generation: INHERITED + 1,
+            first_unjudged: INHERITED + 1,
+            now: Moment::default(),
+            allocated_when_marked: 0.0,
+            last_verdict: Moment::default(),
+        }
     }
 
-    #[inline]
-    pub fn remove(&mut self, address: u64) -> Option<LiveBlock> {
-        self.blocks.remove(&address)
+    pub fn account(&mut self, slot: &mut Slot) -> &mut Account {
+        let number = self.account_number(slot);
+        &mut self.accounts[number as usize]
     }
 
-    pub fn marked(&mut self) {
+    #[inline(always)]
+    pub fn allocate(&mut self, slot: &mut Slot, block: Block, scope: &mut Scope) {
+        self.settle(scope);
+        let weight = Blocks::of(block.size, self.interval);
+        self.now.allocated += weight.bytes.value;
+        if !slot.is_selected() {
+            return self.free(block.address, scope);
+        }
+        let account = self.hold(slot, block, weight, self.generation, scope);
+        if scope.has_begun {
+            let weights = &mut self.accounts[account as usize].weights;
+            weights[Metric::AllocBytes] += weight.bytes;
+            weights[Metric::AllocCount] += weight.count;
+            scope.peak.consider(self.nanos);
+            self.announce(slot.stack, weight, false, scope);
+        }
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, address: u64, scope: &mut Scope) {
+        self.settle(scope);
+        let Some(block) = self.blocks.remove(address) else { return };
+        let weight = self.end(block, self.interval, scope);
+        if scope.has_begun && self.age(block) != Age::Retained {
+            self.accounts[block.account as usize].garbage += weight;
+        }
+    }
+
+    /// A later file of the same VM begins. What that does not carry over is live no more.
+    pub fn next_file(&mut self, interval: Interval, scope: &mut Scope) {
+        self.settle(scope);
+        self.earlier = Some((std::mem::take(&mut self.blocks), self.interval));
+        (self.interval, self.is_carrying, self.keeps_time) = (interval, true, false);
+    }
+
+    pub fn carry(&mut self, slot: &mut Slot, block: Block, retained: bool, scope: &mut Scope) {
+        if !slot.is_selected() {
+            return;
+        }
+        self.is_carrying = true;
+        let (weight, account) = (Blocks::of(block.size, self.interval), self.account_number(slot));
+        if let Some((earlier, interval)) = &mut self.earlier
+            && let (Some(mut known), interval) = (earlier.remove(block.address), *interval)
+        {
+            if (known.size, known.account, interval) == (block.size, account, self.interval) {
+                let age = self.age(known);
+                if retained && age != Age::Retained {
+                    self.accounts[account as usize].remove(weight.bytes, age);
+                    self.accounts[account as usize].add_retained(weight.bytes);
+                    known.generation = INHERITED;
+                }
+                return self.insert(block.address, known, scope);
+            }
+            self.end(known, interval, scope);
+        }
+        self.hold(slot, block, weight, if retained { INHERITED } else { self.generation }, scope);
+        if scope.has_begun {
+            self.announce(slot.stack, weight, true, scope);
+        }
+    }
+
+    /// Ends the carrying over, if any is under way.
+    #[inline(always)]
+    pub fn settle(&mut self, scope: &mut Scope) {
+        if self.is_carrying {
+            self.finish_carrying(scope);
+        }
+    }
+
+    #[cold]
+    fn finish_carrying(&mut self, scope: &mut Scope) {
+        self.is_carrying = false;
+        if let Some((earlier, interval)) = self.earlier.take() {
+            earlier.iter().for_each(|(_, block)| _ = self.end(block, interval, scope));
+        }
+        self.accounts.iter_mut().for_each(|account| account.inherit(self.now));
+        if scope.has_begun {
+            scope.peak.consider(self.nanos);
+        }
+    }
+
+    /// The selected time begins, and what is live is inherited.
+    pub fn begin(&mut self, nanos: u64, scope: &mut Scope) {
+        (self.now, self.allocated_when_marked, self.last_verdict) = Default::default();
+        self.nanos = self.nanos.max(nanos);
+        self.accounts.iter_mut().for_each(Account::restart);
+        self.blocks.values_mut().for_each(|block| block.born_nanos = self.nanos);
+        for (_, block) in self.blocks.iter() {
+            let stack = self.accounts[block.account as usize].stack;
+            self.announce(stack, Blocks::of(block.size, self.interval), true, scope);
+        }
+    }
+
+    pub fn marked(&mut self, scope: &mut Scope) {
+        self.settle(scope);
         self.generation = self.generation.saturating_add(1);
+        self.allocated_when_marked = self.now.allocated;
+        let young = self.young.drain(..);
+        self.judged.extend(young.filter(|&account| self.accounts[account as usize].marked()));
     }
 
-    /// Whether this completes a collection: one that was marked before the file began does not.
-    pub fn swept(&mut self) -> bool {
-        std::mem::replace(&mut self.first_unjudged, self.generation) != self.generation
+    /// Whether this completes a collection: one whose marking was not seen does not.
+    pub fn swept(&mut self, scope: &mut Scope) -> bool {
+        self.settle(scope);
+        if std::mem::replace(&mut self.first_unjudged, self.generation) == self.generation {
+            return false;
+        }
+        self.now.collections += 1.0;
+        self.last_verdict = Moment { allocated: self.allocated_when_marked, ..self.now };
+        for account in self.judged.drain(..) {
+            self.accounts[account as usize].swept(self.now.collections);
+        }
+        true
     }
 
-    /// Each block, and whether it is retained.
-    pub fn into_blocks(self) -> impl Iterator<Item = (LiveBlock, bool)> {
-        self.blocks.into_values().map(move |block| (block, block.generation < self.first_unjudged))
-    }
-}
-
-/// Scatters pages, but keeps the blocks of one page together. Allocation and sweeping both go
-/// from neighbour to neighbour, so most look-ups then find their part of the table in the cache.
-#[derive(Default)]
-struct AddressHasher(u64);
-
-impl Hasher for AddressHasher {
-    #[inline]
-    fn write_u64(&mut self, address: u64) {
-        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        // The table takes a slot from the low bits, and a tag from the top seven.
-        const TAG: u64 = !0 << 57;
-        let page = (address >> 12).wrapping_mul(ODD);
-        let slot = (page ^ page >> 32).wrapping_add((address & 0xfff) >> 4);
-        self.0 = slot & !TAG | address.wrapping_mul(ODD) & TAG;
+    /// Its blocks stay in the live metrics, but add to no later peak.
+    pub fn close(mut self, scope: &mut Scope) -> (Vec<Account>, Moment) {
+        self.settle(scope);
+        for (_, block) in self.blocks.iter() {
+            let (weight, age) = (Blocks::of(block.size, self.interval), self.age(block));
+            let Account { weights, holding, .. } = &mut self.accounts[block.account as usize];
+            holding.remove(weight.bytes, &mut scope.peak);
+            weights[Metric::LiveBytes] += weight.bytes;
+            weights[Metric::LiveCount] += weight.count;
+            if age == Age::Retained {
+                weights[Metric::RetainedBytes] += weight.bytes;
+            }
+            scope.live_blocks -= 1;
+        }
+        (self.accounts, self.last_verdict)
     }
 
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(self.0.rotate_left(8) ^ u64::from(byte)));
+    #[inline(always)]
+    fn hold(
+        &mut self,
+        slot: &mut Slot,
+        Block { address, size }: Block,
+        weight: Blocks,
+        generation: u32,
+        scope: &mut Scope,
+    ) -> u32 {
+        let number = self.account_number(slot);
+        let block = LiveBlock { size, born_nanos: self.nanos, account: number, generation };
+        self.insert(address, block, scope);
+        scope.live_blocks += 1;
+        let account = &mut self.accounts[number as usize];
+        account.holding.add(weight.bytes, &mut scope.peak);
+        if generation == INHERITED {
+            account.add_retained(weight.bytes);
+        } else if account.add_young(weight.bytes, self.now.allocated) {
+            self.young.push(number);
+        }
+        number
     }
 
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
+    /// A block that had this address must have been freed unseen.
+    #[inline(always)]
+    fn insert(&mut self, address: u64, block: LiveBlock, scope: &mut Scope) {
+        if let Some(replaced) = self.blocks.insert(address, block) {
+            self.end(replaced, self.interval, scope);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, block: LiveBlock, interval: Interval, scope: &mut Scope) -> Blocks {
+        let (weight, age) = (Blocks::of(block.size, interval), self.age(block));
+        let account = &mut self.accounts[block.account as usize];
+        account.holding.remove(weight.bytes, &mut scope.peak);
+        account.remove(weight.bytes, age);
+        scope.live_blocks -= 1;
+        if let (Some(observer), true) = (&mut scope.observer, scope.has_begun) {
+            let (stack, born_nanos) = (account.stack, block.born_nanos);
+            observer.end(End { nanos: self.nanos, vm: self.vm, stack, weight, born_nanos });
+        }
+        weight
+    }
+
+    #[inline(always)]
+    fn announce(&self, stack: StackId, weight: Blocks, inherited: bool, scope: &mut Scope) {
+        if let Some(observer) = &mut scope.observer {
+            let (nanos, vm) = (self.nanos, self.vm);
+            observer.allocation(Allocation { nanos, vm, stack, weight, inherited });
+        }
+    }
+
+    #[inline(always)]
+    fn age(&self, block: LiveBlock) -> Age {
+        match block.generation {
+            generation if generation < self.first_unjudged => Age::Retained,
+            generation if generation < self.generation => Age::Judged,
+            _ => Age::Young,
+        }
+    }
+
+    #[inline(always)]
+    fn account_number(&mut self, slot: &mut Slot) -> u32 {
+        if slot.last_use.0 != self.serial {
+            slot.last_use = (self.serial, self.find_account(slot.stack));
+        }
+        slot.last_use.1
+    }
+
+    fn find_account(&mut self, stack: StackId) -> u32 {
+        *self.account_of_stack.entry(stack).or_insert_with(|| {
+            self.accounts.push(Account::new(stack));
+            self.accounts.len() as u32 - 1
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! What is measured, and how surely.
 
 use std::iter::Sum;
-use std::ops::{AddAssign, Index, IndexMut};
+use std::ops::{AddAssign, Index, IndexMut, SubAssign};
 
 use crate::event::{Interval, Meta};
 
@@ -91,6 +91,16 @@ impl AddAssign for Estimate {
     }
 }
 
+impl SubAssign for Estimate {
+    /// Takes out a part that was added.
+    #[inline]
+    fn sub_assign(&mut self, part: Self) {
+        self.value -= part.value;
+        // Rounding can leave a trace below zero, which has no square root.
+        self.variance = (self.variance - part.variance).max(0.0);
+    }
+}
+
 impl Sum for Estimate {
     fn sum<I: Iterator<Item = Self>>(estimates: I) -> Self {
         let mut sum = Self::default();
@@ -99,17 +109,25 @@ impl Sum for Estimate {
     }
 }
 
-/// What one recorded block stands for.
-#[derive(Clone, Copy)]
-pub(super) struct Scaled {
+/// What some recorded blocks stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Blocks {
     pub bytes: Estimate,
     pub count: Estimate,
 }
 
-impl Scaled {
+impl AddAssign for Blocks {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.count += other.count;
+    }
+}
+
+impl Blocks {
     /// The Horvitz-Thompson estimator: divide by the chance of being recorded.
     #[inline]
-    pub fn new(size: u64, interval: Interval) -> Self {
+    pub(super) fn of(size: u64, interval: Interval) -> Self {
         let (count, bytes, unsure) = match interval {
             Interval::All => (1.0, size as f64, 0.0),
             Interval::Mean(_) => {
@@ -126,6 +144,20 @@ impl Scaled {
 /// An estimate for each metric.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Weights([Estimate; Metric::ALL.len()]);
+
+impl Weights {
+    pub(super) fn only(metric: Metric, weight: Estimate) -> Self {
+        let mut weights = Self::default();
+        weights[metric] = weight;
+        weights
+    }
+}
+
+impl AddAssign for Weights {
+    fn add_assign(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(weight, other)| *weight += other);
+    }
+}
 
 impl Index<Metric> for Weights {
     type Output = Estimate;

@@ -2,34 +2,61 @@
 //!
 //! Building it takes memory for each distinct stack and each live block, and none for an event.
 
+mod account;
 mod builder;
+mod growth;
 mod heap;
+mod heaps;
 mod metric;
+pub mod observer;
 mod peak;
 mod recording;
+mod selection;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 pub use builder::Builder;
-pub use metric::{Estimate, Metric, Unit, Weights};
-pub use recording::{CpuTime, Recording, Refusals, Thread, Usage, Vm};
+pub use growth::{Growth, Trend};
+pub use metric::{Blocks, Estimate, Metric, Unit, Weights};
+pub use observer::Observer;
+pub use recording::{
+    CpuTime, File, Process, Recording, Refusals, Thread, ThreadKey, Usage, Vm, VmKey,
+};
+pub use selection::Selection;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{StackId, Text};
+use crate::event::{StackId, Text, VmId};
 use crate::source::{ReadError, Source};
 use crate::stacks::Stacks;
 
 /// What each stack cost, by every metric.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Profile {
     pub recording: Recording,
     /// Its numbers are its own, not the source's.
     pub stacks: Stacks,
     /// How many times the JIT compiler gave up, by place and reason.
     pub trace_aborts: FxHashMap<TraceAbort, u64>,
+    /// The weights by process and VM, if `Selection::by_vm` asked. One stack of one VM can have
+    /// several shares, which add up.
+    pub shares: Vec<Share>,
+    /// What was freed before it had survived a collection.
+    pub garbage: FxHashMap<StackId, Blocks>,
+    /// Of each stack that ever retained anything.
+    pub growth: FxHashMap<StackId, Growth>,
     /// By stack number. What came with no stack is under `[unknown]`, so the first is zero.
     weights: Vec<Weights>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    /// An index into `Recording::processes`.
+    pub process: usize,
+    pub vm: Option<VmId>,
+    pub stack: StackId,
+    pub weights: Weights,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,19 +69,10 @@ pub struct TraceAbort {
 impl Profile {
     /// Reads as much of `source` as can be read, and gives the error that stopped it, if any.
     pub fn read(source: &mut dyn Source) -> (Self, Option<ReadError>) {
-        let mut builder = Builder::new(source.meta().clone());
-        let mut events = Vec::new();
-        let error = loop {
-            events.clear();
-            let outcome = source.read(&mut events);
-            events.iter().for_each(|event| builder.push(event));
-            if outcome.is_err() || events.is_empty() {
-                break outcome.err();
-            }
-        };
-        let mut profile = builder.finish();
-        profile.recording.complete &= error.is_none();
-        (profile, error)
+        let mut builder =
+            Builder::new(source.meta().started_unix_nanos, Selection::default(), None);
+        let error = builder.read(source).1;
+        (builder.finish(), error)
     }
 
     /// Each stack that has any of `metric`, with its own weight: that of its callees is apart.
@@ -67,5 +85,23 @@ impl Profile {
 
     pub fn total(&self, metric: Metric) -> Estimate {
         self.weights(metric).map(|(_, weight)| weight).sum()
+    }
+
+    fn add(&mut self, share: Share, keeps_shares: bool) {
+        let index = share.stack.0 as usize;
+        if index >= self.weights.len() {
+            self.weights.resize(index + 1, Weights::default());
+        }
+        self.weights[index] += share.weights;
+        self.shares.extend(keeps_shares.then_some(share));
+    }
+
+    fn add_lifetimes(&mut self, stack: StackId, garbage: Blocks, growth: Option<Growth>) {
+        if garbage.count.value > 0.0 {
+            *self.garbage.entry(stack).or_default() += garbage;
+        }
+        if let Some(growth) = growth {
+            self.growth.entry(stack).and_modify(|sum| *sum += growth).or_insert(growth);
+        }
     }
 }

@@ -1,64 +1,60 @@
-//! What each stack held when the heap was largest.
+//! What each stack held when a process's heap was largest.
 //!
 //! A growing heap sets a new peak with every block, so copying all stacks each time would be
 //! quadratic. Instead a stack saves its figure the first time that it changes after a peak.
 
 use super::Estimate;
-use crate::event::StackId;
 
 #[derive(Default)]
 pub struct Peak {
-    stacks: Vec<Holding>,
     bytes: f64,
     highest_bytes: f64,
     /// How many times a new peak has been set.
-    peaks: u64,
+    pub number: u64,
+    pub nanos: u64,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Holding {
+impl Peak {
+    /// Takes this moment for the peak, if it is the highest yet.
+    #[inline]
+    pub fn consider(&mut self, nanos: u64) {
+        if self.bytes > self.highest_bytes {
+            (self.highest_bytes, self.nanos) = (self.bytes, nanos);
+            self.number += 1;
+        }
+    }
+}
+
+/// The live bytes of one stack.
+#[derive(Default)]
+pub struct Holding {
     now: Estimate,
     saved: Estimate,
     saved_at_peak: u64,
 }
 
-impl Peak {
+impl Holding {
     #[inline]
-    pub fn add(&mut self, stack: StackId, bytes: Estimate) {
-        *self.about_to_change(stack) += bytes;
-        self.bytes += bytes.value;
-        if self.bytes > self.highest_bytes {
-            self.highest_bytes = self.bytes;
-            self.peaks += 1;
-        }
+    pub fn add(&mut self, bytes: Estimate, peak: &mut Peak) {
+        *self.about_to_change(peak) += bytes;
+        peak.bytes += bytes.value;
     }
 
     #[inline]
-    pub fn remove(&mut self, stack: StackId, bytes: Estimate) {
-        let now = self.about_to_change(stack);
-        now.value -= bytes.value;
-        // Rounding can leave a trace below zero, which has no square root.
-        now.variance = (now.variance - bytes.variance).max(0.0);
-        self.bytes -= bytes.value;
+    pub fn remove(&mut self, bytes: Estimate, peak: &mut Peak) {
+        *self.about_to_change(peak) -= bytes;
+        peak.bytes -= bytes.value;
     }
 
-    /// By stack number, as far as the last stack that ever held a block.
-    pub fn holdings(&self) -> impl Iterator<Item = Estimate> + '_ {
-        self.stacks
-            .iter()
-            .map(|stack| if stack.saved_at_peak == self.peaks { stack.saved } else { stack.now })
+    pub fn at(&self, peak: &Peak) -> Estimate {
+        if self.saved_at_peak == peak.number { self.saved } else { self.now }
     }
 
     #[inline]
-    fn about_to_change(&mut self, stack: StackId) -> &mut Estimate {
-        let index = stack.0 as usize;
-        if index >= self.stacks.len() {
-            self.stacks.resize(index + 1, Holding::default());
+    fn about_to_change(&mut self, peak: &Peak) -> &mut Estimate {
+        if self.saved_at_peak != peak.number {
+            (self.saved, self.saved_at_peak) = (self.now, peak.number);
         }
-        let holding = &mut self.stacks[index];
-        if holding.saved_at_peak != self.peaks {
-            (holding.saved, holding.saved_at_peak) = (holding.now, self.peaks);
-        }
-        &mut holding.now
+        &mut self.now
     }
 }

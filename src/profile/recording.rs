@@ -1,21 +1,24 @@
 //! The facts of a recording that belong to no stack.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use crate::event::{Meta, StackId, Text, Timer, VmId, VmState};
 
 #[derive(Debug, Default)]
 pub struct Recording {
+    /// The first file's, but with the earliest start and the coarsest settings of them all.
     pub meta: Meta,
-    /// The latest time that it mentions.
+    /// Those of one process are together, the earliest first.
+    pub files: Vec<File>,
+    pub processes: Vec<Process>,
+    /// The selected time that the files cover, since the start of the earliest.
+    pub start_nanos: u64,
     pub duration_nanos: u64,
-    /// `false` when it ended early.
+    /// `false` when some file ended early.
     pub complete: bool,
-    /// Of every kind, definitions included.
-    pub events: u64,
-    pub vms: BTreeMap<VmId, Vm>,
-    pub threads: BTreeMap<u32, Thread>,
+    pub vms: BTreeMap<VmKey, Vm>,
+    pub threads: BTreeMap<ThreadKey, Thread>,
     pub cpu: CpuTime,
     /// Indexed by `VmState`.
     pub cpu_by_state: [CpuTime; VmState::ALL.len()],
@@ -30,6 +33,25 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub(super) fn summarize_files(&mut self, origin_unix_nanos: u64, times: Range<u64>) {
+        let metas = || self.files.iter().map(|file| &file.meta);
+        self.meta = Meta {
+            started_unix_nanos: origin_unix_nanos,
+            cpu_hz: metas().filter_map(|meta| meta.cpu_hz).min(),
+            memory: metas().filter_map(|meta| meta.memory).max(),
+            ..metas().next().cloned().unwrap_or_default()
+        };
+        let start = self.files.iter().map(|file| file.start_nanos).min().unwrap_or(0);
+        let end = self.files.iter().map(File::end_nanos).max().unwrap_or(0);
+        self.start_nanos = start.max(times.start);
+        self.duration_nanos = end.min(times.end).saturating_sub(self.start_nanos);
+        self.complete = self.files.iter().all(|file| file.complete);
+    }
+
+    pub fn pid(&self, process: usize) -> u32 {
+        self.processes[process].meta.pid
+    }
+
     /// Completed collections, in all VMs.
     pub fn collections(&self) -> u64 {
         self.vms.values().map(|vm| vm.collections).sum()
@@ -46,6 +68,60 @@ impl Recording {
             .into_iter()
             .filter(|&timer| self.threads.values().any(|thread| thread.timer == Some(timer)))
     }
+}
+
+#[derive(Debug, Default)]
+pub struct File {
+    pub meta: Meta,
+    /// An index into `Recording::processes`.
+    pub process: usize,
+    /// Since the start of the earliest file.
+    pub start_nanos: u64,
+    /// The latest time that it mentions.
+    pub duration_nanos: u64,
+    pub complete: bool,
+    /// Of every kind, definitions included.
+    pub events: u64,
+}
+
+impl File {
+    pub fn end_nanos(&self) -> u64 {
+        self.start_nanos.saturating_add(self.duration_nanos)
+    }
+
+    /// Whether `next` can be of the same process. Tarantool's files do not say.
+    pub(super) fn may_go_on_in(&self, next: &Meta) -> bool {
+        next.pid != 0 && Process::identity(&self.meta) == Process::identity(next)
+    }
+}
+
+#[derive(Debug)]
+pub struct Process {
+    /// That of its first file.
+    pub meta: Meta,
+    /// When it had the most bytes live.
+    pub peak_nanos: Option<u64>,
+}
+
+impl Process {
+    /// What all the files of one process have in common.
+    pub fn identity(meta: &Meta) -> (&[u8], u32, &[u8]) {
+        (&meta.host_name, meta.pid, &meta.executable)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct VmKey {
+    /// An index into `Recording::processes`.
+    pub process: usize,
+    pub id: VmId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadKey {
+    /// An index into `Recording::processes`.
+    pub process: usize,
+    pub id: u32,
 }
 
 #[derive(Debug, Default)]
@@ -82,13 +158,21 @@ impl AddAssign for CpuTime {
 }
 
 /// The kernel's account of the process's CPU time, at its last reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub process_nanos: u64,
     /// Spent on ljprof's own threads.
     pub profiler_nanos: u64,
     /// What the samples up to that reading stand for.
     pub sampled_nanos: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.process_nanos = self.process_nanos.saturating_add(other.process_nanos);
+        self.profiler_nanos = self.profiler_nanos.saturating_add(other.profiler_nanos);
+        self.sampled_nanos = self.sampled_nanos.saturating_add(other.sampled_nanos);
+    }
 }
 
 impl Usage {

@@ -2,6 +2,7 @@ use super::*;
 use crate::event::*;
 
 const VM: VmId = VmId(1);
+const VM_KEY: VmKey = VmKey { process: 0, id: VM };
 const OTHER_VM: VmId = VmId(2);
 const A: StackId = StackId(1);
 const B: StackId = StackId(2);
@@ -18,10 +19,29 @@ fn named(name: &str) -> Function {
 
 /// The stacks `A` and `B` are defined, as the functions "a" and "b".
 fn build_with(interval: Interval, events: impl IntoIterator<Item = Event>) -> Profile {
-    let mut builder = Builder::new(Meta { memory: Some(interval), ..Meta::default() });
+    Profile::read(&mut file(
+        Meta { cpu_hz: Some(997), memory: Some(interval), ..Meta::default() },
+        events,
+    ))
+    .0
+}
+
+struct Listed(Meta, Vec<Event>);
+
+impl Source for Listed {
+    fn meta(&self) -> &Meta {
+        &self.0
+    }
+
+    fn read(&mut self, events: &mut Vec<Event>) -> Result<(), ReadError> {
+        events.append(&mut self.1);
+        Ok(())
+    }
+}
+
+fn file(meta: Meta, events: impl IntoIterator<Item = Event>) -> Listed {
     let definitions = [define(0, named("a")), define(1, named("b"))].concat();
-    definitions.into_iter().chain(events).for_each(|event| builder.push(&event));
-    builder.finish()
+    Listed(meta, definitions.into_iter().chain(events).collect())
 }
 
 fn build(events: impl IntoIterator<Item = Event>) -> Profile {
@@ -75,7 +95,10 @@ fn samples_weigh_the_time_that_they_stand_for() {
     let in_traces = recording.cpu_by_state[VmState::Trace as usize];
     assert_eq!(in_traces, CpuTime { samples: 2, nanos: 1_500_000 });
     assert_eq!(recording.cpu, CpuTime { samples: 3, nanos: 5_500_000 });
-    assert_eq!((recording.threads[&7].cpu, recording.vms[&VM].cpu), (recording.cpu, recording.cpu));
+    assert_eq!(
+        (recording.threads[&ThreadKey { process: 0, id: 7 }].cpu, recording.vms[&VM_KEY].cpu),
+        (recording.cpu, recording.cpu)
+    );
 }
 
 #[test]
@@ -178,7 +201,7 @@ fn only_what_a_completed_collection_judged_is_retained() {
     ]);
     assert_eq!(values(&profile, Metric::RetainedBytes), [1.0, 0.0]);
     assert_eq!(values(&profile, Metric::LiveBytes), [1.0, 12.0]);
-    assert_eq!(profile.recording.vms[&VM].collections, 1);
+    assert_eq!(profile.recording.vms[&VM_KEY].collections, 1);
     assert_eq!(profile.recording.collections(), 2);
 }
 

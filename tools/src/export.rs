@@ -9,7 +9,7 @@ use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use ljprof_core::profile::Metric;
 
-use crate::input::{Input, Opened, metric_parser};
+use crate::input::{Filters, Inputs, Opened, metric_parser};
 use crate::output::{Content, Output};
 use crate::tarantool::{Converted, Stream};
 use crate::view::{View, ViewOptions};
@@ -57,7 +57,7 @@ impl Export {
 
     fn folded(&self) -> Result<()> {
         let output = Output::new(self.output.as_deref(), [&self.file], Content::Text)?;
-        let input = Input::open(&self.file)?;
+        let input = Inputs::new(vec![self.file.clone()], Filters::default()).open()?;
         let metric = input.metrics(self.metric)?[0];
         let view = View::new(&input.profile, self.view);
         input.print_warnings(&input.warnings(&view, &[metric]));

@@ -1,64 +1,117 @@
-//! Opens a capture for a report, and says what is wrong with it.
+//! Opens captures for a report, as one profile.
 
+mod files;
+mod filters;
 mod origin;
+mod progress;
+mod warnings;
 
+pub use filters::Filters;
 pub use origin::{Opened, Origin, tolerate_cut};
+pub use warnings::{
+    Code, ENDED_EARLY, Warning, cut_message, dropped_memory_message, print_warning,
+};
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use ljprof_core::profile::{Metric, Profile, Unit};
-use ljprof_core::source::ReadError;
-use ljprof_core::tarantool::ASSUMED_HZ;
-use serde::Serialize;
+use ljprof_core::profile::{Builder, File, Metric, Observer, Profile};
 
-use crate::text::{counted, quantity};
-use crate::view::View;
+use crate::text::{counted, plain_path};
+use files::Files;
+use progress::Progress;
 
-pub const ENDED_EARLY: &str =
-    "the recording ended early: its process is still running or was killed, or its end was lost";
+/// What every command that reads captures takes.
+#[derive(Args, Clone)]
+pub struct Inputs {
+    /// Captures, or folders of them, to merge; they can be gzipped, and `-` is stdin
+    #[arg(required = true, value_name = "FILE")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub filters: Filters,
+}
 
 pub struct Input {
-    /// The file's path, fit to print.
+    /// The path that was given, or how many files there are; fit to print.
     pub name: String,
+    /// `Tarantool` when every file is.
     pub origin: Origin,
     pub profile: Profile,
+    /// In the order of `profile.recording.files`.
+    pub files: Vec<InputFile>,
+    /// Whether a filter was given.
+    pub is_filtered: bool,
+    skipped: Vec<Warning>,
+}
+
+pub struct InputFile {
+    #[allow(dead_code)]
+    pub path: PathBuf,
+    /// The path, fit to print.
+    pub name: String,
+    pub origin: Origin,
     /// The length of a file that stops in the middle of a chunk.
     cut_at: Option<u64>,
 }
 
-#[derive(Serialize)]
-pub struct Warning {
-    pub code: Code,
-    pub message: String,
-}
+impl Inputs {
+    pub fn new(paths: Vec<PathBuf>, filters: Filters) -> Self {
+        Self { paths, filters }
+    }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    Cut,
-    EndedEarly,
-    NoSamples,
-    DroppedSamples,
-    NoMemoryEvents,
-    DroppedMemoryEvents,
-    BeganLate,
-    NoCollection,
-    OutOfMemory,
-    UnknownStacks,
-    SysprofFile,
-    MemprofFile,
+    pub fn open(&self) -> Result<Input> {
+        self.read(None, false)
+    }
+
+    /// Also shows `observer` each selected event.
+    #[allow(dead_code)]
+    pub fn open_with(&self, observer: &mut dyn Observer) -> Result<Input> {
+        self.read(Some(observer), false)
+    }
+
+    /// Also fills `Profile::shares`.
+    #[allow(dead_code)]
+    pub fn open_by_vm(&self) -> Result<Input> {
+        self.read(None, true)
+    }
+
+    fn read(&self, observer: Option<&mut dyn Observer>, by_vm: bool) -> Result<Input> {
+        let Files { mut found, skipped } = Files::find(&self.paths)?;
+        let starts = found.iter().map(|file| file.meta.started_unix_nanos);
+        let origin_unix_nanos = starts.filter(|&start| start != 0).min().unwrap_or(0);
+        self.filters.choose_files(&mut found, origin_unix_nanos)?;
+
+        let progress = Progress::new(found.iter().map(|file| file.bytes).sum());
+        let patterns = self.filters.patterns();
+        let selection = self.filters.selection(&patterns, by_vm);
+        let observer = observer.map(|observer| observer as &mut dyn Observer);
+        let mut builder = Builder::new(origin_unix_nanos, selection, observer);
+        let mut files = Vec::new();
+        for mut file in found {
+            let (read, error) = builder.read(&mut *file.source(&progress)?);
+            let cut_at = tolerate_cut(&file.name, error, read.events > 0)?;
+            files.push(InputFile { path: file.path, name: file.name, origin: file.origin, cut_at });
+        }
+        let profile = builder.finish();
+        self.filters.check(&profile.recording)?;
+
+        let name = match (&files[..], &self.paths[..]) {
+            ([file], _) => file.name.clone(),
+            (_, [folder]) => plain_path(folder),
+            _ => counted(files.len() as u64, "file"),
+        };
+        let is_ours = files.iter().any(|file| file.origin == Origin::Ljprof);
+        let origin = if is_ours { Origin::Ljprof } else { Origin::Tarantool };
+        let is_filtered = self.filters.describe().is_some();
+        Ok(Input { name, origin, profile, files, is_filtered, skipped })
+    }
 }
 
 impl Input {
-    pub fn open(path: &Path) -> Result<Self> {
-        let opened = Opened::new(path)?;
-        let (name, origin) = (opened.name.clone(), opened.origin);
-        let (profile, error) = Profile::read(&mut *opened.source()?);
-        let cut_at = tolerate_cut(&name, error, profile.recording.events > 0)?;
-        Ok(Self { name, origin, profile, cut_at })
+    pub fn each_file(&self) -> impl Iterator<Item = (&InputFile, &File)> {
+        self.files.iter().zip(&self.profile.recording.files)
     }
 
     /// The metric asked for, or else every one that was recorded. Never empty.
@@ -75,94 +128,6 @@ impl Input {
             Some(metric) => bail!("{name}: {}", not_recorded(metric, self.origin)),
         }
     }
-
-    /// What a reader of `metrics` has to know, lest the figures mislead.
-    pub fn warnings(&self, view: &View, metrics: &[Metric]) -> Vec<Warning> {
-        let recording = &self.profile.recording;
-        let mut warnings = Vec::new();
-        let mut warn =
-            |code, message: &str| warnings.push(Warning { code, message: message.into() });
-
-        if let Some(offset) = self.cut_at {
-            warn(Code::Cut, &cut_message(offset));
-        }
-        if !recording.complete {
-            warn(Code::EndedEarly, ENDED_EARLY);
-        }
-        if self.origin == Origin::Tarantool && recording.meta.cpu_hz.is_some() {
-            let message = format!(
-                "a sysprof file has no times, so each sample counts as {} ms, Tarantool's default; \
-                 nor has it names of Lua functions, running lines, or the callers of traces",
-                1000 / ASSUMED_HZ
-            );
-            warn(Code::SysprofFile, &message);
-        } else if self.origin == Origin::Tarantool {
-            let message = "a memprof file has no callers, names of Lua functions or collections; \
-                 INTERNAL shows as [unknown], and a trace under the function in which it starts";
-            warn(Code::MemprofFile, message);
-        }
-        if metrics.contains(&Metric::Cpu) {
-            if recording.cpu.samples == 0 {
-                warn(Code::NoSamples, "it holds no CPU samples");
-            }
-            if recording.dropped_samples > 0 {
-                let dropped = counted(recording.dropped_samples, "CPU sample");
-                warn(Code::DroppedSamples, &format!("{dropped} dropped"));
-            }
-        }
-        if metrics.iter().any(|&metric| metric != Metric::Cpu) {
-            if recording.memory_events == 0 {
-                warn(Code::NoMemoryEvents, "it holds no allocations");
-            }
-            if recording.dropped_memory_events > 0 {
-                let message = dropped_memory_message(recording.dropped_memory_events);
-                warn(Code::DroppedMemoryEvents, &message);
-            }
-            if recording.began_late() {
-                warn(Code::BeganLate, "the recording began after the VM: older blocks are unknown");
-            }
-            if recording.collections() == 0 && self.origin == Origin::Ljprof {
-                warn(Code::NoCollection, "no collection was seen: garbage counts as live");
-            }
-        }
-        if let Some(refusals) = recording.refusals {
-            let place = view.innermost_lua(refusals.last_stack);
-            let message = format!(
-                "the allocator refused {}, the last for {}{}",
-                counted(refusals.count, "request"),
-                quantity(refusals.last_size as f64, Unit::Bytes),
-                place.map_or(String::new(), |label| format!(" in {}", label.text)),
-            );
-            warn(Code::OutOfMemory, &message);
-        }
-        if metrics.contains(&Metric::Cpu)
-            && recording.unknown_cpu.samples * 100 > recording.cpu.samples
-        {
-            let (unknown, all) = (recording.unknown_cpu.samples, recording.cpu.samples);
-            let message = format!("{unknown} of {all} CPU samples have an [unknown] frame");
-            warn(Code::UnknownStacks, &message);
-        }
-        warnings
-    }
-
-    pub fn print_warnings(&self, warnings: &[Warning]) {
-        for warning in warnings {
-            print_warning(&self.name, &warning.message);
-        }
-    }
-}
-
-pub fn print_warning(name: &str, message: &str) {
-    let _ = writeln!(io::stderr(), "ljprof: warning: {name}: {message}");
-}
-
-pub fn cut_message(offset: u64) -> String {
-    format!("{}; this is what it holds before the cut", ReadError::Cut { offset })
-}
-
-pub fn dropped_memory_message(count: u64) -> String {
-    let dropped = counted(count, "memory event");
-    format!("{dropped} dropped: allocations are missing, and freed blocks can show as live")
 }
 
 pub fn not_recorded(metric: Metric, origin: Origin) -> &'static str {

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use ljprof_core::event::{Interval, VmState};
-use ljprof_core::profile::{CpuTime, Metric, Recording, Unit};
+use ljprof_core::profile::{CpuTime, File, Metric, Recording, Unit};
 use serde_json::{Map, Value, json};
 
 use super::timer_name;
-use crate::input::{Input, Origin, Warning};
+use crate::input::{Input, InputFile, Origin, Warning};
 use crate::text::plain;
 use crate::view::{FunctionRow, View};
 
@@ -28,7 +28,7 @@ pub fn write(
         "schema": SCHEMA,
         "complete": recording.complete,
         "warnings": warnings,
-        "recordings": [origin(input)],
+        "recordings": input.each_file().map(origin).collect::<Value>(),
         "vms": vms(recording),
         "threads": threads(recording),
         "cpu": recording.meta.cpu_hz.map(|_| cpu(recording)),
@@ -41,8 +41,8 @@ pub fn write(
     writeln!(out)
 }
 
-fn origin(input: &Input) -> Value {
-    let (recording, meta) = (&input.profile.recording, &input.profile.recording.meta);
+fn origin((input, file): (&InputFile, &File)) -> Value {
+    let meta = &file.meta;
     json!({
         "file": input.name,
         "format": match input.origin {
@@ -56,8 +56,8 @@ fn origin(input: &Input) -> Value {
         "directory": plain(&meta.directory),
         "host_name": plain(&meta.host_name),
         "started_unix_us": micros(meta.started_unix_nanos),
-        "duration_us": micros(recording.duration_nanos),
-        "complete": recording.complete,
+        "duration_us": micros(file.duration_nanos),
+        "complete": file.complete,
         "cpu_hz": meta.cpu_hz,
         "memory_interval": meta.memory.map(|interval| match interval {
             Interval::All => 0,
@@ -67,10 +67,10 @@ fn origin(input: &Input) -> Value {
 }
 
 fn vms(recording: &Recording) -> Value {
-    let vms = recording.vms.iter().map(|(id, vm)| {
+    let vms = recording.vms.iter().map(|(key, vm)| {
         json!({
-            "pid": recording.meta.pid,
-            "id": id.0,
+            "pid": recording.pid(key.process),
+            "id": key.id.0,
             "version": plain(&vm.version),
             "late": vm.late,
             "closed": vm.closed,
@@ -85,10 +85,10 @@ fn vms(recording: &Recording) -> Value {
 }
 
 fn threads(recording: &Recording) -> Value {
-    let threads = recording.threads.iter().map(|(id, thread)| {
+    let threads = recording.threads.iter().map(|(key, thread)| {
         json!({
-            "pid": recording.meta.pid,
-            "id": id,
+            "pid": recording.pid(key.process),
+            "id": key.id,
             "name": plain(&thread.name),
             "timer": thread.timer.map(timer_name),
             "samples": thread.cpu.samples,

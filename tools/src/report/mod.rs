@@ -14,7 +14,7 @@ use clap::Args;
 use ljprof_core::event::Timer;
 use ljprof_core::profile::Metric;
 
-use crate::input::{Code, Input, metric_parser};
+use crate::input::{Code, Filters, Inputs, metric_parser};
 use crate::view::{By, Frames, View, ViewOptions};
 
 #[derive(Args)]
@@ -24,8 +24,8 @@ Examples:
   ljprof report app.ljprof --metric retained-bytes --by line
   ljprof report app.ljprof --json | jq .cpu.samples")]
 pub struct Report {
-    /// The capture to read
-    file: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
     /// List the functions by this metric, instead of giving an overview
     #[arg(long, value_parser = metric_parser())]
     metric: Option<Metric>,
@@ -43,11 +43,12 @@ impl Report {
     /// What `ljprof report FILE` prints.
     pub fn overview(file: PathBuf) -> Self {
         let view = ViewOptions { by: By::Function, frames: Frames::Mixed };
-        Self { file, metric: None, view, top: None, json: false }
+        let inputs = Inputs::new(vec![file], Filters::default());
+        Self { inputs, metric: None, view, top: None, json: false }
     }
 
     pub fn run(self) -> Result<ExitCode> {
-        let input = Input::open(&self.file)?;
+        let input = self.inputs.open()?;
         let metrics = input.metrics(self.metric)?;
         let view = View::new(&input.profile, self.view);
         let mut warnings = input.warnings(&view, &metrics);

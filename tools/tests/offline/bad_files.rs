@@ -103,5 +103,6 @@ fn a_cut_after_a_complete_part_is_not_complete() {
 fn a_path_that_is_no_file() {
     let folder = folder_with(b"");
     Outcome::of(&mut command(folder.path(), "report gone")).failed(1, "gone: No such file");
-    Outcome::of(&mut command(folder.path(), "report .")).failed(1, ".: Is a directory");
+    let cause = ".: no capture in this folder (./app.ljprof: not read: the file is empty)";
+    Outcome::of(&mut command(folder.path(), "report .")).failed(1, cause);
 }

@@ -1,0 +1,56 @@
+//! The seam for outputs that need time order, which a profile does not keep.
+
+use super::{Blocks, VmKey};
+use crate::event::{StackId, VmId, VmState};
+
+/// Sees the selected events while a profile is built.
+///
+/// Stacks have the finished profile's numbers, and times count from the start of its earliest
+/// file. Processes come one after another. Within one, times are in order for a thread's samples
+/// and for a VM's memory, but not across them.
+pub trait Observer {
+    fn sample(&mut self, _sample: Sample) {}
+
+    fn allocation(&mut self, _allocation: Allocation) {}
+
+    /// Once for each `allocation`, but for the blocks that are live at the end.
+    fn end(&mut self, _end: End) {}
+
+    /// The heap's size as the collector counts it, whichever frames are selected.
+    fn heap(&mut self, _nanos: u64, _vm: VmKey, _bytes: u64) {}
+
+    /// A collection has completed.
+    fn collection(&mut self, _nanos: u64, _vm: VmKey) {}
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub nanos: u64,
+    /// An index into `Recording::processes`.
+    pub process: usize,
+    pub thread: u32,
+    pub vm: Option<VmId>,
+    pub state: VmState,
+    pub stack: StackId,
+    pub cpu_nanos: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation {
+    pub nanos: u64,
+    pub vm: VmKey,
+    pub stack: StackId,
+    pub weight: Blocks,
+    /// Made before the selected time, or in a file that is not read: live, but not allocated here.
+    pub inherited: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct End {
+    pub nanos: u64,
+    pub vm: VmKey,
+    /// These three are those of the block's `Allocation`.
+    pub stack: StackId,
+    pub weight: Blocks,
+    pub born_nanos: u64,
+}

@@ -1,0 +1,157 @@
+//! Turns paths into the files to read: each once, and in the order that a merge needs.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use ljprof_core::event::Meta;
+use ljprof_core::profile::Process;
+use ljprof_core::source::ReadError;
+use rustc_hash::FxHashSet;
+
+use super::origin::{BoxedSource, is_stdin, name};
+use super::progress::{Meter, Progress};
+use super::{Code, Opened, Origin, Warning};
+
+pub struct Found {
+    pub path: PathBuf,
+    pub name: String,
+    pub origin: Origin,
+    pub meta: Meta,
+    /// `None` for a pipe.
+    pub bytes: Option<u64>,
+    /// A pipe cannot be opened again. Other files are, since there can be thousands.
+    pipe: Option<BoxedSource>,
+    meter: Meter,
+}
+
+impl Found {
+    fn new(path: &Path, bytes: Option<u64>) -> Result<Self, ReadError> {
+        let meter = Meter::default();
+        let opened = Opened::counted(path, &meter)?;
+        let (name, origin) = (opened.name.clone(), opened.origin);
+        let source = opened.into_source()?;
+        let meta = source.meta().clone();
+        let pipe = bytes.is_none().then_some(source);
+        Ok(Self { path: path.into(), name, origin, meta, bytes, pipe, meter })
+    }
+
+    pub fn source(&mut self, progress: &Progress) -> Result<BoxedSource> {
+        self.meter.connect(progress);
+        match self.pipe.take() {
+            Some(source) => Ok(source),
+            None => Opened::counted(&self.path, &self.meter).context(self.name.clone())?.source(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Files {
+    /// Never empty.
+    pub found: Vec<Found>,
+    pub skipped: Vec<Warning>,
+}
+
+impl Files {
+    pub fn find(paths: &[PathBuf]) -> Result<Self> {
+        let (mut files, mut seen) = (Self::default(), FxHashSet::default());
+        for path in paths {
+            let is_stdin = is_stdin(path);
+            let facts = (!is_stdin).then(|| fs::metadata(path)).transpose();
+            let facts = facts.with_context(|| name(path))?;
+            if !seen.insert(facts.as_ref().map(identity)) {
+                continue;
+            }
+            if facts.as_ref().is_some_and(|facts| facts.is_dir()) {
+                files.add_folder(path, &mut seen)?;
+            } else {
+                let bytes = facts.filter(|facts| facts.is_file()).map(|facts| facts.len());
+                files.found.push(Found::new(path, bytes).with_context(|| name(path))?);
+            }
+        }
+        files.found.sort_by(|a, b| order(&a.meta).cmp(&order(&b.meta)));
+        files.skip_copies();
+        Ok(files)
+    }
+
+    /// Takes ljprof's captures alone. A file of Tarantool's beside them may be an export of one.
+    fn add_folder(
+        &mut self,
+        folder: &Path,
+        seen: &mut FxHashSet<Option<(u64, u64)>>,
+    ) -> Result<()> {
+        let entries = fs::read_dir(folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = entries.with_context(|| name(folder))?;
+        paths.sort();
+        let mut has_capture = false;
+        for path in paths {
+            let Some(facts) = fs::metadata(&path).ok().filter(|facts| facts.is_file()) else {
+                continue;
+            };
+            let is_ours = Opened::counted(&path, &Meter::default())
+                .map_or(true, |opened| opened.origin == Origin::Ljprof);
+            let found = if is_ours {
+                Found::new(&path, Some(facts.len()))
+            } else {
+                Err(ReadError::Foreign)
+            };
+            match found {
+                Ok(found) => {
+                    has_capture = true;
+                    self.found.extend(seen.insert(Some(identity(&facts))).then_some(found));
+                }
+                Err(error @ (ReadError::Newer { .. } | ReadError::Damaged { .. })) => {
+                    return Err(error).with_context(|| name(&path));
+                }
+                // One that has only just been made has no description yet.
+                Err(error @ ReadError::Cut { .. }) => self.skip(name(&path), &error.to_string()),
+                Err(error) if is_named_as_capture(&path) => {
+                    self.skip(name(&path), &error.to_string())
+                }
+                Err(_) => {}
+            }
+        }
+        let cause = (self.skipped.last()).and_then(|warning| {
+            Some(format!(" ({}: {})", warning.file.as_ref()?, warning.message))
+        });
+        ensure!(
+            has_capture,
+            "{}: no capture in this folder{}",
+            name(folder),
+            cause.unwrap_or_default()
+        );
+        Ok(())
+    }
+
+    /// No two captures have one process and one starting time, to the nanosecond.
+    fn skip_copies(&mut self) {
+        for file in std::mem::take(&mut self.found) {
+            match self.found.last() {
+                Some(last) if file.origin == Origin::Ljprof && last.meta == file.meta => {
+                    self.skip(file.name, &format!("it is a copy of {}", last.name));
+                }
+                _ => self.found.push(file),
+            }
+        }
+    }
+
+    fn skip(&mut self, name: String, cause: &str) {
+        let message = format!("not read: {cause}");
+        self.skipped.push(Warning { code: Code::Skipped, message, file: Some(name) });
+    }
+}
+
+fn identity(file: &fs::Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+fn order(meta: &Meta) -> impl Ord {
+    (Process::identity(meta), meta.started_unix_nanos)
+}
+
+fn is_named_as_capture(path: &Path) -> bool {
+    let name = path.as_os_str().as_encoded_bytes();
+    name.ends_with(b".ljprof") || name.ends_with(b".ljprof.gz")
+}

@@ -1,0 +1,148 @@
+//! The flags that narrow a report to a time, a process, a VM or some stacks.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use clap::error::ErrorKind;
+use ljprof_core::event::{Function, VmId};
+use ljprof_core::profile::{Recording, Selection};
+use regex_lite::Regex;
+
+use super::Origin;
+use super::files::Found;
+use crate::text::{plain, time};
+use crate::view::Label;
+
+const HEADING: &str = "Filters";
+/// How many process ids an error offers.
+const MOST_LISTED: usize = 16;
+
+#[derive(Args, Clone, Default)]
+pub struct Filters {
+    /// Start this long after the start of the earliest file, such as 90s or 1m30s
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
+    from: Option<Duration>,
+    /// End this long after the start of the earliest file
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
+    to: Option<Duration>,
+    /// Only these processes
+    #[arg(long, value_name = "PID", value_delimiter = ',', help_heading = HEADING)]
+    pid: Vec<u32>,
+    /// Only these VMs, which each process numbers from 1
+    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = HEADING)]
+    vm: Vec<u32>,
+    /// Only the stacks with a frame that matches
+    #[arg(long, value_name = "REGEX", help_heading = HEADING)]
+    focus: Vec<Regex>,
+    /// Leave out the stacks with a frame that matches
+    #[arg(long, value_name = "REGEX", help_heading = HEADING)]
+    ignore: Vec<Regex>,
+}
+
+type Pattern<'a> = Option<Box<dyn Fn(&Function) -> bool + 'a>>;
+
+impl Filters {
+    /// The flags as they could be typed, fit to print; `None` when there are none.
+    pub fn describe(&self) -> Option<String> {
+        let times = [("from", self.from), ("to", self.to)].into_iter().filter_map(|(flag, at)| {
+            Some(format!(
+                "--{flag} {}",
+                humantime::format_duration(at?).to_string().replace(' ', "")
+            ))
+        });
+        let numbers = [("pid", &self.pid), ("vm", &self.vm)]
+            .into_iter()
+            .flat_map(|(flag, numbers)| numbers.iter().map(move |it| format!("--{flag} {it}")));
+        let patterns = [("focus", &self.focus), ("ignore", &self.ignore)].into_iter().flat_map(
+            |(flag, patterns)| {
+                patterns.iter().map(move |it| format!("--{flag} {}", plain(it.as_str().as_bytes())))
+            },
+        );
+        let flags: Vec<_> = times.chain(numbers).chain(patterns).collect();
+        (!flags.is_empty()).then(|| flags.join(" "))
+    }
+
+    pub(super) fn choose_files(
+        &self,
+        files: &mut Vec<Found>,
+        origin_unix_nanos: u64,
+    ) -> Result<()> {
+        if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
+            let message = "--to must be later than --from, and than 0\n";
+            clap::Error::raw(ErrorKind::ValueValidation, message).exit();
+        }
+        if let Some(file) = files.iter().find(|file| file.origin == Origin::Tarantool) {
+            ensure!(
+                self.from.or(self.to).is_none() && self.pid.is_empty(),
+                "{}: Tarantool's files hold no times or process ids to filter by",
+                file.name
+            );
+        }
+        let pids: BTreeSet<_> = files.iter().map(|file| file.meta.pid).collect();
+        if let Some(pid) = self.pid.iter().find(|pid| !pids.contains(pid)) {
+            bail!("no file is of process {pid}; there are {}", list(&pids));
+        }
+        let end = self.to.map_or(u64::MAX, nanos);
+        files.retain(|file| {
+            (self.pid.is_empty() || self.pid.contains(&file.meta.pid))
+                && file.meta.started_unix_nanos.saturating_sub(origin_unix_nanos) < end
+        });
+        ensure!(!files.is_empty(), "the files of those processes all start after --to");
+        Ok(())
+    }
+
+    pub(super) fn patterns(&self) -> [Pattern<'_>; 2] {
+        [&self.focus, &self.ignore].map(|patterns| -> Pattern {
+            let matches = |function: &Function| {
+                let text = Label::new(function, None).text;
+                patterns.iter().any(|pattern| pattern.is_match(&text))
+            };
+            if patterns.is_empty() { None } else { Some(Box::new(matches)) }
+        })
+    }
+
+    pub(super) fn selection<'a>(&self, patterns: &'a [Pattern; 2], by_vm: bool) -> Selection<'a> {
+        Selection {
+            from_nanos: self.from.map(nanos),
+            to_nanos: self.to.map(nanos),
+            vms: self.vm.iter().copied().map(VmId).collect(),
+            focus: patterns[0].as_deref(),
+            ignore: patterns[1].as_deref(),
+            by_vm,
+        }
+    }
+
+    /// An empty report would hide a mistake in these flags.
+    pub(super) fn check(&self, recording: &Recording) -> Result<()> {
+        let end = recording.files.iter().map(|file| file.end_nanos()).max().unwrap_or(0);
+        ensure!(
+            self.from.is_none_or(|from| nanos(from) <= end),
+            "--from is after the end of the recording, at {}",
+            time(end)
+        );
+        if let Some(vm) = self.vm.iter().find(|&&vm| recording.vms.keys().all(|it| it.id.0 != vm)) {
+            bail!("there is no VM {vm}; `ljprof report --json` lists them under `vms`");
+        }
+        Ok(())
+    }
+}
+
+/// A bare number is in seconds.
+fn parse_time(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| "expected a time such as 250ms, 1.5s or 2m30s".into())
+}
+
+fn nanos(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+fn list(numbers: &BTreeSet<u32>) -> String {
+    let shown: Vec<_> = numbers.iter().take(MOST_LISTED).map(u32::to_string).collect();
+    shown.join(", ") + if numbers.len() > MOST_LISTED { " and more" } else { "" }
+}
