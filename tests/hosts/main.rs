@@ -11,6 +11,7 @@ mod cpu;
 mod embedders;
 mod endings;
 mod faults;
+mod jit_report;
 mod layouts;
 mod life;
 mod lua_modules;

@@ -6,6 +6,7 @@ use ljprof_core::event::{Interval, VmState};
 use ljprof_core::profile::{CpuTime, File, Metric, Recording, Unit};
 use serde_json::{Map, Value, json};
 
+use super::jit::{self, Jit};
 use super::timer_name;
 use crate::input::{Input, InputFile, Origin, Warning};
 use crate::text::plain;
@@ -19,6 +20,7 @@ pub fn write(
     view: &View,
     metrics: &[Metric],
     warnings: &[Warning],
+    jit: Option<&Jit>,
     top: Option<usize>,
 ) -> io::Result<()> {
     let recording = &input.profile.recording;
@@ -36,6 +38,7 @@ pub fn write(
         "by": view.options.by,
         "frames": view.options.frames,
         "metrics": metrics,
+        "jit": jit.map(|jit| jit::json::value(jit, top)),
     });
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
@@ -171,6 +174,6 @@ fn micros(nanos: u64) -> u64 {
     nanos.saturating_add(500) / 1000
 }
 
-fn whole(value: f64) -> u64 {
+pub fn whole(value: f64) -> u64 {
     value.round() as u64
 }

@@ -1,5 +1,6 @@
 //! `ljprof report`: a capture explained, for a person or for a script.
 
+mod jit;
 mod json;
 mod screen;
 mod table;
@@ -22,6 +23,7 @@ use crate::view::{By, Frames, View, ViewOptions};
 Examples:
   ljprof report app.ljprof
   ljprof report app.ljprof --metric retained-bytes --by line
+  ljprof report app.ljprof --jit
   ljprof report app.ljprof --json | jq .cpu.samples")]
 pub struct Report {
     #[command(flatten)]
@@ -37,6 +39,9 @@ pub struct Report {
     /// Print JSON, for scripts
     #[arg(long)]
     json: bool,
+    /// Show what the JIT compiled, and why it left the rest to the interpreter
+    #[arg(long, conflicts_with_all = ["metric", "by", "frames"])]
+    jit: bool,
 }
 
 impl Report {
@@ -44,24 +49,25 @@ impl Report {
     pub fn overview(file: PathBuf) -> Self {
         let view = ViewOptions { by: By::Function, frames: Frames::Mixed };
         let inputs = Inputs::new(vec![file], Filters::default());
-        Self { inputs, metric: None, view, top: None, json: false }
+        Self { inputs, metric: None, view, top: None, json: false, jit: false }
     }
 
     pub fn run(self) -> Result<ExitCode> {
         let input = self.inputs.open()?;
-        let metrics = input.metrics(self.metric)?;
+        let metrics = input.metrics(if self.jit { Some(Metric::Cpu) } else { self.metric })?;
+        let jit = self.jit.then(|| jit::Jit::new(&input.profile));
         let view = View::new(&input.profile, self.view);
         let mut warnings = input.warnings(&view, &metrics);
         let top = self.top.map(NonZeroUsize::get);
 
         let mut out = BufWriter::new(io::stdout().lock());
         let written = if self.json {
-            json::write(&mut out, &input, &view, &metrics, &warnings, top)
+            json::write(&mut out, &input, &view, &metrics, &warnings, jit.as_ref(), top)
         } else {
             // The screen says these beside the figures that they qualify.
             warnings
                 .retain(|warning| !matches!(warning.code, Code::BeganLate | Code::NoCollection));
-            screen::write(&mut out, &view, input.origin, self.metric, top)
+            screen::write(&mut out, &view, input.origin, self.metric, jit.as_ref(), top)
         }
         .and_then(|()| out.flush());
         // Last, where they stay in sight.

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use ljprof_core::event::{Interval, VmState};
 use ljprof_core::profile::{Metric, Recording, Unit};
 
+use super::jit::{self, Jit};
 use super::{table, timer_name};
 use crate::input::{Origin, describe};
 use crate::text::{base_name, counted, estimate, grouped, percent, plain, quantity, time};
@@ -34,11 +35,16 @@ pub fn write(
     view: &View,
     origin: Origin,
     metric: Option<Metric>,
+    jit: Option<&Jit>,
     top: Option<usize>,
 ) -> io::Result<()> {
     let recording = &view.profile.recording;
     let mut screen = Screen { out, view, origin, recording };
     screen.heading()?;
+    if let Some(jit) = jit {
+        screen.cpu_summary()?;
+        return jit::screen::write(screen.out, jit, origin, top);
+    }
     if recording.meta.cpu_hz.is_some() && metric.is_none_or(|metric| metric == Metric::Cpu) {
         screen.cpu_summary()?;
         match metric {

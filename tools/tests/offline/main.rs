@@ -2,6 +2,7 @@
 
 mod bad_files;
 mod folded;
+mod jit;
 mod output;
 mod report;
 mod sample;
