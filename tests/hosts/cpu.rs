@@ -49,3 +49,16 @@ fn phases_get_their_shares_without_perf_events(host: &Host) {
     assert_eq!(threads(Timer::Perf), 0);
     assert_ne!(threads(Timer::Posix), 0);
 }
+
+test_on!([tarantool] + extra_tarantool: time_on_threads_without_lua_is_reported_as_not_seen);
+fn time_on_threads_without_lua_is_reported_as_not_seen(host: &Host) {
+    let outcome = host.script("tests/hosts/lua/logging.lua").run();
+    let (capture, elsewhere) = (outcome.capture(), outcome.stdout.trim().parse::<f64>().unwrap());
+    assert!(elsewhere > 0.2, "the network and WAL threads used only {elsewhere} s");
+    let seconds = |key: &str| capture.json_report()["cpu"][key].as_f64().unwrap() / 1e6;
+    let whole = outcome.cpu_seconds;
+    assert_near("the process's seconds", seconds("process_us"), whole, 0.1 * whole);
+    assert_near("seconds not seen", seconds("unseen_us"), elsewhere, 0.2 * elsewhere);
+    let screen = capture.ljprof(&["report"]).stdout;
+    assert!(screen.contains("not seen by samples"), "{screen}");
+}
