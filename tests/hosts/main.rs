@@ -8,6 +8,7 @@ mod harness;
 mod control;
 mod control_access;
 mod cpu;
+mod debug_files;
 mod embedders;
 mod endings;
 mod faults;

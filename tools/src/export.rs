@@ -9,6 +9,7 @@ use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use ljprof_core::profile::Metric;
 
+use crate::debug_files::DebugFolders;
 use crate::input::{Filters, Inputs, Opened, metric_parser};
 use crate::output::{Content, Output};
 use crate::tarantool::{Converted, Stream};
@@ -22,6 +23,8 @@ Examples:
 pub struct Export {
     /// The capture to read
     file: PathBuf,
+    #[command(flatten)]
+    debug: DebugFolders,
     /// What to write
     #[arg(long, value_enum)]
     format: Format,
@@ -57,7 +60,8 @@ impl Export {
 
     fn folded(&self) -> Result<()> {
         let output = Output::new(self.output.as_deref(), [&self.file], Content::Text)?;
-        let input = Inputs::new(vec![self.file.clone()], Filters::default()).open()?;
+        let inputs = Inputs::new(vec![self.file.clone()], Filters::default());
+        let input = Inputs { debug: self.debug.clone(), ..inputs }.open()?;
         let metric = input.metrics(self.metric)?[0];
         let view = View::new(&input.profile, self.view);
         input.print_warnings(&input.warnings(&view, &[metric]));
@@ -70,7 +74,7 @@ impl Export {
             clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
         }
         let output = Output::new(self.output.as_deref(), [&self.file], Content::Binary)?;
-        let mut converted = Converted::new(Opened::new(&self.file)?, stream)?;
+        let mut converted = Converted::new(Opened::new(&self.file)?, stream, &self.debug)?;
         output.write(|out| {
             io::copy(&mut converted, out)?;
             converted.finish()

@@ -12,6 +12,7 @@ pub use warnings::{
     Code, ENDED_EARLY, Warning, cut_message, dropped_memory_message, print_warning,
 };
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -19,6 +20,7 @@ use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use ljprof_core::profile::{Builder, File, Metric, Observer, Profile};
 
+use crate::debug_files::{DebugFolders, Named, Names};
 use crate::text::{counted, plain_path};
 use files::Files;
 use progress::Progress;
@@ -29,6 +31,8 @@ pub struct Inputs {
     /// Captures, or folders of them, to merge; they can be gzipped, and `-` is stdin
     #[arg(required = true, value_name = "FILE")]
     pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub debug: DebugFolders,
     #[command(flatten)]
     pub filters: Filters,
 }
@@ -44,6 +48,7 @@ pub struct Input {
     /// Whether a filter was given.
     pub is_filtered: bool,
     skipped: Vec<Warning>,
+    other_builds: BTreeSet<PathBuf>,
 }
 
 pub struct InputFile {
@@ -58,7 +63,7 @@ pub struct InputFile {
 
 impl Inputs {
     pub fn new(paths: Vec<PathBuf>, filters: Filters) -> Self {
-        Self { paths, filters }
+        Self { paths, debug: DebugFolders::default(), filters }
     }
 
     pub fn open(&self) -> Result<Input> {
@@ -88,13 +93,14 @@ impl Inputs {
         let selection = self.filters.selection(&patterns, by_vm);
         let observer = observer.map(|observer| observer as &mut dyn Observer);
         let mut builder = Builder::new(origin_unix_nanos, selection, observer);
-        let mut files = Vec::new();
+        let (mut files, mut names) = (Vec::new(), Names::new(&self.debug));
         for mut file in found {
-            let (read, error) = builder.read(&mut *file.source(&progress)?);
+            let (read, error) = builder.read(&mut Named::new(file.source(&progress)?, &mut names));
             let cut_at = tolerate_cut(&file.name, error, read.events > 0)?;
             files.push(InputFile { path: file.path, name: file.name, origin: file.origin, cut_at });
         }
-        let profile = builder.finish();
+        let mut profile = builder.finish();
+        profile.debug_folders.clone_from(&self.debug.folders);
         self.filters.check(&profile.recording)?;
 
         let name = match (&files[..], &self.paths[..]) {
@@ -105,7 +111,15 @@ impl Inputs {
         let is_ours = files.iter().any(|file| file.origin == Origin::Ljprof);
         let origin = if is_ours { Origin::Ljprof } else { Origin::Tarantool };
         let is_filtered = self.filters.describe().is_some();
-        Ok(Input { name, origin, profile, files, is_filtered, skipped })
+        Ok(Input {
+            name,
+            origin,
+            profile,
+            files,
+            is_filtered,
+            skipped,
+            other_builds: names.other_builds,
+        })
     }
 }
 

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod control;
+mod debug_files;
 mod export;
 mod input;
 mod library;

@@ -9,7 +9,7 @@ use ljprof_core::tarantool::ASSUMED_HZ;
 use serde::Serialize;
 
 use super::{Input, InputFile, Origin};
-use crate::text::{counted, quantity};
+use crate::text::{counted, plain_path, quantity};
 use crate::view::View;
 
 /// The next file of a rotation starts as one ends, but the two are timed by different clocks.
@@ -45,6 +45,7 @@ pub enum Code {
     Skipped,
     SettingsDiffer,
     Overlap,
+    OtherBuild,
 }
 
 impl Input {
@@ -99,6 +100,15 @@ impl Input {
             if recording.collections() == 0 && self.origin == Origin::Ljprof {
                 warn(Code::NoCollection, "no collection was seen: garbage counts as live");
             }
+        }
+        let other_builds = self.other_builds.union(&view.native_lines.other_builds);
+        let other_builds: Vec<_> = other_builds.map(|path| plain_path(path)).collect();
+        if !other_builds.is_empty() {
+            let message = format!(
+                "not the build that was recorded, so not used for names or lines: {}",
+                other_builds.join(", ")
+            );
+            warn(Code::OtherBuild, &message);
         }
         if let Some(refusals) = recording.refusals {
             let place = view.innermost_lua(refusals.last_stack);

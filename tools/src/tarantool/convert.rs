@@ -8,6 +8,7 @@ use ljprof_core::profile::Metric;
 use ljprof_core::source::{ReadError, Source};
 use ljprof_core::tarantool::{MemprofEncoder, SysprofEncoder, SysprofMode};
 
+use crate::debug_files::{DebugFolders, Named, Names};
 use crate::input::{
     ENDED_EARLY, Opened, cut_message, dropped_memory_message, not_recorded, print_warning,
     tolerate_cut,
@@ -33,9 +34,9 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(opened: Opened, stream: Stream) -> Result<Self> {
+    pub fn new(opened: Opened, stream: Stream, debug: &DebugFolders) -> Result<Self> {
         let (name, origin) = (opened.name.clone(), opened.origin);
-        let source = opened.source()?;
+        let source = Box::new(Named::new(opened.source()?, Names::new(debug)));
         match (stream, source.meta().cpu_hz, source.meta().memory) {
             (Stream::Cpu, None, _) => bail!("{name}: {}", not_recorded(Metric::Cpu, origin)),
             (Stream::Memory, _, None) => {
@@ -100,12 +101,12 @@ pub struct Converted {
 }
 
 impl Converted {
-    pub fn new(opened: Opened, stream: Stream) -> Result<Self> {
+    pub fn new(opened: Opened, stream: Stream, debug: &DebugFolders) -> Result<Self> {
         let encoder = match stream {
             Stream::Memory => Encoder::Memory(MemprofEncoder::new()),
             Stream::Cpu => Encoder::Cpu(SysprofEncoder::new(SysprofMode::Callgraph)),
         };
-        let replay = Replay::new(opened, stream)?;
+        let replay = Replay::new(opened, stream, debug)?;
         Ok(Self { replay, encoder, ready: Cursor::default(), has_more: true })
     }
 

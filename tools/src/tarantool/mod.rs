@@ -16,6 +16,7 @@ use ljprof_core::tarantool::{
     ByteReader, CpuStacks, EventFolder, MemoryEvents, Symbols, heap_delta,
 };
 
+use crate::debug_files::DebugFolders;
 use crate::input::{Opened, Origin, cut_message, print_warning, tolerate_cut};
 use convert::Replay;
 
@@ -27,6 +28,8 @@ Examples:
 pub struct Memprof {
     /// A file from misc.memprof, or a capture made with LJPROF_MEM_INTERVAL=all
     file: PathBuf,
+    #[command(flatten)]
+    debug: DebugFolders,
     /// Print only the heap summary and the aliases
     #[arg(long)]
     leak_only: bool,
@@ -42,6 +45,8 @@ Example:
 pub struct Sysprof {
     /// A file from misc.sysprof, or a capture
     file: PathBuf,
+    #[command(flatten)]
+    debug: DebugFolders,
 }
 
 impl Memprof {
@@ -52,7 +57,7 @@ impl Memprof {
             Origin::Tarantool => parse_memory(opened.file).context(name.clone())?,
             // By way of Tarantool's format, so that there is one set of rules for charging.
             Origin::Ljprof => {
-                let mut converted = Converted::new(opened, Stream::Memory)?;
+                let mut converted = Converted::new(opened, Stream::Memory, &self.debug)?;
                 let parsed = parse_memory(&mut converted).context(name.clone())?;
                 converted.finish()?;
                 parsed
@@ -84,7 +89,7 @@ impl Sysprof {
                 stacks
             }
             Origin::Ljprof => {
-                let mut replay = Replay::new(opened, Stream::Cpu)?;
+                let mut replay = Replay::new(opened, Stream::Cpu, &self.debug)?;
                 let mut folder = EventFolder::default();
                 while replay.step(|event| folder.push(event)) {}
                 replay.finish()?;

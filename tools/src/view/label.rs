@@ -1,7 +1,7 @@
 //! The text of a frame, the same in every output.
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use ljprof_core::event::{Function, Marker};
+use ljprof_core::event::{Function, Marker, Text};
 use serde::Serialize;
 
 use crate::text::{base_name, plain};
@@ -16,7 +16,8 @@ pub struct Label {
     pub text: String,
     pub kind: Kind,
     pub name: Option<String>,
-    /// A Lua function's chunk, or the base name of a native function's object.
+    /// A Lua function's chunk, or a native one's source file if it has a line, or else the base
+    /// name of its object.
     pub file: Option<String>,
     pub line: Option<u32>,
 }
@@ -73,6 +74,26 @@ impl Label {
             }
             Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),
         }
+    }
+
+    /// A native function, or the one that it has `inlined`, at a path and line of its source.
+    pub fn in_source(
+        native: &Function,
+        inlined: Option<&[u8]>,
+        place: Option<&(Text, u32)>,
+    ) -> Self {
+        let mut label = Self::new(native, None);
+        let object = label.file.clone().unwrap_or_default();
+        if let Some(name) = inlined {
+            label.name = Some(if name.is_empty() { "<inlined>".into() } else { demangled(name) });
+        }
+        let mut at = String::new();
+        if let Some((path, line)) = place {
+            at = format!(" ({}:{line})", plain(base_name(path)));
+            (label.file, label.line) = (Some(plain(path)), Some(*line));
+        }
+        label.text = format!("{}{at} [{object}]", label.name.as_ref().unwrap_or(&label.text));
+        label
     }
 
     /// Whether it is a trace whose time is known to belong to the frame before it.

@@ -12,9 +12,11 @@ use ljprof_core::event::{Frame, Function, Marker, Role};
 use ljprof_core::profile::{Estimate, Metric, Profile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::debug_files::NativeLines;
+
 #[derive(Args, Clone, Copy)]
 pub struct ViewOptions {
-    /// Which line a Lua frame shows
+    /// Which line a frame shows
     #[arg(long, value_enum, default_value_t = By::Function)]
     pub by: By,
     /// Which native frames are shown
@@ -27,7 +29,7 @@ pub struct ViewOptions {
 pub enum By {
     /// The line that defines the function
     Function,
-    /// The line that was running
+    /// The line that was running; in native code too, if it has DWARF
     Line,
 }
 
@@ -43,7 +45,7 @@ pub enum Frames {
 }
 
 impl Frames {
-    fn shows(self, function: &Function, role: Role) -> bool {
+    pub fn shows(self, function: &Function, role: Role) -> bool {
         match self {
             Self::All => true,
             _ if role == Role::Plumbing => false,
@@ -65,6 +67,8 @@ struct Node {
 pub struct View<'a> {
     pub profile: &'a Profile,
     pub options: ViewOptions,
+    /// Empty unless the view is by line.
+    pub native_lines: NativeLines,
     labels: IndexSet<Label, FxBuildHasher>,
     nodes: IndexSet<Node, FxBuildHasher>,
     /// By stack number.
@@ -78,11 +82,19 @@ impl<'a> View<'a> {
         let (mut labels, mut nodes) = (IndexSet::default(), IndexSet::default());
         let mut known_labels = FxHashMap::default();
         let mut node_of_stack = vec![None];
-        for &(parent, Frame { function: id, position, role }) in profile.stacks.nodes() {
+        let native_lines = NativeLines::find(profile, options);
+        for &(parent, frame @ Frame { function: id, position, role }) in profile.stacks.nodes() {
             let (parent, function) =
                 (node_of_stack[parent.0 as usize], profile.stacks.function(id));
             if !options.frames.shows(function, role) {
                 node_of_stack.push(parent);
+                continue;
+            }
+            if let Some(chain) = native_lines.labels(frame) {
+                node_of_stack.push(chain.iter().fold(parent, |parent, label| {
+                    let label = labels.insert_full(label.clone()).0;
+                    Some(nodes.insert_full(Node { parent, label }).0)
+                }));
                 continue;
             }
             let has_line = options.by == By::Line && matches!(function, Function::Lua { .. });
@@ -98,8 +110,15 @@ impl<'a> View<'a> {
         let host = nodes.insert_full(Node { parent: None, label }).0;
         let node_of_stack = node_of_stack.into_iter().map(|node| node.unwrap_or(host)).collect();
 
-        let mut view =
-            Self { profile, options, labels, nodes, node_of_stack, preorder: Vec::new() };
+        let mut view = Self {
+            profile,
+            options,
+            native_lines,
+            labels,
+            nodes,
+            node_of_stack,
+            preorder: Vec::new(),
+        };
         view.preorder = view.sorted_preorder();
         view
     }
