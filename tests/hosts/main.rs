@@ -19,6 +19,7 @@ mod lua_modules;
 mod memory;
 mod misc;
 mod mixed_stacks;
+mod page;
 mod rotation;
 mod run_command;
 mod stacks;

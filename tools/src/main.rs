@@ -7,6 +7,7 @@
 mod control;
 mod debug_files;
 mod export;
+mod html;
 mod input;
 mod library;
 mod output;
@@ -48,6 +49,8 @@ enum Command {
     Report(report::Report),
     /// Write a capture in a format that other tools read
     Export(export::Export),
+    /// Write a page with a flame graph, a timeline and the source
+    Html(html::Html),
     /// Print the report of Tarantool's memprof parser
     Memprof(tarantool::Memprof),
     /// Print folded stacks, as Tarantool's sysprof parser does
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Status(status) => status.run(),
         Command::Report(report) => report.run(),
         Command::Export(export) => export.run(),
+        Command::Html(html) => html.run(),
         Command::Memprof(memprof) => memprof.run(),
         Command::Sysprof(sysprof) => sysprof.run(),
     };

@@ -4,19 +4,31 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ljprof_core::event::Meta;
 use ljprof_core::profile::{Estimate, Unit};
 use ljprof_core::tarantool::report::moves_text;
 
 /// Longer than any real name or path, and short enough that no file can flood a report.
 const LONGEST_TEXT: usize = 1024;
+const COMMAND_CHARACTERS: usize = 80;
 
 /// Valid UTF-8 on one line, with nothing in it that a terminal would act on.
 pub fn plain(bytes: &[u8]) -> String {
+    escaped(bytes, &[])
+}
+
+/// A line of source, whose tabs and backslashes stay as they were typed.
+pub fn plain_code(bytes: &[u8]) -> String {
+    escaped(bytes, &['\t', '\\'])
+}
+
+fn escaped(bytes: &[u8], spared: &[char]) -> String {
     let kept = &bytes[..bytes.len().min(LONGEST_TEXT)];
     let mut text = String::with_capacity(kept.len());
     for piece in kept.utf8_chunks() {
         for character in piece.valid().chars() {
             let _ = match character {
+                _ if spared.contains(&character) => text.write_char(character),
                 '\\' | '\n' | '\r' | '\t' => write!(text, "{}", character.escape_default()),
                 _ if character.is_ascii_control() => write!(text, "\\x{:02x}", character as u8),
                 _ if moves_text(character) => write!(text, "{}", character.escape_unicode()),
@@ -33,6 +45,17 @@ pub fn plain(bytes: &[u8]) -> String {
 
 pub fn plain_path(path: &Path) -> String {
     plain(path.as_os_str().as_bytes())
+}
+
+/// The program's base name and its arguments, cut to fit a heading.
+pub fn command_line(meta: &Meta) -> String {
+    let arguments = meta.arguments.iter().skip(1).map(|argument| &argument[..]);
+    let words: Vec<_> = [base_name(&meta.executable)].into_iter().chain(arguments).collect();
+    let mut command = plain(&words.join(&b' '));
+    if let Some((end, _)) = command.char_indices().nth(COMMAND_CHARACTERS) {
+        command.replace_range(end.., "...");
+    }
+    command
 }
 
 pub fn base_name(path: &[u8]) -> &[u8] {

@@ -5,6 +5,8 @@ mod json;
 mod screen;
 mod table;
 
+pub use screen::STATE_GROUPS;
+
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

@@ -9,17 +9,16 @@ use ljprof_core::profile::{Metric, Recording, Unit};
 use super::jit::{self, Jit};
 use super::{table, timer_name};
 use crate::input::{Origin, describe};
-use crate::text::{base_name, counted, estimate, grouped, percent, plain, quantity, time};
+use crate::text::{command_line, counted, estimate, grouped, percent, plain, quantity, time};
 use crate::view::{FunctionRow, Kind, Site, View};
 
 const HOTTEST_ROWS: usize = 9;
 const CALLER_ROWS: usize = 5;
 const MEMORY_ROWS: usize = 5;
 const METRIC_ROWS: usize = 30;
-const COMMAND_CHARACTERS: usize = 80;
 
 /// The VM's states, grouped as a Lua programmer thinks of them.
-const STATE_GROUPS: [(&str, &[VmState]); 8] = [
+pub const STATE_GROUPS: [(&str, &[VmState]); 8] = [
     ("compiled", &[VmState::Trace]),
     ("interpreted", &[VmState::Interpreter, VmState::LuaFunction]),
     ("fast builtins", &[VmState::FastFunction]),
@@ -82,12 +81,7 @@ impl Screen<'_> {
             let end = if self.recording.complete { "" } else { " (ended early)" };
             return writeln!(self.out, "A file in the format of Tarantool's {profiler}{end}");
         }
-        let arguments = meta.arguments.iter().skip(1).map(|argument| &argument[..]);
-        let words: Vec<_> = [base_name(&meta.executable)].into_iter().chain(arguments).collect();
-        let mut command = plain(&words.join(&b' '));
-        if let Some((end, _)) = command.char_indices().nth(COMMAND_CHARACTERS) {
-            command.replace_range(end.., "...");
-        }
+        let command = command_line(meta);
         let mut facts = vec![format!("pid {}", meta.pid), time(self.recording.duration_nanos)];
         facts.push(match vms.values().next() {
             Some(vm) if vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),

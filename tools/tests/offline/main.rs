@@ -3,6 +3,7 @@
 mod bad_files;
 mod debug_files;
 mod folded;
+mod html;
 mod jit;
 mod output;
 mod report;

@@ -1,0 +1,144 @@
+//! `ljprof html`: captures as one page that works offline. The page's own code is in `page/`.
+
+mod document;
+mod series;
+mod slices;
+mod sources;
+mod stacks;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use ljprof_core::event::Interval;
+use ljprof_core::profile::{Metric, Unit};
+use serde::Serialize;
+
+use crate::input::{Input, Inputs, Origin, Warning, metric_parser, print_warning};
+use crate::output::{Content, Output};
+use crate::text::{command_line, counted, grouped, plain, plain_path, quantity, time};
+use crate::view::{By, Frames, View, ViewOptions};
+use series::{Axis, Timeline, Weights};
+use slices::Slices;
+use sources::{Source, SourceOptions};
+use stacks::CallTree;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  ljprof html app.ljprof -o app.html
+  ljprof html captures/ --source-dir ~/src/app -o workers.html
+  ljprof html app.ljprof --metric retained-bytes --no-source -o leaks.html")]
+pub struct Html {
+    /// Where to write the page; `-` is stdout
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// The metric that the page opens with [default: cpu, or alloc-bytes when only memory was
+    /// recorded]
+    #[arg(long, value_parser = metric_parser())]
+    metric: Option<Metric>,
+    /// Which native frames the page opens with
+    #[arg(long, value_enum, default_value_t = Frames::Mixed)]
+    frames: Frames,
+    #[command(flatten)]
+    sources: SourceOptions,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+/// `page/data.js` describes each field.
+#[derive(Serialize)]
+struct Page {
+    title: String,
+    facts: Vec<String>,
+    warnings: Vec<String>,
+    metric: usize,
+    #[serde(flatten)]
+    tree: CallTree,
+    metrics: Vec<Weights>,
+    timeline: Option<Timeline>,
+    sources: Vec<Source>,
+}
+
+impl Html {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut slices = Slices::default();
+        let input = self.inputs.open_with(&mut slices)?;
+        let paths = input.files.iter().map(|file| &file.path);
+        let output = Output::new(Some(&self.output), paths, Content::Text)?;
+        let (profile, recording) = (&input.profile, &input.profile.recording);
+        let (metrics, first) = (input.metrics(None)?, input.metrics(self.metric)?[0]);
+        let view = View::new(profile, ViewOptions { by: By::Function, frames: self.frames });
+        let warnings = input.warnings(&view, &metrics);
+        input.print_warnings(&warnings);
+
+        let (tree, chunks) = CallTree::new(&profile.stacks, self.frames);
+        let sources = self.sources.find(chunks, recording.files.iter().map(|file| &file.meta));
+        for source in sources.iter().filter(|source| source.is_stale) {
+            print_warning(&source.name, source.note.unwrap_or_default());
+        }
+        let embedded = sources.iter().filter(|source| source.is_file).count();
+
+        let axis = Axis::new(slices, recording);
+        let has_times = recording.duration_nanos > 0
+            && input.files.iter().all(|file| file.origin == Origin::Ljprof);
+        let page = Page {
+            title: match input.origin {
+                Origin::Ljprof => command_line(&recording.meta),
+                Origin::Tarantool => input.name.clone(),
+            },
+            facts: facts(&input).into_iter().chain(self.inputs.filters.describe()).collect(),
+            warnings: warnings.into_iter().map(sentence).collect(),
+            metric: metrics.iter().take_while(|&&metric| metric != first).count(),
+            tree,
+            metrics: metrics.iter().map(|&metric| axis.weights(metric, profile)).collect(),
+            timeline: has_times.then(|| axis.timeline(recording)),
+            sources,
+        };
+        output.write(|out| Ok(document::write(out, &page)?))?;
+
+        // Whoever passes the page on should know that their code goes with it.
+        let (name, files) = (plain_path(&self.output), counted(embedded as u64, "source file"));
+        let _ = writeln!(io::stderr(), "ljprof: wrote {name}, which holds the text of {files}");
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn sentence(Warning { file, message, .. }: Warning) -> String {
+    let mut characters = message.chars();
+    match (file, characters.next()) {
+        (None, Some(first)) => first.to_uppercase().chain(characters).collect(),
+        (file, _) => format!("{}: {message}", file.unwrap_or_default()),
+    }
+}
+
+fn facts(input: &Input) -> Vec<String> {
+    let recording = &input.profile.recording;
+    let mut facts = Vec::new();
+    if input.origin == Origin::Ljprof {
+        facts.push(match recording.processes.len() {
+            1 => format!("pid {}", recording.meta.pid),
+            count => format!("{count} processes"),
+        });
+        facts.push(time(recording.duration_nanos));
+        facts.push(match recording.vms.values().next() {
+            Some(vm) if recording.vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
+            _ => counted(recording.vms.len() as u64, "VM"),
+        });
+    }
+    if recording.meta.cpu_hz.is_some() {
+        let samples = counted(recording.cpu.samples, "CPU sample");
+        facts.push(format!("{samples} ({} unknown)", grouped(recording.unknown_cpu.samples)));
+    }
+    facts.extend(recording.meta.memory.map(|interval| match interval {
+        Interval::All => "every allocation".into(),
+        Interval::Mean(bytes) => {
+            format!("memory sampled every {}", quantity(bytes as f64, Unit::Bytes))
+        }
+    }));
+    let dropped = recording.dropped_samples.saturating_add(recording.dropped_memory_events);
+    facts.push(format!("{} dropped", counted(dropped, "event")));
+    facts
+}

@@ -1,0 +1,77 @@
+// The cells that the tables share.
+
+import { data } from "./data.js";
+import { button, element, swatch } from "./dom.js";
+import { margin, percent, quantity } from "./format.js";
+
+/** @import { Estimate, Sums } from "./sums.js" */
+
+/** A figure with its margin, and its share over a bar. @param {Estimate | undefined} figure @param {Sums} sums */
+export function figureCells(figure, { unit, whole }) {
+  if (!figure?.value) return [element("td", "figure"), element("td", "share")];
+  const share = element("td", "share", percent(figure.value, whole.value));
+  share.style.setProperty("--share", `${(100 * figure.value) / whole.value}%`);
+  const error = figure.variance > 0 ? [" ", element("small", "muted", margin(figure))] : [];
+  return [element("td", "figure", quantity(figure.value, unit), ...error), share];
+}
+
+/** @param {number} frame */
+export function frameName(frame) {
+  const { text, name, kind } = data.frames[frame];
+  return [swatch(kind), name, element("span", "muted", text.slice(name.length))];
+}
+
+/** A row that selects its function. @param {number} frame @param {HTMLElement[]} figures @param {(frame: number) => void} onSelect */
+export function functionRow(frame, figures, onSelect) {
+  const name = element("td", "function", element("button", "plain", ...frameName(frame)));
+  name.title = data.frames[frame].text;
+  const row = element("tr", "", ...figures, name);
+  row.dataset.frame = String(frame);
+  row.addEventListener("click", () => onSelect(frame));
+  return row;
+}
+
+const ROWS_AT_ONCE = 100;
+
+/**
+ * Fills a table's body with the first rows, and a button for more.
+ * @template Item
+ * @param {HTMLElement} body
+ * @param {Item[]} items
+ * @param {(item: Item) => HTMLElement} rowOf
+ * @param {string} whenEmpty
+ */
+export function fillRows(body, items, rowOf, whenEmpty) {
+  const wide = (/** @type {Node | string} */ content) => {
+    const cell = element("td", "muted", content);
+    cell.colSpan = body.closest("table")?.querySelectorAll("col").length ?? 1;
+    return element("tr", "aside", cell);
+  };
+  const addFrom = (/** @type {number} */ start) => {
+    const rows = items.slice(start, start + ROWS_AT_ONCE).map(rowOf);
+    body.append(...rows);
+    if (start) rows[0].querySelector("button")?.focus();
+    const left = items.length - start - rows.length;
+    if (!left) return;
+    const showMore = () => {
+      more.remove();
+      addFrom(start + rows.length);
+    };
+    const more = wide(button("", showMore, `Show more (${quantity(left, "blocks")} left)`));
+    body.append(more);
+  };
+  body.replaceChildren(...(items.length ? [] : [wide(whenEmpty)]));
+  addFrom(0);
+}
+
+/** Lets the arrow keys walk a table's rows. @param {HTMLElement} body @param {boolean} selects */
+export function walkRows(body, selects) {
+  body.addEventListener("keydown", (event) => {
+    const row = /** @type {HTMLElement} */ (event.target).closest("tr");
+    if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
+    event.preventDefault();
+    const next = (event.key === "ArrowDown" ? row?.nextElementSibling : row?.previousElementSibling)?.querySelector("button");
+    next?.focus();
+    if (selects && next?.matches(".plain")) next.click();
+  });
+}

@@ -1,0 +1,217 @@
+// The flame graph: a canvas the size of its window, which draws the rows scrolled into view.
+
+import { Box } from "./boxes.js";
+import { data } from "./data.js";
+import { blank, byId, element, fact, hideTip, isChord, showTip, swatch } from "./dom.js";
+import { estimate, percent } from "./format.js";
+
+/** @import { Estimate, Sums } from "./sums.js" */
+/** @typedef {{box: Box, x: number, width: number}} Placed */
+
+const ROW = 19;
+const THINNEST = 0.4;
+/** Rows laid out below the window, so that there is somewhere to scroll to. */
+const ROWS_AHEAD = 100;
+const MOST_LISTED = 12;
+
+export class Flame {
+  #scroller = byId("flame-scroller");
+  #canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
+  /** @type {Placed[][]} By depth. */
+  #rows = [];
+  /** @type {boolean[] | null} By frame. */
+  #matches = null;
+  /** @type {Box | undefined} */
+  #hovered;
+  #selected = -1;
+  #root;
+  #zoom;
+  /** The zoom that the user chose, which outlives a metric or a range that lacks it. */
+  #wantedZoom;
+  /** Where the keyboard is. */
+  #cursor;
+
+  /** @param {Sums} sums @param {(frame: number) => void} onSelect */
+  constructor(sums, onSelect) {
+    this.onSelect = onSelect;
+    this.#root = this.#zoom = this.#wantedZoom = this.#cursor = Box.root(sums, false);
+    const canvas = this.#canvas;
+    canvas.addEventListener("pointermove", (event) => this.#hover(event));
+    canvas.addEventListener("pointerleave", () => this.#hover(null));
+    canvas.addEventListener("click", (event) => {
+      const box = this.#boxAt(event);
+      if (box) this.#zoomTo(box);
+    });
+    canvas.addEventListener("keydown", (event) => this.#press(event));
+    for (const change of ["focus", "blur"]) canvas.addEventListener(change, () => this.#hover(null));
+    this.#scroller.addEventListener("scroll", () => this.draw());
+    byId("unzoom").addEventListener("click", () => this.unzoom());
+  }
+
+  /** @param {Sums} sums @param {boolean} inverted */
+  show(sums, inverted) {
+    const isReshaped = sums.tree !== this.#root.sums.tree || inverted !== Boolean(this.#root.leaves);
+    this.#root = Box.root(sums, inverted);
+    if (isReshaped) {
+      this.#wantedZoom = this.#root;
+      this.#scroller.scrollTop = 0;
+    }
+    this.#zoom = this.#cursor = this.#root.follow(this.#wantedZoom);
+    hideTip();
+  }
+
+  /** @param {boolean[] | null} matches @param {number} selected */
+  mark(matches, selected) {
+    this.#matches = matches;
+    this.#selected = selected;
+    this.draw();
+  }
+
+  /** Whether it was zoomed. */
+  unzoom() {
+    const wasZoomed = this.#zoom !== this.#root;
+    this.#zoomTo(this.#root);
+    return wasZoomed;
+  }
+
+  /** @param {Box} box */
+  #zoomTo(box) {
+    this.#zoom = this.#wantedZoom = this.#cursor = box;
+    hideTip();
+    if (box.parent) this.onSelect(box.frame);
+    this.draw();
+  }
+
+  draw() {
+    const { scrollTop, clientHeight } = this.#scroller;
+    this.#canvas.style.height = `${clientHeight}px`;
+    const [first, last] = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
+    this.#layOut(last + ROWS_AHEAD);
+    byId("flame-height").style.height = `${this.#rows.length * ROW}px`;
+    byId("unzoom").hidden = this.#zoom === this.#root;
+    byId("zoomed").textContent = this.#zoom.parent ? `${this.#zoom.text}: ${this.#figure(this.#zoom.total)}` : "";
+
+    const { pen, width, height, colour } = blank(this.#canvas);
+    if (this.#root.total.value === 0) {
+      pen.fillStyle = colour("muted");
+      pen.textAlign = "center";
+      pen.fillText("Nothing was recorded for this metric here.", width / 2, Math.min(height / 2, 60));
+      return;
+    }
+    const hasKeyboard = this.#canvas.matches(":focus-visible");
+    for (const placed of this.#rows.slice(first, last).flat()) {
+      const { box, x, width } = placed;
+      const y = box.depth * ROW - scrollTop;
+      const isMatch = box.frames.some((frame) => this.#matches?.[frame]);
+      const isDim = this.#matches ? !isMatch : box.depth < this.#zoom.depth;
+      pen.globalAlpha = isDim ? 0.35 : 1;
+      pen.fillStyle = colour(isMatch ? "match" : box.colour);
+      pen.beginPath();
+      pen.roundRect(x, y, width > 2 ? width - 1 : width, ROW - 1, 2);
+      pen.fill();
+      pen.globalAlpha = isDim ? 0.7 : 1;
+      pen.fillStyle = pen.strokeStyle = colour("text");
+      if (width > 24) pen.fillText(this.#fit(pen, box, width - 9), x + 4, y + ROW / 2);
+      const isCursor = hasKeyboard && box === this.#cursor;
+      if (isCursor || box === this.#hovered || (width > 3 && box.frames.includes(this.#selected))) {
+        pen.lineWidth = isCursor ? 2.5 : 1;
+        pen.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW - 2);
+      }
+    }
+  }
+
+  /** @param {number} deepest */
+  #layOut(deepest) {
+    const zoom = this.#zoom;
+    const width = this.#canvas.clientWidth;
+    const scale = width / zoom.total.value;
+    this.#rows = [this.#root, ...zoom.path()].map((box) => [{ box, x: 0, width }]);
+    while (this.#rows.length < deepest) {
+      const row = [];
+      for (const { box: parent } of this.#rows[this.#rows.length - 1]) {
+        for (const box of parent.children) {
+          if (box.total.value * scale < THINNEST) break;
+          row.push({ box, x: (box.offset - zoom.offset) * scale, width: box.total.value * scale });
+        }
+      }
+      if (!row.length) break;
+      this.#rows.push(row);
+    }
+  }
+
+  /** As much of a box's text as fits. @param {CanvasRenderingContext2D} pen @param {Box} box @param {number} width */
+  #fit(pen, box, width) {
+    const { labels } = box;
+    const whole = labels.find((label) => pen.measureText(label).width <= width);
+    if (whole) return whole;
+    const name = labels[labels.length - 1];
+    const needed = pen.measureText(name).width;
+    let length = Math.floor((name.length * width) / needed);
+    while (length > 0 && pen.measureText(`${name.slice(0, length)}…`).width > width) length--;
+    return length > 1 ? `${name.slice(0, length)}…` : "";
+  }
+
+  /** @param {MouseEvent} event */
+  #boxAt({ offsetX, offsetY }) {
+    if (this.#root.total.value === 0) return undefined;
+    const row = this.#rows[Math.floor((offsetY + this.#scroller.scrollTop) / ROW)];
+    return row?.find(({ x, width }) => x <= offsetX && offsetX < x + width)?.box;
+  }
+
+  /** @param {PointerEvent | null} event */
+  #hover(event) {
+    const box = event ? this.#boxAt(event) : undefined;
+    if (event && box) showTip(event.clientX, event.clientY, this.#describe(box));
+    else hideTip();
+    if (event && box === this.#hovered) return;
+    this.#hovered = box;
+    this.#canvas.classList.toggle("pointing", Boolean(box));
+    this.draw();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    if (isChord(event)) return;
+    const cursor = this.#cursor;
+    const row = (this.#rows[cursor.depth] ?? []).map(({ box }) => box);
+    const isAboveZoom = cursor.depth < this.#zoom.depth;
+    /** @type {Record<string, () => Box | null | undefined>} */
+    const moves = {
+      ArrowUp: () => cursor.parent,
+      ArrowDown: () => (isAboveZoom ? this.#rows[cursor.depth + 1][0].box : cursor.children[0]),
+      ArrowLeft: () => row[row.indexOf(cursor) - 1],
+      ArrowRight: () => (row.includes(cursor) ? row[row.indexOf(cursor) + 1] : null),
+      Enter: () => (this.#zoomTo(cursor), cursor),
+    };
+    if (!Object.hasOwn(moves, event.key)) return;
+    event.preventDefault();
+    const box = (this.#cursor = moves[event.key]() ?? cursor);
+
+    const scroller = this.#scroller;
+    const top = box.depth * ROW;
+    scroller.scrollTop = Math.min(top, Math.max(scroller.scrollTop, top + 2 * ROW - scroller.clientHeight));
+    this.draw();
+    const corner = this.#canvas.getBoundingClientRect();
+    const x = this.#rows[box.depth]?.find((placed) => placed.box === box)?.x ?? 0;
+    showTip(corner.left + x, corner.top + top - scroller.scrollTop + 4, this.#describe(box));
+    byId("spoken").textContent = `${box.text}: ${this.#figure(box.total)}`;
+  }
+
+  /** @param {Estimate} figure */
+  #figure(figure) {
+    const { unit, whole } = this.#root.sums;
+    return `${estimate(figure, unit)} (${percent(figure.value, whole.value)})`;
+  }
+
+  /** @param {Box} box */
+  #describe(box) {
+    const { self, total, compiled } = box;
+    const lines = [element("div", "heading", swatch(box.colour), box.text), fact("Total", this.#figure(total))];
+    if (self) lines.push(fact("Self", this.#figure(self)));
+    if (compiled) lines.push(fact("Compiled", `${percent(compiled, total.value)} of its total`));
+    const callers = box.frames.slice(0, -1).map((frame) => element("div", "", data.frames[frame].text));
+    if (callers.length) lines.push(fact("Through", ...callers.slice(0, MOST_LISTED), callers.length > MOST_LISTED ? "…" : ""));
+    if (total.variance > 0) lines.push(element("div", "muted", "Estimated from samples; ± is the 95% margin."));
+    return lines;
+  }
+}

@@ -1,0 +1,202 @@
+//! Lays the slices out as the page reads them. `page/data.js` describes each field.
+
+use ljprof_core::event::StackId;
+use ljprof_core::profile::{Blocks, Estimate, Metric, Profile, Recording, Unit};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::slices::{Birth, Cohort, Slices};
+use crate::input::describe;
+use crate::report::STATE_GROUPS;
+
+/// What one stack had in the slice of this index.
+type Cell = (i32, StackId, Estimate);
+const NO_SLICE: i32 = -1;
+
+/// The slices that a recording's time touches. The first and the last can be partly outside it.
+pub struct Axis {
+    slices: Slices,
+    first: u64,
+    count: usize,
+    start_nanos: u64,
+    end_nanos: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Weights {
+    name: &'static str,
+    description: &'static str,
+    unit: &'static str,
+    slices_mean: &'static str,
+    stack: Vec<u32>,
+    slice: Vec<i32>,
+    value: Vec<f64>,
+    deviation: Vec<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Timeline {
+    slices: usize,
+    slice_us: f64,
+    first_us: f64,
+    start_us: f64,
+    end_us: f64,
+    states: Vec<State>,
+    heap: Vec<Option<f64>>,
+    collections: Vec<u64>,
+}
+
+#[derive(Serialize)]
+struct State {
+    name: &'static str,
+    us: Vec<f64>,
+}
+
+impl Axis {
+    pub fn new(mut slices: Slices, recording: &Recording) -> Self {
+        let start_nanos = recording.start_nanos;
+        let end_nanos = start_nanos.saturating_add(recording.duration_nanos);
+        slices.cover(end_nanos);
+        let first = slices.cover(start_nanos);
+        let count = (end_nanos.div_ceil(slices.width_nanos()) - first).max(1) as usize;
+        Self { slices, first, count, start_nanos, end_nanos }
+    }
+
+    /// What happens at the very end goes to the last slice.
+    fn index(&self, slice: u64) -> usize {
+        (slice.saturating_sub(self.first) as usize).min(self.count - 1)
+    }
+
+    fn index_at(&self, nanos: u64) -> usize {
+        self.index(nanos / self.slices.width_nanos())
+    }
+
+    pub fn weights(&self, metric: Metric, profile: &Profile) -> Weights {
+        let (mut cells, slices_mean) = match metric {
+            Metric::Cpu => (self.cpu(), "spending"),
+            Metric::AllocBytes => (self.allocated(|blocks| blocks.bytes), "spending"),
+            Metric::AllocCount => (self.allocated(|blocks| blocks.count), "spending"),
+            Metric::LiveBytes => (self.live(|blocks| blocks.bytes), "birth"),
+            Metric::LiveCount => (self.live(|blocks| blocks.count), "birth"),
+            Metric::RetainedBytes if profile.recording.vms.len() == 1 => {
+                (self.retained(profile), "birth")
+            }
+            Metric::RetainedBytes | Metric::PeakBytes => {
+                let cell = |(stack, weight)| (NO_SLICE, stack, weight);
+                (profile.weights(metric).map(cell).collect(), "nothing")
+            }
+        };
+        cells.retain(|(.., weight)| weight.value > 0.0);
+        cells.sort_unstable_by_key(|&(slice, stack, _)| (slice, stack));
+
+        let is_exact = cells.iter().all(|(.., weight)| weight.variance == 0.0);
+        let deviations = cells.iter().map(|(.., weight)| weight.variance.sqrt());
+        Weights {
+            name: metric.name(),
+            description: describe(metric),
+            unit: match metric.unit() {
+                Unit::Microseconds => "microseconds",
+                Unit::Bytes => "bytes",
+                Unit::Blocks => "blocks",
+            },
+            slices_mean,
+            stack: cells.iter().map(|&(_, stack, _)| stack.0).collect(),
+            slice: cells.iter().map(|&(slice, ..)| slice).collect(),
+            value: cells.iter().map(|(.., weight)| weight.value).collect(),
+            deviation: if is_exact { Vec::new() } else { deviations.collect() },
+        }
+    }
+
+    fn cpu(&self) -> Vec<Cell> {
+        let cells = self.slices.cpu.iter();
+        cells.map(|(&(stack, slice), &weight)| (self.index(slice) as i32, stack, weight)).collect()
+    }
+
+    fn allocated(&self, part: fn(Blocks) -> Estimate) -> Vec<Cell> {
+        let cell = |(&(birth, slice), cohort): (&(Birth, u64), &Cohort)| {
+            (self.index(slice) as i32, birth.stack, part(cohort.allocated))
+        };
+        self.slices.cohorts.iter().map(cell).collect()
+    }
+
+    /// The oldest first.
+    fn live(&self, part: fn(Blocks) -> Estimate) -> Vec<Cell> {
+        let cohorts = self.slices.cohorts.iter().filter(|(_, cohort)| cohort.live_blocks > 0);
+        let mut cohorts: Vec<_> = cohorts.collect();
+        cohorts.sort_unstable_by_key(|&(&(birth, slice), _)| (slice, !birth.inherited));
+        let cell = |(&(birth, slice), cohort): (&(Birth, u64), &Cohort)| {
+            let slice = if birth.inherited { NO_SLICE } else { self.index(slice) as i32 };
+            (slice, birth.stack, part(cohort.live))
+        };
+        cohorts.into_iter().map(cell).collect()
+    }
+
+    /// Within one VM, the live blocks that have survived a collection are always the oldest.
+    fn retained(&self, profile: &Profile) -> Vec<Cell> {
+        let mut left: FxHashMap<_, _> = profile.weights(Metric::RetainedBytes).collect();
+        let mut cells = self.live(|blocks| blocks.bytes);
+        for (_, stack, weight) in &mut cells {
+            let left = left.entry(*stack).or_default();
+            if left.value <= weight.value {
+                *weight = *left;
+            }
+            *left -= *weight;
+        }
+        cells
+    }
+
+    pub fn timeline(&self, recording: &Recording) -> Timeline {
+        let state = |&(name, states): &(_, &[_])| {
+            let mut us = vec![0.0; self.count];
+            for (&(state, slice), &spent) in &self.slices.state_us {
+                us[self.index(slice)] += if states.contains(&state) { spent } else { 0.0 };
+            }
+            us.iter().any(|&us| us > 0.0).then_some(State { name, us })
+        };
+        let mut collections = vec![0; self.count];
+        for (&((), slice), count) in &self.slices.collections {
+            collections[self.index(slice)] += count;
+        }
+        let us = |nanos: u64| nanos as f64 / 1e3;
+        Timeline {
+            slices: self.count,
+            slice_us: us(self.slices.width_nanos()),
+            first_us: us(self.first * self.slices.width_nanos()),
+            start_us: us(self.start_nanos),
+            end_us: us(self.end_nanos),
+            states: STATE_GROUPS.iter().filter_map(state).collect(),
+            heap: self.heap(recording),
+            collections,
+        }
+    }
+
+    /// The sum of each VM's largest size in a slice. Between two readings a VM keeps its last size,
+    /// but only while it is open and some file records it.
+    fn heap(&self, recording: &Recording) -> Vec<Option<f64>> {
+        if self.slices.heaps.is_empty() {
+            return Vec::new();
+        }
+        let mut is_recorded = vec![vec![false; self.count]; recording.processes.len()];
+        for file in recording.files.iter().filter(|file| file.meta.memory.is_some()) {
+            let slices = self.index_at(file.start_nanos)..=self.index_at(file.end_nanos());
+            is_recorded[file.process][slices].fill(true);
+        }
+        let mut sums = vec![None; self.count];
+        let mut readings = self.slices.heaps.iter().peekable();
+        while let Some((&(vm, slice), size)) = readings.next() {
+            let index = self.index(slice);
+            let until = match readings.peek() {
+                Some(&(&(next_vm, next), _)) if next_vm == vm => self.index(next),
+                _ if recording.vms.get(&vm).is_some_and(|vm| vm.closed) => index + 1,
+                _ => self.count,
+            };
+            for later in (index..until).take_while(|&later| is_recorded[vm.process][later]) {
+                let bytes = if later == index { size.largest } else { size.last };
+                *sums[later].get_or_insert(0.0) += bytes as f64;
+            }
+        }
+        sums
+    }
+}

@@ -1,0 +1,97 @@
+//! Which files get into a page.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use ljprof_core::event::*;
+
+use super::{APP, data_of_page, make_page, write_old};
+use crate::support::*;
+
+/// A capture of a process in `directory`, which ran a function defined at `line` of `chunk`.
+fn running(chunk: &str, line: u32, directory: &Path) -> Capture {
+    let mut capture = Capture::new();
+    capture.meta.directory = text(directory.to_str().unwrap());
+    capture.meta.memory = None;
+    let function = Function::Lua { name: text("f"), chunk: text(chunk), line };
+    capture.samples(1, VmState::LuaFunction, &[(function, line + 1, Role::Plain)]);
+    capture
+}
+
+/// How many lines the page has of the chunk, and its note.
+fn shown(folder: &Path, chunk: &str, line: u32, options: &str) -> (usize, String) {
+    fs::write(folder.join("app.ljprof"), running(chunk, line, &folder.join("run")).complete())
+        .unwrap();
+    make_page(folder, &format!("app.ljprof {options}"));
+    let source = &data_of_page(folder)["sources"][0];
+    (source["lines"].as_array().unwrap().len(), source["note"].as_str().unwrap_or("").into())
+}
+
+#[track_caller]
+fn assert_left_out((lines, note): (usize, String), reason: &str) {
+    assert!(lines == 0 && note.contains(reason), "{lines} lines: {note}");
+}
+
+#[test]
+fn source_is_found_where_it_ran_or_where_the_user_says() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, whole) = (folder.path(), (11, String::new()));
+    write_old(&folder.join("run/app.lua"), APP);
+    write_old(&folder.join("run/tool"), format!("#!/usr/bin/env tarantool\n{APP}"));
+    write_old(&folder.join("checkout/lib/moved.lua"), APP);
+
+    assert_eq!(shown(folder, "@./app.lua", 5, ""), whole);
+    assert_eq!(shown(folder, "@tool", 6, ""), (12, String::new()));
+    assert_eq!(shown(folder, APP, 5, ""), whole);
+    assert_eq!(shown(folder, "@/srv/v2/lib/moved.lua", 5, "--source-dir checkout"), whole);
+    assert_left_out(shown(folder, "@/srv/v2/lib/moved.lua", 5, ""), "not found");
+    assert_left_out(shown(folder, "=stdin", 0, ""), "not loaded from a file");
+    for chunk in ["@app.lua", APP] {
+        assert_left_out(shown(folder, chunk, 5, "--no-source"), "--no-source");
+        assert!(!fs::read_to_string(folder.join("page.html")).unwrap().contains("return a + b"));
+    }
+}
+
+#[test]
+fn only_lua_source_is_embedded() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, run) = (folder.path(), folder.path().join("run"));
+    write_old(&run.join("passwords"), "password = 'secret'\n");
+    write_old(&run.join("script"), "#!/bin/sh\n# lua secret\n");
+    write_old(&run.join("binary.lua"), "secret\0");
+    write_old(&run.join("huge.lua"), "-- secret\n".repeat(110_000));
+    symlink("passwords", run.join("link.lua")).unwrap();
+    fs::create_dir(run.join("folder.lua")).unwrap();
+    assert!(Command::new("mkfifo").arg(run.join("pipe.lua")).status().unwrap().success());
+
+    for name in ["passwords", "script", "binary.lua", "link.lua", "folder.lua", "pipe.lua"] {
+        assert_left_out(shown(folder, &format!("@{name}"), 0, ""), "not a regular file of Lua");
+        assert!(!fs::read_to_string(folder.join("page.html")).unwrap().contains("secret"));
+    }
+    assert_left_out(shown(folder, "@huge.lua", 0, ""), "over 1 MiB");
+}
+
+#[test]
+fn a_changed_file_is_not_passed_off_as_what_ran() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, file) = (folder.path(), folder.path().join("run/app.lua"));
+    write_old(&file, format!("-- A new first line.\n{APP}"));
+    assert_left_out(shown(folder, "@app.lua", 5, ""), "not those that were recorded");
+    write_old(&file, "local function f()");
+    assert_left_out(shown(folder, "@app.lua", 1, ""), "not those that were recorded");
+
+    fs::write(&file, APP).unwrap();
+    let (lines, note) = shown(folder, "@app.lua", 5, "");
+    assert!(lines == 11 && note.contains("newer than the recording"), "{note}");
+    let printed = make_page(folder, "app.ljprof");
+    assert!(printed.contains("warning: app.lua: The file is newer"), "{printed}");
+    assert!(printed.contains("holds the text of 1 source file"), "{printed}");
+
+    write_old(&folder.join("other/app.lua"), APP.replace("a + b", "a - b"));
+    let mut other = running("@app.lua", 5, &folder.join("other"));
+    other.meta.pid += 1;
+    fs::write(folder.join("other.ljprof"), other.complete()).unwrap();
+    assert_left_out(shown(folder, "@app.lua", 5, "other.ljprof"), "hold different ones");
+}

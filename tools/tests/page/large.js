@@ -1,0 +1,28 @@
+// The capture is `wide_and_deep` in offline/html/mod.rs. This also prints what opening it cost.
+
+import assert from "node:assert/strict";
+import { withPage } from "./browser.js";
+
+await withPage(async (user) => {
+  await user.sees("#total", "200 s ±1%");
+  const opened = await user.page.evaluate(() => performance.getEntriesByType("navigation")[0].loadEventEnd);
+  console.log(`The page had opened after ${Math.round(opened)} ms.`);
+
+  await user.page.fill("#search", "deep");
+  await user.sees("#matched", "Matched 100 s ±1% (50.0%)");
+  await user.seesRows("#functions", ["100 s ±1%|50.0%|100 s ±1%|50.0%|deep (app.lua:1)"]);
+  // A tenth of the wide stacks end in each leaf.
+  await user.page.fill("#search", "f4_7 ");
+  await user.sees("#matched", "Matched 10.0 s ±2% (5.0%)");
+  await user.presses("Escape", "Enter", "i", "ArrowDown", "ArrowDown", "Enter");
+  await user.sees("#zoomed", "deep (app.lua:1): 100 s ±1% (50.0%)");
+
+  const scrolls = await user.page.locator("#flame-scroller").evaluate(async (scroller) => {
+    for (let times = 0; times < 5; times++) {
+      scroller.scrollTop = scroller.scrollHeight;
+      await new Promise((resolve) => scroller.addEventListener("scroll", resolve, { once: true }));
+    }
+    return scroller.scrollTop;
+  });
+  assert.ok(scrolls > 400 * 19, `it scrolled only ${scrolls} pixels`);
+});
