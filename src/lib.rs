@@ -10,6 +10,7 @@ pub mod blocks;
 pub mod capture;
 pub mod control;
 pub mod event;
+pub mod notes;
 pub mod profile;
 pub mod settings;
 pub mod source;

@@ -1,9 +1,13 @@
 //! The life of the process: load, the first VM, fork and exit. Runs on the host's threads.
 
 use std::ffi::{CString, OsString};
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
+use ljprof_core::notes::Fact;
 use ljprof_core::settings::{ANCESTOR_VARIABLE, Children, Settings, Start};
 use once_cell::sync::OnceCell;
 
@@ -63,6 +67,23 @@ pub fn on_load() {
     last_thread::watch_main();
     LOADED.get_or_init(|| Loaded { settings, warnings, is_descendant, directory });
     objects::refresh();
+}
+
+/// Tells `ljprof run` or `ljprof doctor`, if one of them is listening.
+pub fn note<'a>(facts: impl IntoIterator<Item = (&'a Path, Fact)>) {
+    let Some(manifest) = settings().and_then(|settings| settings.manifest.as_ref()) else { return };
+    let entries: Vec<u8> = facts.into_iter().flat_map(|(file, fact)| fact.entry(file)).collect();
+    let mut options = OpenOptions::new();
+    options.append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let Ok(mut file) = options.open(manifest) else { return };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit outlives the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    // Passing the limit would kill the host, and other processes append too.
+    let room = entries.len() as u64 + (64 << 10);
+    if file.metadata().is_ok_and(|it| it.is_file() && it.len() + room < limit.rlim_cur) {
+        let _ = file.write_all(&entries);
+    }
 }
 
 pub fn on_luajit_found() {

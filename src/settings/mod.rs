@@ -11,7 +11,7 @@ pub use options::Options;
 pub use out_pattern::{NameFacts, OutPattern};
 
 /// Every variable that a user may set.
-const VARIABLES: [&str; 12] = [
+pub const VARIABLES: [&str; 12] = [
     "LJPROF",
     "LJPROF_START",
     "LJPROF_OUT",
@@ -67,7 +67,8 @@ pub struct Settings {
     pub log: LogLevel,
     /// `None` for stderr.
     pub log_file: Option<PathBuf>,
-    /// A file to which the path of each new capture is appended, followed by a NUL byte.
+    /// A file to which the path of each new capture is appended, followed by a NUL byte, and so
+    /// are [notes](crate::notes).
     pub manifest: Option<PathBuf>,
     pub recording: Options,
 }

@@ -16,7 +16,7 @@ fn address(process: &Process) -> SocketAddr {
 }
 
 /// Says aloud that the test is skipped, if `command` does not work here.
-fn is_allowed(command: &[&str]) -> bool {
+pub fn is_allowed(command: &[&str]) -> bool {
     let works = Launch::new("true").bare().through(command).outcome().status.success();
     if !works {
         let _ = writeln!(std::io::stderr(), "SKIPPED: `{}` needs root", command.join(" "));

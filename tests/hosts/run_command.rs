@@ -71,12 +71,17 @@ fn it_says_why_nothing_was_recorded() {
         (&[][..], "sh started no LuaJIT", 0),
         (&["--strict"], "sh started no LuaJIT", 1),
         (&["--mode", "off"], "LJPROF is off", 0),
-        (&["--start", "manual"], "no recording was started", 0),
     ] {
         let outcome = shell(flags, "true").outcome();
         assert_eq!(outcome.status.code(), Some(code), "{outcome}");
         outcome.assert_said(&["nothing was recorded", reason]);
     }
+}
+
+test_on!([luajit]: it_says_when_no_recording_was_started);
+fn it_says_when_no_recording_was_started(host: &Host) {
+    let outcome = host.script(SCRIPT).through_ljprof_run(&["--start", "manual"]).run();
+    outcome.assert_said(&["nothing was recorded", "no recording was started"]);
 }
 
 #[test]
@@ -114,7 +119,10 @@ fn an_ignored_signal_stays_ignored() {
 #[test]
 fn it_adds_to_ld_preload() {
     let outcome = shell(&[], "echo $LD_PRELOAD").env("LD_PRELOAD", "libm.so.6").run();
-    assert_eq!(outcome.stdout, format!("libm.so.6:{}\n", product::library().display()));
+    assert_eq!(
+        outcome.stdout,
+        format!("libm.so.6:{}", product::ljprof(&["lib-path"]).run().stdout)
+    );
 }
 
 #[test]

@@ -1,66 +1,118 @@
-//! Finds `libljprof.so`, and puts it into `LD_PRELOAD`.
+//! Finds a `libljprof.so` that is fit for `LD_PRELOAD`, and puts it there.
+
+mod cache;
+mod fitness;
 
 use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-const FILE_NAME: &str = "libljprof.so";
+use self::fitness::Reach;
+use crate::text::plain_path;
+
+/// Empty unless the command was built without the library beside it, as `cargo install` does.
+const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libljprof.so"));
+
+/// From the command's folder: where a build, the .deb and the tarball put the library.
+const PLACES: [&str; 3] =
+    ["libljprof.so", "../lib/x86_64-linux-gnu/libljprof.so", "../lib/libljprof.so"];
 
 /// The loader splits `LD_PRELOAD` at these, and has no way to escape them.
 const SEPARATORS: &[u8] = b": ";
 
-/// The library that belongs with this executable.
-pub fn locate() -> Result<PathBuf> {
+/// A copy of the library that no other user can change.
+pub struct Library {
+    pub path: PathBuf,
+    /// What to know before the path is handed to a service.
+    caveat: Option<String>,
+}
+
+/// `ljprof lib-path`
+pub fn print_path() -> Result<ExitCode> {
+    let Library { path, caveat } = locate()?;
+    if let Some(caveat) = caveat {
+        let _ = writeln!(io::stderr(), "ljprof: {caveat}");
+    }
+    io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The library that belongs with this executable, copied if it is not fit where it is.
+pub fn locate() -> Result<Library> {
+    if !EMBEDDED.is_empty() {
+        return cache::store(EMBEDDED);
+    }
+    let (path, mut file) = installed()?;
+    if matches!(fitness::check(&path), Ok(Reach::Everyone)) {
+        return Ok(Library { path, caveat: None });
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", plain_path(&path)))?;
+    cache::store(&bytes)
+}
+
+fn installed() -> Result<(PathBuf, File)> {
     let executable = std::env::current_exe().context("cannot tell where ljprof is installed")?;
-    let library = executable.with_file_name(FILE_NAME);
+    let mut places = PLACES.iter().map(|place| executable.with_file_name(place));
+    let Some(path) = places.find_map(|path| path.canonicalize().ok()) else {
+        bail!(
+            "libljprof.so is neither beside {} nor in ../lib; install ljprof again, or build both \
+             with `cargo build --release --workspace`",
+            plain_path(&executable)
+        );
+    };
+    let file = File::open(&path).with_context(|| format!("cannot read {}", plain_path(&path)))?;
+    // In a shared folder such as /tmp, anyone could have put it there.
+    let (library, installer) = (file.metadata()?, fs::metadata(&executable)?.uid());
     ensure!(
-        library.is_file(),
-        "{} is missing; `cargo build --release --workspace` builds it beside ljprof",
-        library.display()
+        (library.uid() == installer || fitness::is_trusted(library.uid()))
+            && library.mode() & libc::S_IWOTH == 0,
+        "will not preload {}: another user owns it or can write to it; install ljprof again",
+        plain_path(&path)
     );
-    Ok(library)
+    Ok((path, file))
+}
+
+impl Library {
+    /// Our own `LD_PRELOAD`, with the library in it.
+    pub fn preload_list(&self) -> OsString {
+        add_to_preload(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), &self.path)
+    }
 }
 
 /// Adds `library` to an `LD_PRELOAD` list, in place of any other copy of itself. It goes last,
 /// because sanitizers insist on being first.
-pub fn add_to_preload(list: &OsStr, library: &Path) -> Result<OsString> {
-    let ours = library.as_os_str().as_bytes();
-    ensure!(
-        !ours.iter().any(|byte| SEPARATORS.contains(byte)),
-        "cannot preload {library:?}: the loader accepts no space or colon in a path; move it"
-    );
+fn add_to_preload(list: &OsStr, library: &Path) -> OsString {
+    let is_ours = |entry: &[u8]| {
+        let name = crate::text::base_name(entry);
+        name == b"libljprof.so" || name.starts_with(b"libljprof-") && name.ends_with(b".so")
+    };
     let mut entries: Vec<&[u8]> = list
         .as_bytes()
         .split(|byte| SEPARATORS.contains(byte))
-        .filter(|entry| !entry.is_empty())
-        .filter(|entry| !Path::new(OsStr::from_bytes(entry)).ends_with(FILE_NAME))
+        .filter(|entry| !entry.is_empty() && !is_ours(entry))
         .collect();
-    entries.push(ours);
-    Ok(OsString::from_vec(entries.join(&b':')))
+    entries.push(library.as_os_str().as_bytes());
+    OsString::from_vec(entries.join(&b':'))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn add(list: &str, library: &str) -> Result<OsString> {
-        add_to_preload(list.as_ref(), library.as_ref())
-    }
-
     #[test]
     fn other_libraries_stay_and_other_copies_go() {
-        assert_eq!(add("", "/a/libljprof.so").unwrap(), "/a/libljprof.so");
+        let add = |list: &str| add_to_preload(list.as_ref(), "/a/libljprof.so".as_ref());
+        assert_eq!(add(""), "/a/libljprof.so");
         assert_eq!(
-            add("x.so libljprof.so::/b/libljprof.so:/y.so", "/a/libljprof.so").unwrap(),
+            add("x.so libljprof.so::/b/libljprof.so:/y.so /c/libljprof-0f.so"),
             "x.so:/y.so:/a/libljprof.so"
         );
-    }
-
-    #[test]
-    fn a_path_that_the_loader_would_split_is_refused() {
-        let error = add("", "/my tools/libljprof.so").unwrap_err();
-        assert!(error.to_string().contains("no space or colon"), "{error}");
     }
 }

@@ -6,10 +6,14 @@
 
 mod control;
 mod debug_files;
+mod diagnosis;
+mod doctor;
 mod export;
 mod html;
 mod input;
 mod library;
+mod manifest;
+mod manual;
 mod output;
 mod recording_flags;
 mod report;
@@ -21,7 +25,7 @@ mod view;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A CPU and memory profiler for any program that embeds LuaJIT.
 #[derive(Parser)]
@@ -55,6 +59,12 @@ enum Command {
     Memprof(tarantool::Memprof),
     /// Print folded stacks, as Tarantool's sysprof parser does
     Sysprof(tarantool::Sysprof),
+    /// Try a command, and say whether it can be profiled and what to fix
+    Doctor(doctor::Doctor),
+    /// Print a path of the library that is fit for LD_PRELOAD
+    LibPath,
+    #[command(hide = true)]
+    WriteManual(manual::Manual),
 }
 
 fn main() -> ExitCode {
@@ -70,6 +80,9 @@ fn main() -> ExitCode {
         Command::Html(html) => html.run(),
         Command::Memprof(memprof) => memprof.run(),
         Command::Sysprof(sysprof) => sysprof.run(),
+        Command::Doctor(doctor) => doctor.run(),
+        Command::LibPath => library::print_path(),
+        Command::WriteManual(manual) => manual.write(Cli::command()),
     };
     match outcome {
         Ok(code) => code,

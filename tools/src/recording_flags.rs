@@ -1,5 +1,6 @@
 //! Flags that stand for `LJPROF*` variables, checked by the parser that the library uses.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -36,12 +37,19 @@ pub fn like_path(variable: &'static str) -> impl TypedValueParser<Value = Assign
     })
 }
 
+/// What the library would make of our environment, once `flags` have replaced its values.
+pub fn settings_with<'a>(flags: impl Iterator<Item = &'a Assignment>) -> (Settings, Vec<String>) {
+    let flags = flags.map(|flag| (flag.variable.into(), flag.value.clone()));
+    let variables: BTreeMap<_, _> = std::env::vars_os().chain(flags).collect();
+    Settings::from_variables(variables, &std::env::current_dir().unwrap_or_else(|_| "/".into()))
+}
+
 fn checked(variable: &'static str, value: OsString) -> Result<Assignment, String> {
     Settings::default().set(variable, &value, Path::new("/"))?;
     Ok(Assignment { variable, value })
 }
 
-fn escape_placeholders(path: &OsStr) -> OsString {
+pub fn escape_placeholders(path: &OsStr) -> OsString {
     let pieces: Vec<_> = path.as_bytes().split(|&byte| byte == b'%').collect();
     OsString::from_vec(pieces.join(&b"%%"[..]))
 }

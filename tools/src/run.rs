@@ -2,22 +2,22 @@
 
 mod captures;
 mod child;
-mod manifest;
 
-use std::collections::HashMap;
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
-use ljprof_core::settings::{ANCESTOR_VARIABLE, MANIFEST_VARIABLE, Settings, Start};
+use ljprof_core::notes::Note;
+use ljprof_core::settings::Start;
 
+use crate::diagnosis::folder::{self, User};
+use crate::diagnosis::{self, Evidence};
 use crate::library;
-use crate::recording_flags::{Assignment, RecordingFlags, like, like_path};
-use manifest::Manifest;
+use crate::manifest::{Entries, Manifest};
+use crate::recording_flags::{Assignment, RecordingFlags, like, like_path, settings_with};
 
 #[derive(Args)]
 pub struct Run {
@@ -52,7 +52,7 @@ struct ProcessFlags {
     #[arg(long, value_name = "WHICH", value_parser = like("LJPROF_CHILDREN"))]
     children: Option<Assignment>,
 
-    /// How much the library says: off, warn, info or debug [default: warn]
+    /// How much the library says: off, warn, info or debug [default: info, but warn under `run`]
     #[arg(long, value_name = "LEVEL", value_parser = like("LJPROF_LOG"))]
     log: Option<Assignment>,
 
@@ -64,45 +64,45 @@ struct ProcessFlags {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let manifest = Manifest::create()?;
-        let status = child::run(self.preloaded_command(manifest.path())?)?;
-        let paths = manifest.into_paths().unwrap_or_else(|error| {
+        let status = child::run(self.preloaded_command(&manifest)?).map_err(|error| {
+            let is_foreign = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error)
+                == Some(libc::ENOEXEC);
+            let obstacle = diagnosis::obstacle_in(&self.command[0]).filter(|_| is_foreign);
+            obstacle.map_or(error, |problem| anyhow!("{problem}"))
+        })?;
+        let entries = manifest.read().unwrap_or_else(|error| {
             say(format_args!("{error:#}"));
-            Vec::new()
+            Entries::default()
         });
-        if !self.describe(&paths) && self.strict && status.success() {
+        // We may be about to die of a signal.
+        drop(manifest);
+        if !self.describe(&entries) && self.strict && status.success() {
             say("failing because of --strict");
             return Ok(ExitCode::FAILURE);
         }
         Ok(child::end_like(status))
     }
 
-    fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
+    fn flags(&self) -> impl Iterator<Item = &Assignment> {
         let ProcessFlags { start, signal, children, log, log_file } = &self.process;
         let process = [start, signal, children, log, log_file].into_iter().flatten();
-        let flags = self.recording.assignments().chain(process);
-        flags.map(|flag| (flag.variable.into(), flag.value.clone()))
+        self.recording.assignments().chain(process)
     }
 
-    fn preloaded_command(&self, manifest: &Path) -> Result<Command> {
-        let preload = env::var_os("LD_PRELOAD").unwrap_or_default();
-        let mut command = Command::new(&self.command[0]);
-        command
-            .args(&self.command[1..])
-            .env("LD_PRELOAD", library::add_to_preload(&preload, &library::locate()?)?)
-            .env(MANIFEST_VARIABLE, manifest)
-            .env_remove(ANCESTOR_VARIABLE);
+    fn preloaded_command(&self, manifest: &Manifest) -> Result<Command> {
+        let mut command = manifest.command(&self.command, &library::locate()?);
         // The list at the end says all that the library's own notices would.
         if env::var_os("LJPROF_LOG").is_none_or(|level| level.is_empty()) {
             command.env("LJPROF_LOG", "warn");
         }
-        command.envs(self.variables());
+        command.envs(self.flags().map(|flag| (flag.variable, &flag.value)));
         Ok(command)
     }
 
     /// Tells the user what was recorded, and returns whether all is well with it.
-    fn describe(&self, paths: &[PathBuf]) -> bool {
+    fn describe(&self, Entries { captures: paths, notes }: &Entries) -> bool {
         if paths.is_empty() {
-            say(format_args!("nothing was recorded: {}", self.why_nothing_was_recorded()));
+            say(format_args!("nothing was recorded: {}", self.why_nothing_was_recorded(notes)));
             return false;
         }
         let mut all_well = true;
@@ -118,20 +118,23 @@ impl Run {
         all_well
     }
 
-    fn why_nothing_was_recorded(&self) -> String {
-        // Flags replace the environment's values, as they do for the command.
-        let variables: HashMap<_, _> = env::vars_os().chain(self.variables()).collect();
-        let (settings, _) = Settings::from_variables(variables, Path::new("/"));
+    fn why_nothing_was_recorded(&self, notes: &[Note]) -> String {
+        let (settings, _) = settings_with(self.flags());
         if !settings.enabled {
-            "LJPROF is off".into()
-        } else if settings.start == Start::Manual {
-            "the start is manual, and no recording was started".into()
-        } else {
-            format!(
-                "{} started no LuaJIT that ljprof could reach, or no capture could be created; \
-                 `--log debug` tells more",
-                self.command[0].display()
-            )
+            return "LJPROF is off".into();
+        }
+        if let Some(problem) = (Evidence { command: &self.command, notes, seen: &[] }).problem() {
+            return problem.to_string();
+        }
+        if settings.start == Start::Manual {
+            return "the start is manual, and no recording was started".into();
+        }
+        let out = folder::of(&settings.recording.out, self.command[0].as_ref(), 0);
+        match folder::check(&out, &User::current()) {
+            Some(Err(problem)) => problem.to_string(),
+            _ => "LuaJIT ran, but its capture could not be created, or has been deleted; \
+                  `ljprof doctor` checks the folder for the user that the command becomes"
+                .into(),
         }
     }
 }

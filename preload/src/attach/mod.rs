@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use ljprof_core::event::Text;
+use ljprof_core::notes::Fact;
 use ljprof_core::vm::layout::{Compiler, Layout};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
@@ -66,7 +67,7 @@ fn replace(old: *const Runtime, new: *const Runtime) -> bool {
 
 /// Hooks the LuaJIT in a newly loaded object, if it holds one.
 pub fn inspect(object: &Arc<Loaded>) {
-    let Some(elf) = (!object.is_ours).then(|| ElfFile::of(object.file)).flatten() else { return };
+    let Some(elf) = ElfFile::of(object.file) else { return };
     let path = object.file.path.display();
     let mut symbols = FxHashMap::default();
     let mut found_in = None;
@@ -83,17 +84,31 @@ pub fn inspect(object: &Arc<Loaded>) {
     }
     let Some(table) = found_in.filter(|_| symbols.contains_key(&b"lua_gettop"[..])) else { return };
     if !symbols.keys().any(|name| name.starts_with(b"luaJIT_")) {
+        note(object, Fact::OtherLua);
         return log::debug!("{path} holds a Lua that is not LuaJIT");
     }
     process::on_luajit_found();
     log::debug!("found LuaJIT in {path}, through {table}");
-    if let Err(reason) = hook(object, &symbols) {
-        log::warn!("cannot profile the LuaJIT in {path}: {reason}");
+    note(object, Fact::Found { table: table.into() });
+    let api = Api::find(&symbols).map_err(|name| {
+        note(object, Fact::Lacks { symbol: name.into() });
+        format!("it does not show the symbol {name}")
+    });
+    if let Err(reason) = api.and_then(|api| hook(object, api)) {
+        decline(object, reason);
     }
 }
 
-fn hook(object: &Arc<Loaded>, symbols: &FxHashMap<&[u8], u64>) -> Result<(), String> {
-    let api = Api::find(symbols).map_err(|name| format!("it does not show the symbol {name}"))?;
+fn note(object: &Loaded, fact: Fact) {
+    process::note([(&*object.file.path, fact)]);
+}
+
+fn decline(object: &Loaded, reason: String) {
+    log::warn!("cannot profile the LuaJIT in {}: {reason}", object.file.path.display());
+    note(object, Fact::Declined { reason });
+}
+
+fn hook(object: &Arc<Loaded>, api: Api) -> Result<(), String> {
     let runtime =
         Box::leak(Box::new(Runtime { object: object.clone(), api, knowledge: OnceCell::new() }));
     if !replace(std::ptr::null(), runtime) {
@@ -103,6 +118,15 @@ fn hook(object: &Arc<Loaded>, symbols: &FxHashMap<&[u8], u64>) -> Result<(), Str
 }
 
 impl Knowledge {
+    fn as_fact(&self) -> Fact {
+        Fact::Checked {
+            version: String::from_utf8_lossy(&self.version).into(),
+            gc64: self.layout.objects.gc64,
+            jit: self.layout.global.traces.is_some(),
+            lines_in_traces: self.compiler.is_some(),
+        }
+    }
+
     fn log(&self) {
         let Layout { objects, strings, global, .. } = &self.layout;
         let yes = |fact: bool| if fact { "yes" } else { "no" };
@@ -133,14 +157,14 @@ impl Runtime {
 
     /// Runs the probe, the first time.
     fn learn(&'static self) -> Option<&'static Knowledge> {
-        let path = self.object.file.path.display();
         let learn = || match probe::run(self) {
             Ok(knowledge) => {
                 knowledge.log();
+                note(&self.object, knowledge.as_fact());
                 Some(knowledge)
             }
             Err(reason) => {
-                log::warn!("cannot profile the LuaJIT in {path}: {reason}");
+                decline(&self.object, reason);
                 None
             }
         };

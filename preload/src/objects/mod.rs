@@ -12,7 +12,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::loaded::{File, Loaded};
+use ljprof_core::notes::Fact;
+
+use self::loaded::{File, Loaded, Source};
 use self::table::Table;
 use crate::sys::next::Next;
 use crate::threads::{self, Place};
@@ -58,11 +60,14 @@ pub fn refresh() {
     let now = loaded::list(&registry.objects, &mut registry.files);
     let before = std::mem::replace(&mut registry.objects, now);
     attach::forget_unloaded(&registry.objects);
-    for object in &registry.objects {
-        if !before.iter().any(|known| Arc::ptr_eq(known, object)) {
-            attach::inspect(object);
-        }
-    }
+    let is_new = |object: &&Arc<Loaded>| !before.iter().any(|known| Arc::ptr_eq(known, object));
+    let new = registry.objects.iter().filter(is_new).filter(|object| !object.is_ours);
+    process::note(new.clone().filter_map(|object| match object.file.source {
+        Source::Executable => Some((&*object.file.path, Fact::Started)),
+        Source::Library => Some((&*object.file.path, Fact::Loaded)),
+        Source::Memory(_) => None,
+    }));
+    new.for_each(attach::inspect);
     if attach::runtimes().next().is_some() {
         Table::publish(&registry.objects, &mut registry.retired);
         vms::code_changed();

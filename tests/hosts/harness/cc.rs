@@ -21,7 +21,8 @@ pub fn library(name: &str, output: &str, flags: &[&str]) -> PathBuf {
     compile(name, output, &[&["-shared", "-fPIC"], flags].concat())
 }
 
-fn compile(name: &str, output: &str, flags: &[&str]) -> PathBuf {
+/// Builds `NAME.c` as `OUTPUT`.
+pub fn compile(name: &str, output: &str, flags: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c");
     fs::create_dir_all(&folder).unwrap();
     // Another test may be running the previous build, so it is replaced whole.

@@ -2,8 +2,8 @@
 //!
 //! Only paths and statuses go to stdout, so that `ljprof report $(ljprof stop PID)` works.
 
-mod channel;
-mod process;
+pub mod channel;
+pub mod process;
 mod record;
 mod status;
 

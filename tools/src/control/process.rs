@@ -92,6 +92,12 @@ pub fn descendants(ancestor: u32) -> Vec<u32> {
     family.split_off(1)
 }
 
+/// A field of its status that holds numbers, such as `Groups`. Empty for a process that has gone.
+pub fn numbers(pid: u32, name: &str) -> Vec<u32> {
+    let status = status(pid).unwrap_or_default();
+    field(&status, name).unwrap_or_default().split_whitespace().flat_map(str::parse).collect()
+}
+
 fn status(pid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into())
 }

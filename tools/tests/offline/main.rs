@@ -5,6 +5,7 @@ mod debug_files;
 mod folded;
 mod html;
 mod jit;
+mod manual;
 mod output;
 mod report;
 mod sample;

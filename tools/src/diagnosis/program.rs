@@ -1,0 +1,123 @@
+//! What a program's file tells of its chances under the preload.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use goblin::elf::Elf;
+use goblin::elf::header::{self, EM_X86_64};
+use memchr::memmem;
+use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
+use rustix::process::{getgid, getuid};
+
+/// Why the loader would not put the library into a program.
+pub enum Obstacle {
+    Architecture(String),
+    Static,
+    Musl,
+    /// It is `setuid` or the like.
+    Privileged(&'static str),
+}
+
+/// A Lua, as far as the text that its code holds can show one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lua {
+    Jit,
+    Puc,
+}
+
+pub struct Program {
+    pub path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+/// The executable file that a shell would run for `word`, with no link in its path.
+pub fn resolve(word: &OsStr) -> Option<PathBuf> {
+    let is_executable =
+        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    let found = if word.as_bytes().contains(&b'/') {
+        Some(word.into()).filter(is_executable)
+    } else {
+        let folders = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+        std::env::split_paths(&folders).map(|folder| folder.join(word)).find(is_executable)
+    };
+    found?.canonicalize().ok()
+}
+
+impl Program {
+    /// One that we may not read, or that is no program, has no contents to speak of.
+    pub fn open(path: &Path) -> Self {
+        const LARGEST: u64 = 1 << 30;
+        let mut bytes = Vec::new();
+        if let Some(Ok(file)) = path.is_file().then(|| File::open(path)) {
+            let _ = (&file).take(4).read_to_end(&mut bytes);
+            // An argument can name a file of any size.
+            if bytes == header::ELFMAG || bytes.starts_with(b"#!") {
+                let _ = file.take(LARGEST).read_to_end(&mut bytes);
+            }
+        }
+        Self { path: path.into(), bytes }
+    }
+
+    /// Its text, if it is a script.
+    pub fn script(&self) -> Option<&[u8]> {
+        self.bytes.strip_prefix(b"#!")
+    }
+
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        if let Ok(elf) = Elf::parse(&self.bytes) {
+            if elf.header.e_machine != EM_X86_64 || !elf.is_64 {
+                let machine = header::machine_to_str(elf.header.e_machine);
+                let bits = if elf.is_64 { 64 } else { 32 };
+                return Some(Obstacle::Architecture(format!("{machine}, {bits}-bit")));
+            }
+            match elf.interpreter {
+                None => return Some(Obstacle::Static),
+                Some(loader) if loader.contains("ld-musl") => return Some(Obstacle::Musl),
+                Some(_) => {}
+            }
+        }
+        self.privilege().map(Obstacle::Privileged)
+    }
+
+    /// What makes the loader distrust its environment.
+    fn privilege(&self) -> Option<&'static str> {
+        let file = fs::metadata(&self.path).ok()?;
+        let is_nosuid = statvfs(&self.path).ok()?.f_flag.contains(StatVfsMountFlags::NOSUID);
+        let has_capabilities = getxattr(&self.path, "security.capability", &mut [0; 64]).is_ok();
+        if is_nosuid || self.script().is_some() {
+            None
+        } else if file.mode() & libc::S_ISUID != 0 && file.uid() != getuid().as_raw() {
+            Some("is setuid")
+        } else if file.mode() & libc::S_ISGID != 0 && file.gid() != getgid().as_raw() {
+            Some("is setgid")
+        } else {
+            (has_capabilities && !getuid().is_root()).then_some("has file capabilities")
+        }
+    }
+
+    /// The Lua that is compiled into it, with or without symbols.
+    pub fn own_lua(&self) -> Option<Lua> {
+        // Joined only here, or this very program would seem to hold them.
+        let holds = |pieces: [&str; 2], joint| {
+            memmem::find(&self.bytes, pieces.join(joint).as_bytes()).is_some()
+        };
+        if !self.bytes.starts_with(header::ELFMAG) {
+            None
+        } else if holds(["cannot load incompatible bytecode", "cannot load malformed"], "\0") {
+            Some(Lua::Jit)
+        } else {
+            (holds(["$Lua:", "Lua 5."], " ") || holds(["$LuaVersion:", "Lua 5."], " "))
+                .then_some(Lua::Puc)
+        }
+    }
+
+    /// Whether it holds LuaJIT, or links to it.
+    pub fn uses_luajit(&self) -> bool {
+        let links = |elf: Elf| elf.libraries.iter().any(|name| name.contains("luajit"));
+        self.own_lua() == Some(Lua::Jit) || Elf::parse(&self.bytes).is_ok_and(links)
+    }
+}
