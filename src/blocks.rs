@@ -119,6 +119,12 @@ impl<T: Copy> BlockMap<T> {
         Some(index)
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.pages.len() * (size_of::<Page<T>>() + size_of::<[T; CELLS]>())
+            + self.strays.capacity() * size_of::<(u64, T)>()
+    }
+
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, T)> {
         let paged = self.by_number.iter().flat_map(|(&number, &index)| {

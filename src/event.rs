@@ -104,6 +104,20 @@ pub enum Function {
     Marker(Marker),
 }
 
+impl Function {
+    /// How much text it names, which is what hashing it costs.
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Self::Lua { name, chunk, .. } => name.len() + chunk.len(),
+            Self::Builtin { name: text, .. } | Self::Trace { chunk: text, .. } => text.len(),
+            Self::Native { name, object, .. } => {
+                name.len() + object.path.len() + object.build_id.len()
+            }
+            Self::Marker(_) => 0,
+        }
+    }
+}
+
 /// A frame that stands for something other than a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Marker {

@@ -39,6 +39,8 @@ pub enum ReadError {
     Cut { offset: u64 },
     #[error("the file is damaged at or after byte {offset}: {cause}")]
     Damaged { offset: u64, cause: &'static str },
+    #[error("the file is over the limit of {0}")]
+    TooLarge(&'static str),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -87,7 +87,7 @@ impl Account {
 
     /// What it retains now has come from a file, or from a time, that is not read.
     pub fn inherit(&mut self, now: Moment) {
-        if now.allocated == 0.0 && now.collections == 0.0 {
+        if now.collections == 0.0 {
             self.history = History::inherit(self.retained);
         } else {
             self.history.note(self.retained, Estimate::default(), now.allocated, now);

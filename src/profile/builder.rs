@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::heaps::{Heaps, NO_VM};
+use super::limits::{self, Limits};
 use super::observer::{Observer, Sample};
 use super::tree::Tree;
 use super::{
@@ -31,6 +32,7 @@ pub struct Builder<'a> {
     /// Each file repeats its VMs' earlier aborts, so these are the most that any one file has.
     process_aborts: FxHashMap<(VmId, TraceAbort), u64>,
     reading: Reading,
+    pub(super) limits: Limits,
 }
 
 /// What is known of the current file so far.
@@ -40,6 +42,9 @@ struct Reading {
     clock: u64,
     /// Whether `clock` is known to be the time of some other thread's event.
     clock_is_taken: bool,
+    text_bytes: usize,
+    /// How many events there will have been when the heaps are next measured.
+    next_measuring: u64,
     cpu_nanos: u64,
     usage: Option<Usage>,
     aborts: FxHashMap<(VmId, TraceAbort), u64>,
@@ -63,6 +68,7 @@ impl<'a> Builder<'a> {
             last_vm: NO_VM,
             process_aborts: FxHashMap::default(),
             reading: Reading::default(),
+            limits: Limits::default(),
         }
     }
 
@@ -77,7 +83,8 @@ impl<'a> Builder<'a> {
             self.reading.file.events += events.len() as u64;
             events.iter().for_each(|event| self.push(event));
             events.clear();
-            outcome = outcome.and_then(|()| source.read(&mut events));
+            outcome =
+                outcome.and_then(|()| self.check_limits()).and_then(|()| source.read(&mut events));
         }
         self.reading.file.complete &= outcome.is_ok();
         (self.end_file(), outcome.err())
@@ -90,6 +97,25 @@ impl<'a> Builder<'a> {
         // The kernel's account cannot be split by time, VM or stack.
         recording.usage = recording.usage.filter(|_| self.selection.is_everything());
         Profile { stacks: self.tree.stacks, ..self.profile }
+    }
+
+    fn check_limits(&mut self) -> Result<(), ReadError> {
+        let within = |count: usize, limit: usize, name| {
+            if count > limit { Err(ReadError::TooLarge(name)) } else { Ok(()) }
+        };
+        let (Profile { recording, trace_aborts, .. }, reading) = (&self.profile, &mut self.reading);
+        let aborts = trace_aborts.len() + self.process_aborts.len() + reading.aborts.len();
+        let facts = recording.vms.len() + recording.threads.len() + aborts;
+        within(facts, self.limits.facts, limits::FACTS)?;
+        within(self.tree.stacks.functions().len(), self.limits.functions, limits::FUNCTIONS)?;
+        within(self.tree.stacks.nodes().len(), self.limits.stacks, limits::STACKS)?;
+        within(reading.text_bytes, self.limits.text_bytes, limits::TEXT_BYTES)?;
+        if reading.file.events < reading.next_measuring {
+            return Ok(());
+        }
+        // It visits every open VM, so with many of them it has to be rare.
+        reading.next_measuring = reading.file.events + self.heaps.open.len() as u64 / 4;
+        within(self.heaps.bytes(), self.limits.heap_bytes, limits::HEAP_BYTES)
     }
 
     fn begin_file(&mut self, meta: Meta, first_events: &[Event]) {
@@ -117,6 +143,9 @@ impl<'a> Builder<'a> {
 
     fn end_file(&mut self) -> &File {
         let Reading { file, cpu_nanos, mut usage, aborts, .. } = std::mem::take(&mut self.reading);
+        if !file.complete {
+            self.heaps.keep_earlier();
+        }
         self.heaps.settle();
         if file.end_nanos() >= self.times.start {
             self.heaps.begin(self.times.start);
@@ -169,7 +198,10 @@ impl<'a> Builder<'a> {
         let process = self.reading.file.process;
         match *event {
             Event::Alloc { .. } | Event::Free { .. } | Event::Realloc { .. } | Event::Complete => {}
-            Event::Function(ref function) => self.tree.define_function(function),
+            Event::Function(ref function) => {
+                self.reading.text_bytes += function.text_bytes();
+                self.tree.define_function(function);
+            }
             Event::Stack { parent, frame } => self.tree.define_stack(parent, frame),
             Event::Renumber => self.tree.renumber(),
             Event::Clock { nanos } => {
@@ -179,10 +211,12 @@ impl<'a> Builder<'a> {
                 (self.reading.clock_is_taken, self.current) = (false, None);
             }
             Event::Thread { id, ref name, timer } => {
+                self.reading.text_bytes += name.len();
                 let thread = recording.threads.entry(ThreadKey { process, id }).or_default();
                 (thread.name, thread.timer) = (name.clone(), Some(timer));
             }
             Event::VmStarted { vm: id, ref version, late } => {
+                self.reading.text_bytes += version.len();
                 self.last_vm = self.last_vm.max(id);
                 if self.selection.has_vm(Some(id)) && self.reading.clock < self.times.end {
                     // To each later file of a recording, the VM is older.
@@ -221,6 +255,7 @@ impl<'a> Builder<'a> {
                 self.look_at_collector(vm, event);
             }
             Event::TraceAborted { vm, start, stack, ref reason, count } => {
+                self.reading.text_bytes += reason.len();
                 let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
                 if self.is_selected(Some(vm)) && slot.is_selected() {
                     let abort = TraceAbort { start, stack: slot.stack, reason: reason.clone() };

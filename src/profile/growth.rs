@@ -7,8 +7,8 @@ use std::ops::AddAssign;
 
 use super::Estimate;
 
-/// How many of its highs a stack remembers, however long the recording.
-const MOST_HIGHS: usize = 16;
+/// A stack remembers one high for each of this many steps, however long the recording.
+const MOST_STEPS: u64 = 32;
 /// Less growth than this share of a stack's whole gain, or of its turnover, is a level's ripple.
 const LEAST_SHARE: f64 = 0.1;
 
@@ -30,7 +30,8 @@ struct High {
 #[derive(Default)]
 pub struct History {
     highs: Vec<High>,
-    first: Moment,
+    /// When it began its first rise.
+    first: Option<Moment>,
     longest_pause: Moment,
     inherited: f64,
     /// All that has ever become retained.
@@ -39,35 +40,40 @@ pub struct History {
 
 impl History {
     pub fn inherit(retained: Estimate) -> Self {
-        let mut history = Self { inherited: retained.value, ..Self::default() };
-        history.note(retained, Estimate::default(), 0.0, Moment::default());
-        history
+        let highs = (retained.value > 0.0).then(|| High { retained, ..High::default() });
+        Self { highs: highs.into_iter().collect(), inherited: retained.value, ..Self::default() }
     }
 
     /// `survivors` have joined `retained`. They were allocated from `began` until `at`.
     pub fn note(&mut self, retained: Estimate, survivors: Estimate, began: f64, at: Moment) {
         self.survivors += survivors;
-        match self.highs.last() {
-            last if retained.value <= last.map_or(0.0, |last| last.retained.value) => return,
-            None => self.first = Moment { allocated: began, ..at },
-            Some(last) => {
-                let pause = &mut self.longest_pause;
-                pause.allocated = pause.allocated.max(began - last.at.allocated);
-                pause.collections = pause.collections.max(at.collections - last.at.collections);
-            }
+        let last = self.highs.last();
+        if retained.value <= last.map_or(0.0, |last| last.retained.value) {
+            return;
         }
-        if self.highs.len() == MOST_HIGHS {
-            let stood = |i: usize| self.highs[i + 1].at.allocated - self.highs[i].at.allocated;
-            let briefest = (1..MOST_HIGHS - 1).min_by(|&a, &b| stood(a).total_cmp(&stood(b)));
-            self.highs.remove(briefest.unwrap_or(1));
+        self.first.get_or_insert(Moment { allocated: began, ..at });
+        if let Some(last) = last {
+            let pause = &mut self.longest_pause;
+            pause.allocated = pause.allocated.max(began - last.at.allocated);
+            pause.collections = pause.collections.max(at.collections - last.at.collections);
         }
         self.highs.push(High { at, retained, survivors: self.survivors });
+        let step = step(at);
+        self.highs.dedup_by(|later, earlier| {
+            let number = |high: &High| (high.at.allocated / step).ceil();
+            let is_same_step = number(later) == number(earlier);
+            if is_same_step {
+                *earlier = *later;
+            }
+            is_same_step
+        });
     }
 
     /// `None` if it never retained anything.
     pub fn growth(&self, retained: Estimate, end: Moment) -> Option<Growth> {
         let last = self.highs.last()?.at;
-        let early = self.highs.iter().rfind(|high| high.at.allocated <= end.allocated / 2.0);
+        let half = (end.allocated / 2.0 / step(end)).round() * step(end);
+        let early = self.highs.iter().rfind(|high| high.at.allocated <= half);
         let early = early.copied().unwrap_or_default();
         let mut joined = self.survivors;
         joined -= early.survivors;
@@ -75,7 +81,7 @@ impl History {
         let left = (joined.variance - (retained.variance - early.retained.variance)).max(0.0);
         let variance = (joined.variance + left).min(retained.variance + early.retained.variance);
         let pace = |clock: fn(Moment) -> f64| Pace {
-            age: clock(end) - clock(self.first),
+            age: clock(end) - clock(self.first.unwrap_or(end)),
             quiet: clock(end) - clock(last),
             longest_pause: clock(self.longest_pause),
         };
@@ -87,6 +93,11 @@ impl History {
             by_collection: pace(|moment| moment.collections),
         })
     }
+}
+
+/// In bytes allocated. It only ever doubles, so each later step ends where an earlier one did.
+fn step(now: Moment) -> f64 {
+    (now.allocated as u64).div_ceil(MOST_STEPS).next_power_of_two() as f64
 }
 
 /// When a stack set its highs, by one clock.
@@ -136,11 +147,11 @@ impl Growth {
     pub fn trend(&self) -> Trend {
         let Self { bytes, gained, turnover, by_allocation, by_collection } = *self;
         if bytes.value <= LEAST_SHARE * gained.max(turnover)
-            || by_allocation.has_stalled(0.0)
+            || by_allocation.has_stalled(0.0) && by_collection.quiet > 0.0
             || by_collection.has_stalled(1.0)
         {
             Trend::Level
-        } else if by_collection.age == by_collection.quiet || bytes.value <= bytes.margin() {
+        } else if by_collection.age <= by_collection.quiet || bytes.value <= bytes.margin() {
             Trend::Unclear
         } else {
             Trend::Growing

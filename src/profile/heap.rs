@@ -18,8 +18,6 @@ pub struct Scope<'a> {
     /// Whether the selected time has begun. Until then blocks are followed, but nothing counts.
     pub has_begun: bool,
     pub observer: Option<&'a mut dyn Observer>,
-    /// As recorded, and not scaled.
-    pub live_blocks: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +39,8 @@ pub struct Heap {
     pub nanos: u64,
     /// Whether its own `Event::Heap` tell the time.
     pub keeps_time: bool,
+    /// Whether some file did not carry over all that the one before it held live.
+    pub has_lost_blocks: bool,
     interval: Interval,
     blocks: BlockMap<LiveBlock>,
     /// Those of the file before, until this one has said which of them it carries over.
@@ -67,6 +67,7 @@ impl Heap {
             serial,
             nanos: 0,
             keeps_time: false,
+            has_lost_blocks: false,
             interval,
             blocks: BlockMap::default(),
             earlier: None,
@@ -81,6 +82,15 @@ impl Heap {
             allocated_when_marked: 0.0,
             last_verdict: Moment::default(),
         }
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let earlier = self.earlier.as_ref().map_or(0, |(blocks, _)| blocks.bytes());
+        size_of::<Self>()
+            + self.blocks.bytes()
+            + earlier
+            + self.accounts.len() * size_of::<Account>()
     }
 
     pub fn account(&mut self, slot: &mut Slot) -> &mut Account {
@@ -149,6 +159,14 @@ impl Heap {
         }
     }
 
+    /// The file ended before it had said what it carries over, so the one before still holds.
+    pub fn keep_earlier(&mut self, scope: &mut Scope) {
+        if let Some((earlier, _)) = self.earlier.take_if(|(_, interval)| *interval == self.interval)
+        {
+            earlier.iter().for_each(|(address, block)| self.insert(address, block, scope));
+        }
+    }
+
     /// Ends the carrying over, if any is under way.
     #[inline(always)]
     pub fn settle(&mut self, scope: &mut Scope) {
@@ -161,6 +179,7 @@ impl Heap {
     fn finish_carrying(&mut self, scope: &mut Scope) {
         self.is_carrying = false;
         if let Some((earlier, interval)) = self.earlier.take() {
+            self.has_lost_blocks |= earlier.iter().next().is_some();
             earlier.iter().for_each(|(_, block)| _ = self.end(block, interval, scope));
         }
         self.accounts.iter_mut().for_each(|account| account.inherit(self.now));
@@ -205,7 +224,6 @@ impl Heap {
 
     /// Its blocks stay in the live metrics, but add to no later peak.
     pub fn close(mut self, scope: &mut Scope) -> (Vec<Account>, Moment) {
-        self.settle(scope);
         for (_, block) in self.blocks.iter() {
             let (weight, age) = (Blocks::of(block.size, self.interval), self.age(block));
             let Account { weights, holding, .. } = &mut self.accounts[block.account as usize];
@@ -215,7 +233,6 @@ impl Heap {
             if age == Age::Retained {
                 weights[Metric::RetainedBytes] += weight.bytes;
             }
-            scope.live_blocks -= 1;
         }
         (self.accounts, self.last_verdict)
     }
@@ -232,7 +249,6 @@ impl Heap {
         let number = self.account_number(slot);
         let block = LiveBlock { size, born_nanos: self.nanos, account: number, generation };
         self.insert(address, block, scope);
-        scope.live_blocks += 1;
         let account = &mut self.accounts[number as usize];
         account.holding.add(weight.bytes, &mut scope.peak);
         if generation == INHERITED {
@@ -257,7 +273,6 @@ impl Heap {
         let account = &mut self.accounts[block.account as usize];
         account.holding.remove(weight.bytes, &mut scope.peak);
         account.remove(weight.bytes, age);
-        scope.live_blocks -= 1;
         if let (Some(observer), true) = (&mut scope.observer, scope.has_begun) {
             let (stack, born_nanos) = (account.stack, block.born_nanos);
             observer.end(End { nanos: self.nanos, vm: self.vm, stack, weight, born_nanos });

@@ -39,6 +39,14 @@ impl<'a> Heaps<'a> {
         self.open.iter_mut().for_each(|heap| heap.next_file(interval, &mut self.scope));
     }
 
+    pub fn keep_earlier(&mut self) {
+        self.open.iter_mut().for_each(|heap| heap.keep_earlier(&mut self.scope));
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.open.iter().map(Heap::bytes).sum::<usize>() + size_of_val(&self.closed_at_peak.1[..])
+    }
+
     pub fn settle(&mut self) {
         self.open.iter_mut().for_each(|heap| heap.settle(&mut self.scope));
     }
@@ -55,7 +63,11 @@ impl<'a> Heaps<'a> {
 
     pub fn close(&mut self, vm: VmId, profile: &mut Profile) {
         let Some(place) = self.places.remove(&vm) else { return };
-        let heap = self.open.swap_remove(place);
+        let mut heap = self.open.swap_remove(place);
+        heap.settle(&mut self.scope);
+        if let Some(facts) = profile.recording.vms.get_mut(&heap.vm) {
+            facts.late |= heap.has_lost_blocks;
+        }
         if let Some(moved) = self.open.get(place) {
             self.places.insert(moved.vm.id, place);
         }

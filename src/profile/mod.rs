@@ -7,6 +7,7 @@ mod builder;
 mod growth;
 mod heap;
 mod heaps;
+mod limits;
 mod metric;
 pub mod observer;
 mod peak;

@@ -19,6 +19,10 @@ pub const ASSUMED_HZ: u32 = 100;
 
 const VM: VmId = VmId(1);
 const BATCH: usize = 1024;
+const MOST_REMEMBERED_FRAMES: usize = 1 << 22;
+/// Each new stack hashes the names of its frames. For those over this length, that is rationed.
+const LONG_NAME_BYTES: usize = 64 << 10;
+const MOST_LONG_NAME_BYTES: usize = 4 << 30;
 
 pub struct Reader<R> {
     bytes: ByteReader<R>,
@@ -28,7 +32,9 @@ pub struct Reader<R> {
     memory: Option<MemoryStream>,
     started: bool,
     ended: bool,
-    stacks: Stacks,
+    definitions: Definitions,
+    /// The frames in the keys of `of_sample`, at most.
+    remembered_frames: usize,
     of_location: Resolved<(Location, bool), StackId>,
     of_sample: Resolved<Sample, StackId>,
 }
@@ -48,14 +54,26 @@ impl<R: Read> Reader<R> {
             let stream = MemoryStream::open(&mut bytes)?;
             (Meta { memory: Some(Interval::All), ..Meta::default() }, Some(stream))
         };
-        let (started, ended, stacks, of_location, of_sample) = Default::default();
-        Ok(Self { bytes, symbols, meta, memory, started, ended, stacks, of_location, of_sample })
+        let (started, ended, definitions, remembered_frames, of_location, of_sample) =
+            Default::default();
+        Ok(Self {
+            bytes,
+            symbols,
+            meta,
+            memory,
+            started,
+            ended,
+            definitions,
+            remembered_frames,
+            of_location,
+            of_sample,
+        })
     }
 
     fn memory_event(&mut self, record: Record, events: &mut Vec<Event>) -> Event {
         let Record { location, is_lua, change } = record;
         let stack = self.of_location.get(&self.symbols, &(location, is_lua), || {
-            define(&mut self.stacks, location_frames(&self.symbols, location, is_lua), events)
+            self.definitions.define(location_frames(&self.symbols, location, is_lua), events)
         });
         match change {
             Change::Alloc(block) => Event::Alloc { vm: VM, stack, block },
@@ -65,8 +83,13 @@ impl<R: Read> Reader<R> {
     }
 
     fn sample_event(&mut self, sample: Sample, events: &mut Vec<Event>) -> Event {
+        if self.remembered_frames > MOST_REMEMBERED_FRAMES {
+            (self.remembered_frames, self.of_sample) = Default::default();
+        }
         let stack = self.of_sample.get(&self.symbols, &sample, || {
-            define(&mut self.stacks, sample_frames(&self.symbols, &sample), events)
+            let frames = sample_frames(&self.symbols, &sample);
+            self.remembered_frames += frames.len() + 1;
+            self.definitions.define(frames, events)
         });
         let is_host = sample.state == VmState::CFunction && sample.lua.is_empty();
         let state = if is_host { VmState::Host } else { sample.state };
@@ -92,6 +115,9 @@ impl<R: Read> Source for Reader<R> {
                 Some(stream) => stream.next(bytes, symbols)?.map(|r| self.memory_event(r, events)),
                 None => cpu_stream::next(bytes, symbols)?.map(|s| self.sample_event(s, events)),
             };
+            if self.definitions.is_spent() {
+                return Err(ReadError::TooLarge("4 GiB of long names in stacks"));
+            }
             self.ended = event.is_none();
             events.push(event.unwrap_or(Event::Complete));
         }
@@ -99,20 +125,38 @@ impl<R: Read> Source for Reader<R> {
     }
 }
 
-/// Appends the definitions that are new.
-fn define(stacks: &mut Stacks, frames: Vec<Unnumbered>, events: &mut Vec<Event>) -> StackId {
-    frames.into_iter().fold(StackId::EMPTY, |parent, (function, position, role)| {
-        let (functions, nodes) = (stacks.functions().len(), stacks.nodes().len());
-        let frame = Frame { function: stacks.intern_function(&function), position, role };
-        let stack = stacks.push(parent, frame);
-        if stacks.functions().len() > functions {
-            events.push(Event::Function(Box::new(function)));
+#[derive(Default)]
+struct Definitions {
+    stacks: Stacks,
+    long_name_bytes: usize,
+}
+
+impl Definitions {
+    /// Appends those that are new. Its answer is void once `is_spent`.
+    fn define(&mut self, frames: Vec<Unnumbered>, events: &mut Vec<Event>) -> StackId {
+        let names = frames.iter().map(|(function, ..)| function.text_bytes());
+        self.long_name_bytes += names.filter(|&bytes| bytes > LONG_NAME_BYTES).sum::<usize>();
+        if self.is_spent() {
+            return StackId::EMPTY;
         }
-        if stacks.nodes().len() > nodes {
-            events.push(Event::Stack { parent, frame });
-        }
-        stack
-    })
+        let stacks = &mut self.stacks;
+        frames.into_iter().fold(StackId::EMPTY, |parent, (function, position, role)| {
+            let (functions, nodes) = (stacks.functions().len(), stacks.nodes().len());
+            let frame = Frame { function: stacks.intern_function(&function), position, role };
+            let stack = stacks.push(parent, frame);
+            if stacks.functions().len() > functions {
+                events.push(Event::Function(Box::new(function)));
+            }
+            if stacks.nodes().len() > nodes {
+                events.push(Event::Stack { parent, frame });
+            }
+            stack
+        })
+    }
+
+    fn is_spent(&self) -> bool {
+        self.long_name_bytes > MOST_LONG_NAME_BYTES
+    }
 }
 
 fn location_frames(symbols: &Symbols, location: Location, is_lua: bool) -> Vec<Unnumbered> {

@@ -11,6 +11,10 @@ use super::wire::{END, SYMBOLS_HEADER, SymbolKind};
 use crate::event::Text;
 use crate::source::ReadError;
 
+/// Gzip lets a small file hold far more, and most of it would be kept.
+const MOST_ENTRIES: u64 = 1 << 24;
+const MOST_BYTES: u64 = 1 << 30;
+
 /// A trace if it has a trace's number, or else code at an address. All zeros is INTERNAL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Location {
@@ -46,6 +50,7 @@ pub struct Symbols {
     aliases: Vec<Text>,
     alias_numbers: FxHashMap<Text, usize>,
     entries_read: u64,
+    bytes_read: u64,
 }
 
 impl Symbols {
@@ -127,6 +132,10 @@ impl Symbols {
         reader: &mut ByteReader<impl Read>,
         kind: SymbolKind,
     ) -> Result<(), ReadError> {
+        if self.entries_read == MOST_ENTRIES || self.bytes_read > MOST_BYTES {
+            return Err(ReadError::TooLarge("16,777,216 symbols, or of 1 GiB of them"));
+        }
+        let start = reader.offset();
         let key = reader.number()?;
         match kind {
             SymbolKind::Lua => {
@@ -141,6 +150,7 @@ impl Symbols {
             }
         }
         self.entries_read += 1;
+        self.bytes_read += reader.offset() - start;
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ mod endings;
 mod faults;
 mod jit_report;
 mod layouts;
+mod leaks;
 mod library;
 mod life;
 mod lua_modules;

@@ -45,8 +45,9 @@ pub struct Input {
     pub profile: Profile,
     /// In the order of `profile.recording.files`.
     pub files: Vec<InputFile>,
-    /// Whether a filter was given.
     pub is_filtered: bool,
+    /// The filters that were given, fit to print.
+    pub filters: Option<String>,
     skipped: Vec<Warning>,
     other_builds: BTreeSet<PathBuf>,
 }
@@ -110,13 +111,14 @@ impl Inputs {
         };
         let is_ours = files.iter().any(|file| file.origin == Origin::Ljprof);
         let origin = if is_ours { Origin::Ljprof } else { Origin::Tarantool };
-        let is_filtered = self.filters.describe().is_some();
+        let filters = self.filters.describe();
         Ok(Input {
             name,
             origin,
             profile,
             files,
-            is_filtered,
+            is_filtered: filters.is_some(),
+            filters,
             skipped,
             other_builds: names.other_builds,
         })

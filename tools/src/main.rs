@@ -18,6 +18,7 @@ mod output;
 mod recording_flags;
 mod report;
 mod run;
+mod style;
 mod tarantool;
 mod text;
 mod view;

@@ -1,6 +1,6 @@
 //! What a reader has to know of the files, lest the figures mislead.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use ljprof_core::event::{Interval, Meta};
 use ljprof_core::profile::{File, Metric, Unit};
@@ -9,11 +9,14 @@ use ljprof_core::tarantool::ASSUMED_HZ;
 use serde::Serialize;
 
 use super::{Input, InputFile, Origin};
-use crate::text::{counted, plain_path, quantity};
+use crate::style::WARNING;
+use crate::text::{counted, plain_path, quantity, time};
 use crate::view::View;
 
 /// The next file of a rotation starts as one ends, but the two are timed by different clocks.
-const CLOCK_SLACK_NANOS: u64 = 100_000_000;
+const LEAST_OVERLAP_NANOS: u64 = 10_000_000;
+/// A busy machine can take this long to complete a file.
+const LEAST_GAP_NANOS: u64 = 1_000_000_000;
 
 pub const ENDED_EARLY: &str =
     "the recording ended early: its process is still running or was killed, or its end was lost";
@@ -46,6 +49,7 @@ pub enum Code {
     SettingsDiffer,
     Overlap,
     OtherBuild,
+    Gap,
 }
 
 impl Input {
@@ -153,13 +157,21 @@ impl Input {
             }
             if let Some((other, earlier)) = before.replace((input, file))
                 && earlier.process == file.process
-                && earlier.end_nanos().saturating_sub(file.start_nanos) > CLOCK_SLACK_NANOS
             {
-                let message = format!(
-                    "it overlaps {} of the same process, so the time that they share counts twice",
-                    other.name
+                let (other, end) = (&other.name, earlier.end_nanos());
+                let (shared, gap) = (
+                    end.min(file.end_nanos()).saturating_sub(file.start_nanos),
+                    file.start_nanos.saturating_sub(end),
                 );
-                warn(input, Code::Overlap, message);
+                if shared > LEAST_OVERLAP_NANOS {
+                    let message =
+                        format!("{} of it are also in {other}, and count twice", time(shared));
+                    warn(input, Code::Overlap, message);
+                } else if gap > LEAST_GAP_NANOS {
+                    let message =
+                        format!("no file covers the {} between {other} and it", time(gap));
+                    warn(input, Code::Gap, message);
+                }
             }
             let settings = settings(&file.meta, metrics);
             if !seen_settings.contains(&settings) {
@@ -194,7 +206,7 @@ fn settings(meta: &Meta, metrics: &[Metric]) -> String {
 }
 
 pub fn print_warning(name: &str, message: &str) {
-    let _ = writeln!(io::stderr(), "ljprof: warning: {name}: {message}");
+    let _ = writeln!(anstream::stderr(), "ljprof: {WARNING}warning:{WARNING:#} {name}: {message}");
 }
 
 pub fn cut_message(offset: u64) -> String {

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use ljprof_core::event::{Interval, VmState};
-use ljprof_core::profile::{CpuTime, File, Metric, Recording, Unit};
+use ljprof_core::profile::{CpuTime, Estimate, File, Metric, Recording, Unit};
 use serde_json::{Map, Value, json};
 
-use super::jit::{self, Jit};
-use super::timer_name;
+use super::memory::{self, Question};
+use super::{Topic, jit, timer_name};
 use crate::input::{Input, InputFile, Origin, Warning};
 use crate::text::plain;
 use crate::view::{FunctionRow, View};
@@ -20,13 +20,13 @@ pub fn write(
     view: &View,
     metrics: &[Metric],
     warnings: &[Warning],
-    jit: Option<&Jit>,
+    topic: &Topic,
     top: Option<usize>,
 ) -> io::Result<()> {
     let recording = &input.profile.recording;
     let metrics: Map<_, _> =
         metrics.iter().map(|&metric| (metric.name().into(), table(view, metric, top))).collect();
-    let report = json!({
+    let mut report = json!({
         "schema": SCHEMA,
         "complete": recording.complete,
         "warnings": warnings,
@@ -35,11 +35,19 @@ pub fn write(
         "threads": threads(recording),
         "cpu": recording.meta.cpu_hz.map(|_| cpu(recording)),
         "memory": recording.meta.memory.map(|interval| memory(recording, interval)),
+        "filters": input.filters,
         "by": view.options.by,
         "frames": view.options.frames,
         "metrics": metrics,
-        "jit": jit.map(|jit| jit::json::value(jit, top)),
     });
+    for key in Question::ALL.map(Question::name).into_iter().chain(["jit"]) {
+        report[key] = Value::Null;
+    }
+    match topic {
+        Topic::Functions(_) => {}
+        Topic::Memory(answer) => report[answer.question.name()] = memory::json::value(answer, top),
+        Topic::Jit(jit) => report["jit"] = jit::json::value(jit, top),
+    }
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
 }
@@ -134,10 +142,8 @@ fn memory(recording: &Recording, interval: Interval) -> Value {
 fn table(view: &View, metric: Metric, top: Option<usize>) -> Value {
     let function = |row: &FunctionRow| {
         let mut fields = json!(row.label);
-        for (name, estimate) in [("self", row.own), ("total", row.total)] {
-            fields[name] = whole(estimate.value).into();
-            fields[format!("{name}_error")] = whole(estimate.margin().ceil()).into();
-        }
+        set_estimate(&mut fields, "self", row.own);
+        set_estimate(&mut fields, "total", row.total);
         fields
     };
     let (total, rows) = (view.profile.total(metric), view.functions(metric));
@@ -170,7 +176,13 @@ fn state_name(state: VmState) -> &'static str {
     }
 }
 
-fn micros(nanos: u64) -> u64 {
+/// Sets `name` and `name_error`.
+pub fn set_estimate(fields: &mut Value, name: &str, estimate: Estimate) {
+    fields[name] = whole(estimate.value).into();
+    fields[format!("{name}_error")] = whole(estimate.margin().ceil()).into();
+}
+
+pub fn micros(nanos: u64) -> u64 {
     nanos.saturating_add(500) / 1000
 }
 

@@ -2,12 +2,12 @@
 
 mod jit;
 mod json;
+mod memory;
 mod screen;
 mod table;
 
 pub use screen::STATE_GROUPS;
 
-use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,7 +18,9 @@ use ljprof_core::event::Timer;
 use ljprof_core::profile::Metric;
 
 use crate::input::{Code, Filters, Inputs, metric_parser};
+use crate::style;
 use crate::view::{By, Frames, View, ViewOptions};
+use memory::{Answer, Question, Questions};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -26,13 +28,24 @@ Examples:
   ljprof report app.ljprof
   ljprof report app.ljprof --metric retained-bytes --by line
   ljprof report app.ljprof --jit
-  ljprof report app.ljprof --json | jq .cpu.samples")]
+  ljprof report app.ljprof --leaks
+  ljprof report /var/lib/app/captures --from 10m --to 15m --focus 'checkout|payment'
+  ssh web1 gzip -c /tmp/nginx-4127-0001.ljprof | ljprof report -
+  ljprof report app.ljprof --json | jq .cpu.samples
+
+With --leaks, --peak and --garbage, --frames is `lua` by default.")]
+// The host's own frames would crowd the Lua ones out of a whole stack.
+#[command(mut_arg("frames", |frames| {
+    frames.default_value_ifs(Question::ALL.map(|question| (question.name(), "true", "lua")))
+}))]
 pub struct Report {
     #[command(flatten)]
     inputs: Inputs,
     /// List the functions by this metric, instead of giving an overview
     #[arg(long, value_parser = metric_parser())]
     metric: Option<Metric>,
+    #[command(flatten)]
+    questions: Questions,
     #[command(flatten)]
     view: ViewOptions,
     /// How many rows a table has [default: a screenful, or all of them with --json]
@@ -42,8 +55,15 @@ pub struct Report {
     #[arg(long)]
     json: bool,
     /// Show what the JIT compiled, and why it left the rest to the interpreter
-    #[arg(long, conflicts_with_all = ["metric", "by", "frames"])]
+    #[arg(long, conflicts_with_all = ["metric", "by", "frames", "Questions"])]
     jit: bool,
+}
+
+enum Topic<'a> {
+    /// The overview, or the table of one metric.
+    Functions(Option<Metric>),
+    Memory(Answer<'a>),
+    Jit(jit::Jit<'a>),
 }
 
 impl Report {
@@ -51,25 +71,39 @@ impl Report {
     pub fn overview(file: PathBuf) -> Self {
         let view = ViewOptions { by: By::Function, frames: Frames::Mixed };
         let inputs = Inputs::new(vec![file], Filters::default());
-        Self { inputs, metric: None, view, top: None, json: false, jit: false }
+        Self {
+            inputs,
+            metric: None,
+            questions: Questions::default(),
+            view,
+            top: None,
+            json: false,
+            jit: false,
+        }
     }
 
     pub fn run(self) -> Result<ExitCode> {
         let input = self.inputs.open()?;
-        let metrics = input.metrics(if self.jit { Some(Metric::Cpu) } else { self.metric })?;
-        let jit = self.jit.then(|| jit::Jit::new(&input.profile));
+        let question = self.questions.asked();
+        let metric = question.map(Question::metric).or(self.jit.then_some(Metric::Cpu));
+        let metrics = input.metrics(metric.or(self.metric))?;
         let view = View::new(&input.profile, self.view);
+        let topic = match (question, self.metric) {
+            (Some(question), _) => Topic::Memory(Answer::new(question, &input, &view)?),
+            _ if self.jit => Topic::Jit(jit::Jit::new(&input.profile)),
+            (_, metric) => Topic::Functions(metric),
+        };
         let mut warnings = input.warnings(&view, &metrics);
         let top = self.top.map(NonZeroUsize::get);
 
-        let mut out = BufWriter::new(io::stdout().lock());
+        let mut out = style::stdout();
         let written = if self.json {
-            json::write(&mut out, &input, &view, &metrics, &warnings, jit.as_ref(), top)
+            json::write(&mut out, &input, &view, &metrics, &warnings, &topic, top)
         } else {
             // The screen says these beside the figures that they qualify.
             warnings
                 .retain(|warning| !matches!(warning.code, Code::BeganLate | Code::NoCollection));
-            screen::write(&mut out, &view, input.origin, self.metric, jit.as_ref(), top)
+            screen::write(&mut out, &input, &view, &topic, top)
         }
         .and_then(|()| out.flush());
         // Last, where they stay in sight.

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use ljprof_core::event::{Interval, VmState};
-use ljprof_core::profile::{Metric, Recording, Unit};
+use ljprof_core::profile::{File, Metric, Recording, Unit};
 
-use super::jit::{self, Jit};
-use super::{table, timer_name};
-use crate::input::{Origin, describe};
+use super::memory::{self, Answer, Question};
+use super::{Topic, jit, table, timer_name};
+use crate::input::{Input, Origin, describe};
+use crate::style::{ALARM, TITLE};
 use crate::text::{command_line, counted, estimate, grouped, percent, plain, quantity, time};
 use crate::view::{FunctionRow, Kind, Site, View};
 
@@ -31,19 +32,30 @@ pub const STATE_GROUPS: [(&str, &[VmState]); 8] = [
 
 pub fn write(
     out: &mut dyn Write,
+    input: &Input,
     view: &View,
-    origin: Origin,
-    metric: Option<Metric>,
-    jit: Option<&Jit>,
+    topic: &Topic,
     top: Option<usize>,
 ) -> io::Result<()> {
     let recording = &view.profile.recording;
-    let mut screen = Screen { out, view, origin, recording };
+    let mut screen = Screen { out, input, view, origin: input.origin, recording };
     screen.heading()?;
-    if let Some(jit) = jit {
-        screen.cpu_summary()?;
-        return jit::screen::write(screen.out, jit, origin, top);
+    if let Some(filters) = &input.filters {
+        writeln!(screen.out, "Filtered by {filters}")?;
     }
+    let metric = match topic {
+        Topic::Functions(metric) => *metric,
+        Topic::Jit(jit) => {
+            screen.cpu_summary()?;
+            return jit::screen::write(screen.out, jit, input.origin, top);
+        }
+        Topic::Memory(answer) => {
+            screen.memory_summary(recording.meta.memory.unwrap_or(Interval::All))?;
+            memory::screen::write(screen.out, answer, top)?;
+            writeln!(screen.out)?;
+            return screen.memory_gaps(answer.question.metric());
+        }
+    };
     if recording.meta.cpu_hz.is_some() && metric.is_none_or(|metric| metric == Metric::Cpu) {
         screen.cpu_summary()?;
         match metric {
@@ -68,6 +80,7 @@ pub fn write(
 
 struct Screen<'a> {
     out: &'a mut dyn Write,
+    input: &'a Input,
     view: &'a View<'a>,
     origin: Origin,
     recording: &'a Recording,
@@ -75,14 +88,24 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn heading(&mut self) -> io::Result<()> {
-        let Recording { meta, vms, .. } = self.recording;
+        let Recording { meta, vms, files, processes, .. } = self.recording;
         if self.origin == Origin::Tarantool {
             let profiler = if meta.cpu_hz.is_some() { "sysprof" } else { "memprof" };
             let end = if self.recording.complete { "" } else { " (ended early)" };
+            if files.len() > 1 {
+                return writeln!(self.out, "{} files in Tarantool's formats{end}", files.len());
+            }
             return writeln!(self.out, "A file in the format of Tarantool's {profiler}{end}");
         }
         let command = command_line(meta);
-        let mut facts = vec![format!("pid {}", meta.pid), time(self.recording.duration_nanos)];
+        let differs = |file: &File| file.meta.executable != meta.executable;
+        let others = if files.iter().any(differs) { " and other programs" } else { "" };
+        let mut facts = vec![match processes.len() {
+            1 => format!("pid {}", meta.pid),
+            count => format!("{count} processes"),
+        }];
+        facts.extend((files.len() > processes.len()).then(|| format!("{} files", files.len())));
+        facts.push(time(self.recording.duration_nanos));
         facts.push(match vms.values().next() {
             Some(vm) if vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
             _ => counted(vms.len() as u64, "VM"),
@@ -90,12 +113,17 @@ impl Screen<'_> {
         if !self.recording.complete {
             facts.push("ended early".into());
         }
-        writeln!(self.out, "{command} ({})", facts.join(", "))
+        writeln!(self.out, "{TITLE}{command}{TITLE:#}{others} ({})", facts.join(", "))
     }
 
     fn cpu_summary(&mut self) -> io::Result<()> {
         let Recording { cpu, cpu_by_state, threads, .. } = self.recording;
-        write!(self.out, "\nCPU: {} in {}", time(cpu.nanos), counted(cpu.samples, "sample"))?;
+        write!(
+            self.out,
+            "\n{TITLE}CPU:{TITLE:#} {} in {}",
+            time(cpu.nanos),
+            counted(cpu.samples, "sample")
+        )?;
         if threads.len() > 1 {
             write!(self.out, " on {} threads", threads.len())?;
         }
@@ -128,8 +156,12 @@ impl Screen<'_> {
         let mut callers = rows.split_off(busy.min(count));
         callers.retain(|row| row.label.kind == Kind::Lua);
         let direct = self.view.by_innermost_lua(Metric::Cpu);
-        let direct = |row: &FunctionRow| direct.get(row.label).copied().unwrap_or(0.0);
-        callers.sort_by(|a, b| direct(b).total_cmp(&direct(a)));
+        let beyond_self = |row: &FunctionRow| {
+            direct.get(row.label).map_or(0.0, |it| (it - row.own.value).round())
+        };
+        callers.sort_by(|a, b| {
+            beyond_self(b).total_cmp(&beyond_self(a)).then(b.total.value.total_cmp(&a.total.value))
+        });
         callers.truncate(CALLER_ROWS);
         callers.sort_by(|a, b| b.total.value.total_cmp(&a.total.value));
 
@@ -176,9 +208,10 @@ impl Screen<'_> {
             grouped(dropped_samples),
         )?;
         let Some(usage) = usage else { return Ok(()) };
+        let whose = if self.recording.processes.len() > 1 { "processes'" } else { "process's" };
         writeln!(
             self.out,
-            "  Of the process's {}: {} not seen by samples ({}), {} on ljprof's threads",
+            "  Of the {whose} {}: {} not seen by samples ({}), {} on ljprof's threads",
             time(usage.process_nanos),
             time(usage.unseen_nanos()),
             percent(usage.unseen_nanos() as f64, usage.process_nanos as f64),
@@ -198,7 +231,7 @@ impl Screen<'_> {
             0 => "no collection seen, so garbage counts as live".into(),
             count => format!("{} seen", counted(count, "collection")),
         };
-        writeln!(self.out, "\nMemory: {method}; {collections}")?;
+        writeln!(self.out, "\n{TITLE}Memory:{TITLE:#} {method}; {collections}")?;
         if self.recording.began_late() {
             writeln!(self.out, "  The recording began after the VM: older blocks are unknown")?;
         }
@@ -212,12 +245,27 @@ impl Screen<'_> {
 
         let [live, retained, peak] = [Metric::LiveBytes, Metric::RetainedBytes, Metric::PeakBytes]
             .map(|metric| self.total(metric));
+        let peak = match self.recording.processes.len() {
+            1 => format!("peak {peak}"),
+            _ => format!("the processes' peaks add up to {peak}"),
+        };
         if self.origin == Origin::Tarantool {
-            writeln!(self.out, "Live at the end: {live}; peak {peak}")?;
+            writeln!(self.out, "Live at the end: {live}; {peak}")?;
             return self.sites([("live", Metric::LiveBytes), ("blocks", Metric::LiveCount)], count);
         }
-        writeln!(self.out, "Live at the end: {live}, of which retained {retained}; peak {peak}")?;
-        self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)
+        writeln!(self.out, "Live at the end: {live}, of which retained {retained}; {peak}")?;
+        self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)?;
+        let leaks = Answer::new(Question::Leaks, self.input, self.view);
+        match leaks.map(|leaks| leaks.growing()) {
+            Ok(growing) if growing.value > 0.0 => {
+                let growing = estimate(growing, Unit::Bytes);
+                writeln!(
+                    self.out,
+                    "  {ALARM}Keeps growing:{ALARM:#} {growing}; --leaks shows where"
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     fn sites(&mut self, columns: [(&str, Metric); 2], count: usize) -> io::Result<()> {

@@ -2,6 +2,10 @@
 
 use std::io::{self, Write};
 
+use anstyle::Style;
+
+use crate::style::COLUMNS;
+
 /// Figures align to the right. The last column is never padded or cut, so its width is free.
 pub fn write<const N: usize>(
     out: &mut dyn Write,
@@ -15,11 +19,13 @@ pub fn write<const N: usize>(
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
     });
-    for row in &rows {
-        for (figure, width) in row[..N - 1].iter().zip(widths) {
+    for (index, row) in rows.iter().enumerate() {
+        let style = if index == 0 { COLUMNS } else { Style::new() };
+        write!(out, "{style}")?;
+        for (figure, width) in row[..N - 1].iter().zip(widths).filter(|&(_, width)| width > 0) {
             write!(out, "  {figure:>width$}")?;
         }
-        writeln!(out, "  {}", row[N - 1])?;
+        writeln!(out, "  {}{style:#}", row[N - 1])?;
     }
     Ok(())
 }

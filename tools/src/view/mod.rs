@@ -1,9 +1,11 @@
 //! A profile's stacks as the user asked to see them: frames hidden, named and merged.
 
 mod label;
+mod paths;
 mod tables;
 
 pub use label::{Kind, Label};
+pub use paths::{Path, Paths};
 pub use tables::{FunctionRow, Site};
 
 use clap::{Args, ValueEnum};

@@ -99,13 +99,16 @@ impl View<'_> {
 
     /// What each Lua function has, with that of the builtins and C code that it calls.
     pub fn by_innermost_lua(&self, metric: Metric) -> FxHashMap<&Label, f64> {
-        let mut weights = FxHashMap::default();
-        for (stack, weight) in self.profile.weights(metric) {
-            if let Some(label) = self.innermost_lua(stack) {
-                *weights.entry(label).or_default() += weight.value;
+        let (mut innermost, mut sums) = (Vec::new(), FxHashMap::default());
+        for (node, weight) in self.nodes.iter().zip(self.weights(metric)) {
+            let own = Some(&self.labels[node.label]).filter(|label| label.kind == Kind::Lua);
+            let label = own.or_else(|| innermost[node.parent?]);
+            innermost.push(label);
+            if let Some(label) = label.filter(|_| weight.value > 0.0) {
+                *sums.entry(label).or_default() += weight.value;
             }
         }
-        weights
+        sums
     }
 
     /// The Lua function nearest to the leaf of one of the profile's stacks.

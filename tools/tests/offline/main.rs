@@ -6,6 +6,8 @@ mod folded;
 mod html;
 mod jit;
 mod manual;
+mod memory;
+mod merging;
 mod output;
 mod report;
 mod sample;

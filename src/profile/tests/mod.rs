@@ -1,3 +1,6 @@
+mod growth;
+mod merging;
+
 use super::*;
 use crate::event::*;
 
@@ -63,6 +66,10 @@ fn alloc(stack: StackId, address: u64, size: u64) -> Event {
 
 fn free(address: u64, size: u64) -> Event {
     Event::Free { vm: VM, stack: StackId::EMPTY, block: Block { address, size } }
+}
+
+fn carried(stack: StackId, address: u64, size: u64, retained: bool) -> Event {
+    Event::Carried { vm: VM, stack, block: Block { address, size }, retained }
 }
 
 fn sample(stack: StackId, state: VmState, nanos: u64) -> Event {
@@ -214,13 +221,7 @@ fn a_sweep_whose_marking_was_not_seen_retains_nothing() {
 
 #[test]
 fn a_carried_block_is_live_but_was_not_allocated_here() {
-    let carried = |stack, size, retained| Event::Carried {
-        vm: VM,
-        stack,
-        block: Block { address: size, size },
-        retained,
-    };
-    let profile = build([carried(A, 10, true), carried(B, 20, false)]);
+    let profile = build([carried(A, 100, 10, true), carried(B, 200, 20, false)]);
     assert_eq!(values(&profile, Metric::AllocBytes), [0.0, 0.0]);
     assert_eq!(values(&profile, Metric::LiveBytes), [10.0, 20.0]);
     assert_eq!(values(&profile, Metric::RetainedBytes), [10.0, 0.0]);
