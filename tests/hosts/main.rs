@@ -32,3 +32,5 @@ mod toggle;
 mod traces;
 mod unharmed;
 mod variables;
+
+const SHOWS_COMMANDS: bool = true;

@@ -141,10 +141,13 @@ pub fn puc_lua() -> Host {
 /// The `tarantool` or `luajit` commands that `LJTEST_EXTRA_HOSTS` lists, with colons between them.
 pub fn extra() -> Vec<Host> {
     let list = env::var_os("LJTEST_EXTRA_HOSTS").expect("LJTEST_EXTRA_HOSTS is not set");
-    let locate = |path: PathBuf| {
-        path.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", path.display()))
-    };
-    env::split_paths(&list).map(locate).map(Host::at).collect()
+    env::split_paths(&list).map(command).collect()
+}
+
+/// Any `tarantool` or `luajit` command.
+pub fn command(path: impl AsRef<Path>) -> Host {
+    let path = path.as_ref();
+    Host::at(path.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", path.display())))
 }
 
 /// Those of them that are Tarantool, going by their names.

@@ -12,6 +12,9 @@ pub struct Nginx {
 }
 
 impl Nginx {
+    /// A wrapper that lets the workers write: under a root master, they are another user.
+    pub const OPEN_FOLDER: [&str; 4] = ["sh", "-c", r#"chmod 777 . && exec "$@""#, "sh"];
+
     /// Answers every request with a script of the repository. `directives` go at the top of the
     /// configuration, and `adjust` can change the command.
     pub fn start(

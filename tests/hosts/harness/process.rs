@@ -8,7 +8,8 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use tempfile::TempDir;
 
 use super::Capture;
@@ -22,6 +23,7 @@ pub(super) type Sandbox = Rc<TempDir>;
 /// Dropping it kills its whole process group.
 pub struct Process {
     child: Child,
+    started: Instant,
     reaped: bool,
     pub(super) sandbox: Sandbox,
 }
@@ -42,9 +44,12 @@ impl Process {
             .stdin(Stdio::null())
             .stdout(File::create(sandbox.path().join("stdout")).unwrap())
             .stderr(File::create(sandbox.path().join("stderr")).unwrap());
-        println!("$ {command:?}");
+        if crate::SHOWS_COMMANDS {
+            println!("$ {command:?}");
+        }
+        let started = Instant::now();
         let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self { child, reaped: false, sandbox }
+        Self { child, started, reaped: false, sandbox }
     }
 
     pub fn pid(&self) -> Pid {
@@ -102,12 +107,18 @@ impl Process {
 
     #[track_caller]
     pub fn wait(mut self) -> Outcome {
-        self.wait_until("the process to end", Self::has_ended);
+        let handle = rustix::process::pidfd_open(self.pid(), PidfdFlags::empty()).unwrap();
+        let mut ending = [PollFd::new(&handle, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut ending, Some(&TIMEOUT.try_into().unwrap())))
+            .unwrap();
+        let wall_seconds = self.started.elapsed().as_secs_f64();
+        assert!(self.has_ended(), "it hangs\n{}{}", self.stdout(), self.stderr());
         let cpu_seconds = self.cpu_seconds();
         Outcome {
             status: self.kill_group_and_reap(),
             pid: self.child.id(),
             cpu_seconds,
+            wall_seconds,
             stdout: self.stdout(),
             stderr: self.stderr(),
             sandbox: self.sandbox.clone(),
@@ -140,6 +151,8 @@ pub struct Outcome {
     pub pid: u32,
     /// The kernel's count for all of the process's threads, without its children.
     pub cpu_seconds: f64,
+    #[allow(dead_code, reason = "only the benchmark may look at it")]
+    pub wall_seconds: f64,
     pub stdout: String,
     pub stderr: String,
     sandbox: Sandbox,

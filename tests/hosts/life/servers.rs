@@ -30,8 +30,7 @@ test_on!([nginx]: workers_are_recorded_through_a_reload);
 fn workers_are_recorded_through_a_reload(host: &Host) {
     let handler = "tests/hosts/lua/life/request.lua";
     let nginx = Nginx::start(host, handler, "worker_processes 2;", |launch| {
-        // Under a root master, the workers are another user.
-        launch.through(["sh", "-c", r#"chmod 777 . && exec "$@""#, "sh"])
+        launch.through(Nginx::OPEN_FOLDER)
     });
     let load = hosts::wrk().command().bare().args(["-t1", "-c8", "-d170s", &nginx.url()]);
     let load = load.args(["-H", "Connection: close"]).spawn();

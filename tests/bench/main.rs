@@ -1,0 +1,44 @@
+//! The benchmark. docs/performance.md says how to run it and what it found.
+
+#![forbid(unsafe_code)]
+
+#[allow(dead_code, unused_imports, unused_macros)]
+#[path = "../hosts/harness/mod.rs"]
+mod harness;
+
+mod files;
+mod footprint;
+mod measure;
+mod overhead;
+mod scaling;
+mod server;
+
+use std::process::ExitCode;
+
+const SHOWS_COMMANDS: bool = false;
+
+const PARTS: [(&str, fn()); 7] = [
+    ("overhead", overhead::run),
+    ("nginx", server::run),
+    ("files", files::run),
+    ("start", footprint::start_up),
+    ("pauses", footprint::pauses),
+    ("memory", footprint::memory),
+    ("scaling", scaling::run),
+];
+
+fn main() -> ExitCode {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names = PARTS.map(|(name, _)| name);
+    if let Some(unknown) = asked.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("{unknown} is not a part of the benchmark; those are {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    println!("Each figure is a median of {} rounds, with its quartiles.", measure::rounds());
+    for (name, run) in PARTS {
+        if asked.is_empty() || asked.iter().any(|word| word == name) {
+            run();
+        }
+    }
+    ExitCode::SUCCESS
+}
