@@ -69,7 +69,7 @@ impl<T: Copy> BlockMap<T> {
         self.remove_stray(address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, address: u64) -> Option<T> {
         let (number, cell, start) = split(address);
         let Some(index) =

@@ -135,6 +135,8 @@ pub enum Marker {
     Truncated,
     /// `[unknown]`: frames that could not be walked.
     Unknown,
+    /// `[stack growth]`: the VM enlarges the running coroutine's stack.
+    StackGrowth,
 }
 
 impl Marker {
@@ -147,6 +149,7 @@ impl Marker {
             Self::Profiler => "[profiler]",
             Self::Truncated => "[truncated]",
             Self::Unknown => "[unknown]",
+            Self::StackGrowth => "[stack growth]",
         }
     }
 }

@@ -37,6 +37,12 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     if has_failed() { None } else { contain_always(work) }
 }
 
+/// As `contain`, for code that cannot change `errno`.
+#[inline(always)]
+pub fn catch<T>(work: impl FnOnce() -> T) -> Option<T> {
+    if has_failed() { None } else { catch_unwind(AssertUnwindSafe(work)).ok() }
+}
+
 /// As `contain`, for what the host needs of us even after a failure.
 #[inline(always)]
 pub fn contain_always<T>(work: impl FnOnce() -> T) -> Option<T> {

@@ -1,6 +1,6 @@
 //! The process, as the stack walker sees it. Signal-safe.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use ljprof_core::vm::Memory;
 use ljprof_core::vm::heap::Trace;
@@ -36,15 +36,21 @@ impl Workspace {
 
 pub struct View<'a> {
     pub pages: &'a Pages,
-    pub objects: table::Lease,
+    /// Taken at first need, since that costs two locked instructions.
+    objects: OnceCell<Option<table::Lease>>,
     unwinding: &'a RefCell<UnwindCache>,
     /// The probe's VM, in place of those that we are attached to.
     scratch: Option<(&'a Layout, u64)>,
 }
 
 impl<'a> View<'a> {
-    pub fn new(pages: &'a Pages, unwinding: &'a RefCell<UnwindCache>) -> Option<Self> {
-        Some(Self { pages, objects: Table::lease()?, unwinding, scratch: None })
+    #[inline]
+    pub fn new(pages: &'a Pages, unwinding: &'a RefCell<UnwindCache>) -> Self {
+        Self { pages, objects: OnceCell::new(), unwinding, scratch: None }
+    }
+
+    pub fn objects(&self) -> Option<&Table> {
+        self.objects.get_or_init(Table::lease).as_deref()
     }
 
     pub fn of_scratch_vm(self, layout: &'a Layout, global: u64) -> Self {
@@ -86,7 +92,7 @@ impl Machine for View<'_> {
         if self.layouts().any(|layout| layout.interpreter.contains(&address)) {
             return Code::Interpreter;
         }
-        match self.objects.find(address) {
+        match self.objects().and_then(|objects| objects.find(address)) {
             Some(object) if object.is_ours => Code::Profiler,
             Some(_) => Code::Native,
             None => Code::Generated,
@@ -94,7 +100,10 @@ impl Machine for View<'_> {
     }
 
     fn step(&self, registers: Registers, address: u64) -> Step {
-        self.objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
+        let step = |objects: &Table| {
+            objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
+        };
+        self.objects().map_or(Step::Lost, step)
     }
 
     fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32> {

@@ -43,7 +43,7 @@ impl Encoder {
 
     /// Allocates only to remember a new text, or the first time that one column takes more than
     /// half a chunk.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: &Event) {
         match *event {
             Event::Alloc { vm, stack, block } => {
@@ -87,7 +87,7 @@ impl Encoder {
         (self.guesses, self.vm, self.clock) = Default::default();
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_memory_event(&mut self, kind: u8, vm: VmId, stack: StackId) {
         if self.vm != Some(vm) {
             self.vm = Some(vm);
@@ -97,21 +97,23 @@ impl Encoder {
         put_number(&mut self.columns.stacks, stack.0.into());
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_allocated(&mut self, block: Block) {
         put_number(&mut self.columns.sizes, block.size);
         put_number(&mut self.columns.allocated, self.guesses.encode_allocated(block));
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_freed(&mut self, block: Block) {
         put_number(&mut self.columns.sizes, block.size);
         put_number(&mut self.columns.freed, self.guesses.encode_freed(block));
     }
 
+    #[inline(never)]
     fn push_record(&mut self, event: &Event) {
         match *event {
-            Event::Alloc { .. } | Event::Free { .. } | Event::Realloc { .. } => self.push(event),
+            // `push` takes these itself.
+            Event::Alloc { .. } | Event::Free { .. } | Event::Realloc { .. } => {}
             Event::Function(ref function) => self.push_function(function),
             Event::Stack { parent, frame } => {
                 let role = place_in(&wire::ROLES, &frame.role);
@@ -200,6 +202,7 @@ impl Encoder {
         }
     }
 
+    #[inline(never)]
     fn record(&mut self, kind: u8, fields: &[u64]) {
         self.columns.kinds.push(kind);
         let records = &mut self.columns.records;

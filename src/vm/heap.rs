@@ -72,8 +72,6 @@ pub struct Trace {
     /// The instruction at which it starts.
     pub start: u64,
     pub code: std::ops::Range<u64>,
-    /// The C stack that it takes for its own spills.
-    pub stack_bytes: u64,
 }
 
 impl<M: Memory> Heap<'_, M> {
@@ -181,6 +179,14 @@ impl<M: Memory> Heap<'_, M> {
         thread.and_then(|thread| self.cframe_of(thread)).unwrap_or(0)
     }
 
+    /// The Lua stack of the coroutine that the VM last ran, if that is within a call.
+    #[inline(always)]
+    pub fn likely_stack(self, global: u64) -> Option<u64> {
+        let thread = self.reference(global + self.layout.global.current_thread)?;
+        (self.cframe_of(thread)? != 0)
+            .then(|| self.reference(thread + self.layout.objects.thread_stack))?
+    }
+
     #[inline(always)]
     pub fn activity(self, global: u64) -> Option<Activity> {
         let state = self.memory.u32(global + self.layout.global.vmstate)?;
@@ -219,6 +225,15 @@ impl<M: Memory> Heap<'_, M> {
         self.reference(traces + u64::from(number) * self.layout.objects.reference)
     }
 
+    /// The return address of the call that the trace at `trace` is making, given its C frame.
+    #[inline(always)]
+    pub fn return_address_in_trace(self, cframe: u64, trace: u64) -> Option<u64> {
+        // The interpreter saves two registers before it enters a trace.
+        const SAVED: u64 = 16;
+        let spills = self.memory.u16(trace + self.layout.objects.trace_code + 14)?;
+        self.pointer(cframe - SAVED - u64::from(spills) - 8)
+    }
+
     /// A finished trace.
     #[inline]
     pub fn trace(self, global: u64, number: u32) -> Option<Trace> {
@@ -234,7 +249,6 @@ impl<M: Memory> Heap<'_, M> {
             proto: self.reference(trace + objects.trace_proto)?,
             start: self.reference(trace + objects.trace_proto + objects.reference)?,
             code: code..code + u64::from(self.memory.u32(code_field - 4)?),
-            stack_bytes: self.memory.u16(code_field + 14)?.into(),
         })
     }
 }

@@ -70,3 +70,26 @@ pub fn follow<M: Memory>(heap: Heap<M>, mut base: u64, mut link: u64) -> Option<
         _ => Some(Caller::Lua(Cursor { base: below, pc: Pc::Certain(0) })),
     }
 }
+
+/// Visits each word of the stack that `follow` depends on for the frame at `base`.
+#[inline(always)]
+pub fn each_word<M: Memory>(
+    heap: Heap<M>,
+    mut base: u64,
+    mut visit: impl FnMut(u64, u64),
+) -> Option<()> {
+    let frame_slots = heap.layout.objects.frame_slots;
+    let mut visit = |address| heap.memory.u64(address).map(|word| visit(address, word));
+    let mut link = at(heap, base)?;
+    visit(base - SLOT)?;
+    if link & 7 == bits::VARARG {
+        base = base.checked_sub(link & !7)?;
+        link = at(heap, base)?;
+        visit(base - SLOT)?;
+    }
+    if link & 7 == bits::CONTINUATION {
+        (1..=frame_slots)
+            .try_for_each(|slot| visit(base.checked_sub((frame_slots + slot) * SLOT)?))?;
+    }
+    Some(())
+}

@@ -72,3 +72,14 @@ fn the_compilers_memory_belongs_to_no_line(host: &Host) {
     let on_a_line = bytes.sum(|stack| stack.has("[JIT compiler]") && stack.lua_leaf().is_some());
     assert_eq!(on_a_line, 0.0, "{bytes}");
 }
+
+test_on!(main + no_gc64: a_growing_stack_is_told_from_the_line_s_own_blocks);
+fn a_growing_stack_is_told_from_the_line_s_own_blocks(host: &Host) {
+    let script = "jit.off()
+        local function descend(n) return n == 0 and 0 or 1 + descend(n - 1) end
+        for _ = 1, 100 do coroutine.wrap(descend)(300) end";
+    let launch = host.command().file("deep.lua", script).arg("deep.lua");
+    let counts = launch.env("LJPROF_MEM_INTERVAL", "all").run().capture().folded("alloc-count");
+    let growth = counts.sum(|stack| stack.has("descend") && stack.has("[stack growth]"));
+    assert!(growth >= 300.0 && growth == counts.under("descend"), "{counts}");
+}

@@ -89,5 +89,8 @@ fn traces_older_than_the_recording_have_their_lines(host: &Host) {
     let launch =
         host.command().file("late.lua", script).arg("late.lua").env("LJPROF_START", "manual");
     let folded = launch.run().capture().lua_lines("alloc-count");
-    assert!(folded.sum(|stack| stack.has("make") && stack.has("[trace 1]")) > 9990.0, "{folded}");
+    assert_eq!(folded.under("make"), 10_000.0, "{folded}");
+    // The trace leaves a few rounds to the interpreter, around the collector's atomic steps.
+    assert!(folded.sum(|stack| stack.has("make") && stack.has("[trace 1]")) > 9900.0, "{folded}");
+    assert_eq!(folded.under("[profiler]"), 1.0, "the path that start returns\n{folded}");
 }

@@ -15,8 +15,9 @@ use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
 use ljprof_core::event::Block;
 use ljprof_core::vm::walk::VmSlot;
 
-pub use self::recorder::Recorder;
+pub use self::recorder::{HEARTBEAT, Recorder};
 use crate::attach::api::{Allocator, State};
+use crate::guard;
 use crate::threads::{self, Thread};
 use crate::vms::{self, SLOTS, Vm};
 
@@ -50,6 +51,8 @@ struct Hook {
     filter: AtomicPtr<u8>,
     filter_mask: AtomicUsize,
     demand: AtomicU64,
+    /// How often the recorder has been called.
+    beats: AtomicU64,
 }
 
 type Entry =
@@ -96,7 +99,7 @@ pub fn install(vm: &Vm, state: State) {
     let (api, hook) = (&vm.runtime.api, &HOOKS[usize::from(vm.slot)]);
     // SAFETY: the state is live, and this thread is running it.
     let (original, data) = unsafe { api.allocator(state) };
-    hook.original.store(original as usize, SeqCst);
+    hook.original.store(behind(original as usize), SeqCst);
     hook.demand.store(first_demand().pack(), SeqCst);
     hook.entry.store(reconfiguring as Entry as usize, SeqCst);
     // SAFETY: the hook is ready, and passes `data` on.
@@ -116,6 +119,18 @@ pub fn remove(vm: &Vm, state: State) {
             (api.set_allocator)(state, hook.original(), data);
         }
     }
+}
+
+/// The allocator behind a thunk. A host can hand one VM's allocator to another, which must not
+/// then call the first one's hook: from another thread, or after the first has closed.
+pub fn behind(allocator: usize) -> usize {
+    let slot = allocator.wrapping_sub(thunk(0) as usize) / THUNK_SIZE;
+    HOOKS.get(slot).map_or(allocator, |hook| hook.original.load(SeqCst))
+}
+
+/// From any thread. While a VM is recorded, this goes up for each `HEARTBEAT` that it allocates.
+pub fn beats(slot: VmSlot) -> u64 {
+    HOOKS[usize::from(slot)].beats.load(SeqCst)
 }
 
 pub fn first_demand() -> Demand {
@@ -171,9 +186,20 @@ impl Hook {
         })?
     }
 
+    /// As `record`, on the host's stack.
+    #[inline(always)]
+    fn recall(&self, work: impl FnOnce(&mut Recorder, &Vm) -> Option<()>) -> bool {
+        let attempt = || {
+            let vm = self.vm()?;
+            work(vm.recorder.try_borrow_mut().ok()?.as_deref_mut()?, vm)
+        };
+        matches!(guard::catch(attempt), Some(Some(())))
+    }
+
     #[inline(always)]
     fn follow(&self, recorder: &Recorder) {
         let filter = recorder.tracked.filter();
+        self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
         self.countdown.store(recorder.countdown, Relaxed);
         self.filter.store(filter.as_ptr().cast_mut(), Relaxed);
         self.filter_mask.store(filter.len() - 1, Relaxed);
@@ -193,7 +219,7 @@ impl Hook {
                 self.follow(recorder);
             }
             if demand != Demand::default() {
-                entry = if demand.every { recording as Entry } else { sampling as Entry } as usize;
+                entry = if demand.every { recalling as Entry } else { sampling as Entry } as usize;
             }
             self.entry.store(entry, SeqCst);
             // Another thread may have asked for something else, and had its entry overwritten.
@@ -266,11 +292,44 @@ unsafe extern "C-unwind" fn checking(
     if new.is_null() { refused(new_size, hook) } else { new }
 }
 
+/// Records every call, most of them without leaving the host's stack.
+unsafe extern "C-unwind" fn recalling(
+    data: *mut c_void,
+    block: *mut c_void,
+    old_size: usize,
+    new_size: usize,
+    hook: &Hook,
+) -> *mut c_void {
+    let old = Block { address: block as u64, size: old_size as u64 };
+    let countdown = hook.countdown.load(Relaxed).wrapping_sub(new_size as i64);
+    let is_recalled = match new_size {
+        0 => block.is_null() || hook.recall(|recorder, vm| recorder.recall_free(vm, old)),
+        _ => countdown > 0 && hook.recall(|recorder, vm| recorder.recall_place(vm, old)),
+    };
+    // SAFETY: the VM's own call, passed on in each case.
+    let new = unsafe {
+        match (is_recalled, new_size) {
+            (false, _) => return recording(data, block, old_size, new_size, hook),
+            (true, 0) => return hook.original()(data, block, old_size, new_size),
+            (true, _) => hook.original()(data, block, old_size, new_size),
+        }
+    };
+    if new.is_null() {
+        return refused(new_size, hook);
+    }
+    hook.countdown.store(countdown, Relaxed);
+    hook.recall(|recorder, _| {
+        recorder.complete(old, Block { address: new as u64, size: new_size as u64 });
+        Some(())
+    });
+    new
+}
+
 #[cold]
 #[inline(never)]
 fn refused(size: usize, hook: &Hook) -> *mut c_void {
     if hook.record(|recorder, vm, thread| recorder.refused(vm, thread, size as u64)).is_some() {
-        crate::guard::contain(crate::collector::last_words::wait);
+        guard::contain(crate::collector::last_words::wait);
     }
     std::ptr::null_mut()
 }
@@ -294,8 +353,9 @@ unsafe extern "C-unwind" fn recording(
         return pass_on();
     }
     // The block that moves may be the Lua stack itself, so that is walked first.
-    let prepared = (!block.is_null())
-        .then(|| hook.record(|recorder, vm, thread| recorder.prepare(vm, thread, size)));
+    let prepared = (!block.is_null()).then(|| {
+        hook.record(|recorder, vm, thread| recorder.prepare(vm, thread, old.address, size))
+    });
     let new = pass_on();
     if new.is_null() {
         return refused(new_size, hook);

@@ -4,26 +4,30 @@ use std::io;
 
 use ljprof_core::event::{Block, Marker};
 use ljprof_core::vm::heap::{Activity, Collector};
-use ljprof_core::vm::walk::{self, RawFrame, Start};
+use ljprof_core::vm::walk::trail::{Namer, Node, Site, Trail};
+use ljprof_core::vm::walk::{self, Frames, RawFrame, Start};
 
 use super::Demand;
 use super::tracked::Tracked;
 use crate::collector::{self, DOORBELL, Message};
 use crate::stream::{self, Sampled, Writer};
 use crate::sys::clock;
-use crate::sys::pages::Trusted;
-use crate::threads::Thread;
+use crate::sys::pages::{Known, Pages, Trusted};
+use crate::threads::{self, Thread};
 use crate::view::{View, Workspace};
 use crate::vms::Vm;
 
 const RING_BYTES: usize = 4 << 20;
 /// We look at the clock and the collector at least this often, in bytes allocated.
-const HEARTBEAT: u64 = 16 << 10;
+pub const HEARTBEAT: u64 = 16 << 10;
 const HEAP_PERIOD_NANOS: u64 = 2_000_000;
 /// Denser sampling can outrun the collector, and like a full recording it then waits.
 const DENSE_INTERVAL: u64 = 4096;
 /// How many walks may rely on a page having been readable.
-const WALKS_BETWEEN_CHECKS: u32 = 4096;
+const WALKS_BETWEEN_CHECKS: u64 = 4096;
+
+/// A VM that ends sooner is not worth a trail's tables.
+const WALKS_WITHOUT_TRAIL: u64 = 64;
 
 pub struct Recorder {
     /// The bytes left until the next sample or heartbeat. The hook counts it down too.
@@ -36,7 +40,13 @@ pub struct Recorder {
     stream: Writer,
     last_look: Collector,
     last_look_nanos: u64,
-    walks: u32,
+    walks: u64,
+    /// The count of walks at which the pages are next forgotten.
+    next_check: u64,
+    pages: Pages,
+    trail: Option<Box<Trail>>,
+    /// The stream's generation and the count of traces that the trail holds for.
+    trail_holds_for: (u64, u64),
 }
 
 impl Recorder {
@@ -53,6 +63,10 @@ impl Recorder {
             last_look: Collector::default(),
             last_look_nanos: 0,
             walks: 0,
+            next_check: 0,
+            pages: Pages::new(),
+            trail: None,
+            trail_holds_for: (0, 0),
         }))
     }
 
@@ -61,6 +75,7 @@ impl Recorder {
             self.tracked = Tracked::default();
         }
         self.demand = demand;
+        self.trail = None;
         self.stream.ring.is_patient = demand.every || demand.interval < DENSE_INTERVAL;
         self.stream.interval(demand.interval);
         let gap = self.gap();
@@ -82,9 +97,10 @@ impl Recorder {
         self.beyond = gap.saturating_sub(HEARTBEAT);
     }
 
-    /// Takes the stack for an allocation to come, if that is to be recorded. True if it is sampled.
+    /// Takes the stack for an allocation to come in place of the block at `old`, if that is to be
+    /// recorded. True if it is sampled.
     #[inline]
-    pub(super) fn prepare(&mut self, vm: &Vm, thread: &Thread, size: u64) -> bool {
+    pub(super) fn prepare(&mut self, vm: &Vm, thread: &Thread, old: u64, size: u64) -> bool {
         self.countdown = self.countdown.saturating_sub_unsigned(size);
         let is_beat = self.countdown <= 0;
         let is_sampled = is_beat && self.countdown.unsigned_abs() >= self.beyond;
@@ -95,14 +111,14 @@ impl Recorder {
         }
         self.look(vm, is_beat);
         if is_sampled || self.demand.every {
-            self.send_stack(vm, thread);
+            self.send_stack(vm, thread, old);
         }
         is_sampled
     }
 
     #[inline]
     pub(super) fn allocate(&mut self, vm: &Vm, thread: &Thread, block: Block) {
-        let is_sampled = self.prepare(vm, thread, block.size);
+        let is_sampled = self.prepare(vm, thread, 0, block.size);
         if is_sampled {
             self.tracked.insert(block.address);
         }
@@ -132,14 +148,14 @@ impl Recorder {
         let has_stack = self.demand.every
             && vm.heap(&own_state()).activity(vm.global) != Some(Activity::Collecting);
         if has_stack {
-            self.send_stack(vm, thread);
+            self.send_stack(vm, thread, 0);
         }
         self.stream.free(block, was_sampled, has_stack);
     }
 
     pub(super) fn refused(&mut self, vm: &Vm, thread: &Thread, size: u64) {
         self.look(vm, true);
-        self.send_stack(vm, thread);
+        self.send_stack(vm, thread, 0);
         self.stream.out_of_memory(size);
         DOORBELL.ring();
     }
@@ -158,45 +174,128 @@ impl Recorder {
             self.stream.collector(nanos, now);
         }
         if is_new_phase {
-            self.walks = 0;
+            self.next_check = 0;
         }
     }
 
-    fn send_stack(&mut self, vm: &Vm, thread: &Thread) {
+    /// `resized` is the block that is about to change, or 0.
+    fn send_stack(&mut self, vm: &Vm, thread: &Thread, resized: u64) {
         let mut workspace = thread.workspace.borrow_mut();
-        let Workspace { frames, pages, unwinding } =
+        let Workspace { frames, unwinding, .. } =
             &mut **workspace.get_or_insert_with(Workspace::new);
-        if self.walks.is_multiple_of(WALKS_BETWEEN_CHECKS) {
-            pages.forget();
+        self.walks += 1;
+        if self.walks >= self.next_check {
+            self.next_check = self.walks + WALKS_BETWEEN_CHECKS;
+            self.pages.forget();
         }
-        self.walks = self.walks.wrapping_add(1);
-        let Some(view) = View::new(pages, unwinding) else { return };
-        let cframe = vm.heap(&view).likely_cframe(vm.global);
-        walk::walk(
-            &view,
-            Start::Called { registers: thread.caller.get(), cframe },
-            !self.demand.every,
-            frames,
-        );
-        match frames
-            .iter()
-            .position(|frame| !matches!(frame, RawFrame::Native { .. }))
-            .map(|at| (at, frames[at]))
-        {
-            // What the compiler and the collector allocate for themselves belongs to no line.
-            Some((_, RawFrame::Marker(Marker::Compiler | Marker::Collector))) => frames.truncate(1),
-            // Above anything but C code, native frames are the VM's own way to its allocator.
-            Some((at, RawFrame::Lua(_) | RawFrame::Trace { .. } | RawFrame::Builtin { .. })) => {
-                _ = frames.drain(..at)
+        let view = View::new(&self.pages, unwinding);
+        let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
+        let natives = !self.demand.every;
+        if self.walks > WALKS_WITHOUT_TRAIL && !grows_stack {
+            let trail = self.trail.get_or_insert_with(|| Box::new(Trail::new(natives)));
+            let now = (self.stream.refresh(), vm.code().traces.count());
+            if std::mem::replace(&mut self.trail_holds_for, now) != now {
+                trail.forget();
             }
-            _ => {}
+            let (heap, sp) = (vm.heap(&view), thread.caller.get().sp);
+            let site = Site { heap, trusted: &own_state(), vm: vm.slot, global: vm.global, sp };
+            if let Some(node) =
+                trail.locate(&site, &mut StreamNamer(&mut self.stream, &view), frames)
+            {
+                return self.stream.use_node(node);
+            }
+        }
+        walk_stack(vm, thread, &view, natives, frames);
+        if grows_stack && !matches!(frames.first(), Some(RawFrame::Marker(_))) {
+            // At the greatest depth there is no room, and the frame below takes the bytes.
+            let _ = frames.try_insert(0, RawFrame::Marker(Marker::StackGrowth));
         }
         self.stream.stack(&view, frames);
     }
 }
 
+fn walk_stack(vm: &Vm, thread: &Thread, view: &View, natives: bool, frames: &mut Frames) {
+    let cframe = vm.heap(view).likely_cframe(vm.global);
+    walk::walk(view, Start::Called { registers: thread.caller.get(), cframe }, natives, frames);
+    match frames
+        .iter()
+        .position(|frame| !matches!(frame, RawFrame::Native { .. }))
+        .map(|at| (at, frames[at]))
+    {
+        // What the compiler and the collector allocate for themselves belongs to no line.
+        Some((_, RawFrame::Marker(Marker::Compiler | Marker::Collector))) => frames.truncate(1),
+        // Above anything but C code, native frames are the VM's own way to its allocator.
+        Some((at, RawFrame::Lua(_) | RawFrame::Trace { .. } | RawFrame::Builtin { .. })) => {
+            _ = frames.drain(..at)
+        }
+        _ => {}
+    }
+}
+
+/// While every call is recorded, most are like one before. These methods record those on the host's
+/// stack, with no allocation and no change to `errno`. `None` leaves the call to the ones above.
+impl Recorder {
+    #[inline(always)]
+    pub(super) fn recall_free(&mut self, vm: &Vm, block: Block) -> Option<()> {
+        self.is_routine(vm, block).then_some(())?;
+        let has_stack = vm.heap(&own_state()).activity(vm.global)? != Activity::Collecting;
+        if has_stack {
+            self.recall_stack(vm)?;
+        }
+        self.stream.free(block, false, has_stack);
+        Some(())
+    }
+
+    /// As `prepare`, for an allocation that is not sampled, in place of `old`.
+    #[inline(always)]
+    pub(super) fn recall_place(&mut self, vm: &Vm, old: Block) -> Option<()> {
+        self.is_routine(vm, old).then(|| self.recall_stack(vm))??;
+        (self.trail.as_ref()?.lua_stack() != old.address).then_some(())
+    }
+
+    /// Completes what `recall_place` began.
+    #[inline(always)]
+    pub(super) fn complete(&mut self, old: Block, new: Block) {
+        match old.address {
+            0 => self.stream.alloc(new, false),
+            _ => self.stream.realloc(old, new, Sampled { old: false, new: false }),
+        }
+    }
+
+    #[inline(always)]
+    fn is_routine(&self, vm: &Vm, old: Block) -> bool {
+        let phase = vm.heap(&own_state()).collector(vm.global).map(Collector::phase);
+        phase == Some(self.last_look.phase()) && !self.tracked.may_hold(old.address)
+    }
+
+    #[inline(never)]
+    fn recall_stack(&mut self, vm: &Vm) -> Option<()> {
+        let now = (self.stream.refresh(), vm.code().traces.count());
+        let trail = self.trail.as_mut().filter(|_| self.trail_holds_for == now)?;
+        let (known, sp) = (Known(&self.pages), threads::registers().sp);
+        let heap = vm.heap(&known);
+        let node = trail.recall(&Site {
+            heap,
+            trusted: &own_state(),
+            vm: vm.slot,
+            global: vm.global,
+            sp,
+        })?;
+        self.stream.use_node(node);
+        Some(())
+    }
+}
+
+struct StreamNamer<'a>(&'a mut Writer, &'a View<'a>);
+
+impl Namer for StreamNamer<'_> {
+    fn extend(&mut self, parent: Node, caller: Option<RawFrame>, frames: &[RawFrame]) -> Node {
+        self.0.extend(self.1, parent, caller, frames)
+    }
+}
+
 #[inline(always)]
 fn own_state() -> Trusted {
-    // SAFETY: it reads only the global state of the VM that is calling its allocator.
+    // SAFETY: it reads only the state and the live stacks of the VM that is calling its allocator.
     unsafe { Trusted::new() }
 }

@@ -3,6 +3,8 @@
 use rustc_hash::FxHashSet;
 
 const SMALLEST_FILTER: usize = 1 << 14;
+/// Filling a larger one would stop the host for too long.
+const LARGEST_FILTER: usize = 1 << 20;
 /// The filter grows so that at most one counter in this many is in use.
 const SPARSENESS: usize = 16;
 /// A set that grows stops the host while it moves its entries, so each is kept small.
@@ -38,6 +40,11 @@ impl Tracked {
         &self.filter
     }
 
+    #[inline(always)]
+    pub fn may_hold(&self, address: u64) -> bool {
+        self.count != 0 && address != 0 && self.filter[index(address, self.filter.len() - 1)] != 0
+    }
+
     fn shard(&mut self, address: u64) -> &mut FxHashSet<u64> {
         &mut self.shards[(address >> 12) as usize % SHARDS]
     }
@@ -47,7 +54,7 @@ impl Tracked {
             return;
         }
         self.count += 1;
-        if self.count * SPARSENESS > self.filter.len() {
+        if self.count * SPARSENESS > self.filter.len() && self.filter.len() < LARGEST_FILTER {
             self.filter = vec![0; self.filter.len() * 4];
             self.shards.iter().flatten().for_each(|&address| mark(&mut self.filter, address));
         } else {

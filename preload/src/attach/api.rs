@@ -54,6 +54,8 @@ api! {
     struct Api {
         /// A host that lacks any of it is still profiled.
         stack: Option<StackApi> = |symbols| StackApi::find(symbols).ok(),
+        /// The entry of `lua_newstate`.
+        new_custom_state: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_newstate"[..]).copied(),
     }
     new_state = "luaL_newstate": fn() -> State;
     open_libraries = "luaL_openlibs": fn(State);

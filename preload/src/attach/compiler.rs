@@ -39,7 +39,7 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
     step: usize,
     _: usize,
     hook: &Hook,
-) -> c_int {
+) -> usize {
     // SAFETY: the VM's own call, passed on once in each case.
     let pass_on = || unsafe { (hook.original)(state, function, argument, step, 0) };
     let Some(knowledge) = hook.runtime.known() else {
@@ -61,10 +61,11 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
     let recorder = Recorder { heap: vm.heap(&memory), compiler, global, thread: state.address() };
     let before = recorder.moment();
     let status = pass_on();
+    let has_failed = status as c_int != 0;
     if let Some((before, after)) = before.zip(recorder.moment())
-        && (status != 0 || before.differs(after))
+        && (has_failed || before.differs(after))
     {
-        threads::run_ours(|| follow(vm, state, before, (status == 0).then_some(after)));
+        threads::run_ours(|| follow(vm, state, before, (!has_failed).then_some(after)));
     }
     status
 }

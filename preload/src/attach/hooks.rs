@@ -15,8 +15,9 @@ use crate::vms::{self, Vm};
 use crate::{guard, process, threads};
 
 /// Every function that we hook takes a state and at most four more words, and gives one at most.
-type Original = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize) -> c_int;
-type Replacement = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize, &Hook) -> c_int;
+/// Only the low half of a result that is an `int` means anything.
+type Original = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize) -> usize;
+type Replacement = unsafe extern "C-unwind" fn(State, usize, usize, usize, usize, &Hook) -> usize;
 
 pub(super) struct Hook {
     pub original: Original,
@@ -44,6 +45,9 @@ pub fn install(runtime: &'static Runtime) -> Result<(), String> {
     {
         let _ = redirect(&mut patcher, entry, super::compiler::on_protected_call, runtime);
     }
+    if let Some(entry) = api.new_custom_state {
+        let _ = redirect(&mut patcher, entry, on_new_state, runtime);
+    }
     patcher.apply()
 }
 
@@ -61,6 +65,20 @@ fn redirect(
     Ok(())
 }
 
+/// Its first argument is no state, but an allocator.
+unsafe extern "C-unwind" fn on_new_state(
+    allocator: State,
+    data: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
+    let allocator = crate::allocator::behind(allocator.address() as usize);
+    // SAFETY: the host's own call, with the allocator that it would have without us.
+    unsafe { (hook.original)(std::mem::transmute::<usize, State>(allocator), data, 0, 0, 0) }
+}
+
 /// A VM can move to a thread that we have not met, and only these calls can take it there.
 unsafe extern "C-unwind" fn on_entry(
     state: State,
@@ -69,7 +87,7 @@ unsafe extern "C-unwind" fn on_entry(
     c: usize,
     d: usize,
     hook: &Hook,
-) -> c_int {
+) -> usize {
     threads::current_or_new();
     // SAFETY: the host's own call, passed on.
     unsafe { (hook.original)(state, a, b, c, d) }
@@ -82,7 +100,7 @@ unsafe extern "C-unwind" fn on_open_libraries(
     _: usize,
     _: usize,
     hook: &Hook,
-) -> c_int {
+) -> usize {
     let vm = threads::run_ours(|| attach(state, hook.runtime));
     // SAFETY: the host's own call, passed on.
     unsafe { (hook.original)(state, 0, 0, 0, 0) };
@@ -98,14 +116,14 @@ unsafe extern "C-unwind" fn on_load(
     c: usize,
     d: usize,
     hook: &Hook,
-) -> c_int {
+) -> usize {
     let vm = threads::run_ours(|| {
         probe::note_load();
         attach(state, hook.runtime)
     });
     // SAFETY: the host's own call, passed on.
     let status = unsafe { (hook.original)(state, a, b, c, d) };
-    if let (0, Some(Some(vm))) = (status, vm) {
+    if let (0, Some(Some(vm))) = (status as c_int, vm) {
         threads::run_ours(|| note_chunk(vm, state));
     }
     status
@@ -118,7 +136,7 @@ unsafe extern "C-unwind" fn on_close(
     _: usize,
     _: usize,
     hook: &Hook,
-) -> c_int {
+) -> usize {
     let thread = threads::current_or_new();
     let vm = find(state, hook.runtime).and_then(vms::by_global);
     let outer = thread.map(|thread| thread.closing.replace(vm));

@@ -264,7 +264,7 @@ impl Probe {
 
     /// The interpreter is the function that has called us, and its unwind entry bounds it.
     fn interpreter(&self) -> Option<Range<u64>> {
-        let view = View::new(&self.workspace.pages, &self.workspace.unwinding)?;
+        let view = View::new(&self.workspace.pages, &self.workspace.unwinding);
         let mut registers = threads::registers();
         while matches!(view.code(registers.ip), Code::Profiler) {
             let Step::Caller(caller) = view.step(registers, registers.ip - 1) else { return None };
@@ -284,7 +284,7 @@ impl Probe {
         let global = self.heap()?.1;
         let Workspace { frames, pages, unwinding } = &mut *self.workspace;
         let view =
-            View::new(pages, unwinding)?.of_scratch_vm(&self.knowledge.as_ref()?.layout, global);
+            View::new(pages, unwinding).of_scratch_vm(&self.knowledge.as_ref()?.layout, global);
         let start = Start::Called { registers: threads::registers(), cframe: 0 };
         Some(walk::walk(&view, start, false, frames).state)
     }

@@ -1,10 +1,46 @@
-//! The blocks of one VM that a recording holds live, for its next file to carry over.
+//! The blocks that a recording holds live, for its next file to carry over.
 
 use ljprof_core::blocks::BlockMap;
-use ljprof_core::event::{Block, StackId};
+use ljprof_core::event::{Block, StackId, VmId};
 use ljprof_core::stacks::Renumbering;
+use rustc_hash::FxHashMap;
 
 use super::cycles::Milestone;
+
+/// Events come in long runs of one VM, so that one's blocks are kept at hand.
+#[derive(Default)]
+pub struct BlocksByVm {
+    current: Option<VmId>,
+    at_hand: Blocks,
+    others: FxHashMap<VmId, Blocks>,
+}
+
+impl BlocksByVm {
+    #[inline(always)]
+    pub fn of(&mut self, vm: VmId) -> &mut Blocks {
+        if self.current != Some(vm) {
+            self.turn_to(vm);
+        }
+        &mut self.at_hand
+    }
+
+    #[cold]
+    fn turn_to(&mut self, vm: VmId) {
+        let last =
+            std::mem::replace(&mut self.at_hand, self.others.remove(&vm).unwrap_or_default());
+        self.others.extend(self.current.replace(vm).map(|last_vm| (last_vm, last)));
+    }
+
+    pub fn forget(&mut self, vm: VmId) {
+        *self.of(vm) = Blocks::default();
+        self.current = None;
+    }
+
+    pub fn each(&mut self) -> impl Iterator<Item = (VmId, &mut Blocks)> {
+        let others = self.others.iter_mut().map(|(&vm, blocks)| (vm, blocks));
+        others.chain(self.current.map(|vm| (vm, &mut self.at_hand)))
+    }
+}
 
 #[derive(Default)]
 pub struct Blocks {
@@ -22,13 +58,13 @@ struct Live {
 }
 
 impl Blocks {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, block: Block, stack: StackId) {
         self.live.insert(block.address, Live { size: block.size, stack, marks_before: self.marks });
     }
 
     /// Whether it was live.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, block: Block) -> bool {
         self.live.remove(block.address).is_some()
     }

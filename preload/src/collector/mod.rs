@@ -5,6 +5,7 @@
 
 mod aborts;
 mod blocks;
+mod bypass;
 mod chapter;
 mod cycles;
 pub mod last_words;

@@ -8,7 +8,7 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 use rustc_hash::FxHashMap;
 
 use super::aborts::Aborted;
-use super::blocks::Blocks;
+use super::blocks::BlocksByVm;
 use super::chapter::Chapter;
 use super::cycles::Milestone;
 use super::{Owner, Plan};
@@ -34,7 +34,7 @@ pub struct Recording {
     pub dropped: Counts,
     chapter: Chapter,
     writer: Writer,
-    blocks: FxHashMap<VmId, Blocks>,
+    blocks: BlocksByVm,
     /// For each thread, the CPU time of the samples that were passed over.
     unsampled: FxHashMap<u32, u64>,
     /// What a C caller's backtracer gave for the next sample, by the file's number.
@@ -60,7 +60,7 @@ impl Recording {
             dropped: Counts::default(),
             chapter,
             writer,
-            blocks: FxHashMap::default(),
+            blocks: BlocksByVm::default(),
             unsampled: FxHashMap::default(),
             backtrace: None,
             random: fastrand::Rng::with_seed(clock::now()),
@@ -103,7 +103,7 @@ impl Recording {
     }
 
     pub fn close_vm(&mut self, vm: VmId) {
-        self.blocks.remove(&vm);
+        self.blocks.forget(vm);
         self.note(&Event::VmClosed { vm });
     }
 
@@ -177,7 +177,7 @@ impl Recording {
         if self.plan.memory().is_none() || !self.plan.covers(Some(vm)) {
             return;
         }
-        milestones.iter().for_each(|&milestone| self.blocks.entry(vm).or_default().pass(milestone));
+        milestones.iter().for_each(|&milestone| self.blocks.of(vm).pass(milestone));
         if self.is_congested {
             return;
         }
@@ -245,7 +245,7 @@ impl Recording {
     fn take_all(&mut self, vm: VmId, record: &Record, stacks: &Stacks) {
         // Only rotation needs the live blocks, and memprof has none.
         if self.plan.owner != Owner::Memprof {
-            let blocks = self.blocks.entry(vm).or_default();
+            let blocks = self.blocks.of(vm);
             match *record {
                 Record::Alloc { stack, block, .. } => blocks.insert(block, stack),
                 Record::Realloc { stack, old, new, .. } => {
@@ -283,13 +283,13 @@ impl Recording {
         if own == gathered
             || self.random.f64() * gathered.chance(block.size) < own.chance(block.size)
         {
-            self.blocks.entry(vm).or_default().insert(block, stack);
+            self.blocks.of(vm).insert(block, stack);
             self.push_memory(stack, stacks, |stack| Event::Alloc { vm, stack, block });
         }
     }
 
     fn free_sampled(&mut self, vm: VmId, block: Block, stacks: &Stacks) {
-        if self.blocks.get_mut(&vm).is_some_and(|blocks| blocks.remove(block)) {
+        if self.blocks.of(vm).remove(block) {
             self.push_memory(StackId::EMPTY, stacks, |stack| Event::Free { vm, stack, block });
         }
     }
@@ -378,8 +378,8 @@ impl Recording {
 
     /// Gives a new file the blocks that are still live.
     pub fn carry_over(&mut self, stacks: &Stacks) {
-        let all_blocks = std::mem::take(&mut self.blocks);
-        for (&vm, blocks) in &all_blocks {
+        let mut all_blocks = std::mem::take(&mut self.blocks);
+        for (vm, blocks) in all_blocks.each() {
             for (block, stack, retained) in blocks.iter() {
                 self.push_memory(stack, stacks, |stack| Event::Carried {
                     vm,
@@ -402,7 +402,7 @@ impl Recording {
     }
 
     pub fn renumber(&mut self, renumbering: &mut Renumbering) {
-        self.blocks.values_mut().for_each(|blocks| blocks.renumber(renumbering));
+        self.blocks.each().for_each(|(_, blocks)| blocks.renumber(renumbering));
         self.backtrace = None;
         self.chapter.renumber();
     }

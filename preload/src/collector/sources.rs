@@ -7,6 +7,7 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 use ljprof_core::vm::heap::Collector;
 
 use super::aborts::{Aborted, History};
+use super::bypass::Bypass;
 use super::cycles::Cycles;
 use super::recording::Recording;
 use super::{VmFacts, plan};
@@ -21,6 +22,8 @@ use crate::{log, vms};
 const FIRST_STACK_LIMIT: usize = 100_000;
 const FIRST_FUNCTION_LIMIT: usize = 10_000;
 
+const HOOK_CHECK_NANOS: u64 = 250_000_000;
+
 #[derive(Default)]
 pub struct Sources {
     pub stacks: Stacks,
@@ -30,6 +33,7 @@ pub struct Sources {
     vms: BTreeMap<VmId, VmSource>,
     threads: BTreeMap<u32, ThreadSource>,
     has_warned_of_timers: bool,
+    next_hook_check: u64,
 }
 
 struct VmSource {
@@ -40,6 +44,7 @@ struct VmSource {
     interval: u64,
     cycles: Cycles,
     aborts: History,
+    bypass: Bypass,
 }
 
 struct ThreadSource {
@@ -60,6 +65,7 @@ impl Sources {
             interval: 0,
             cycles: Cycles::default(),
             aborts: History::default(),
+            bypass: Bypass::default(),
         };
         recordings.iter_mut().for_each(|recording| vm.introduce(recording, vm.facts.is_inherited));
         self.vms.insert(vm.facts.id, vm);
@@ -122,7 +128,7 @@ impl Sources {
         for (&id, vm) in &mut self.vms {
             let demand = plan::demand(plans(), Some(id));
             if vm.demand.replace(demand) == Some(Demand::default()) {
-                vm.cycles = Cycles::default();
+                (vm.cycles, vm.bypass) = Default::default();
             }
             allocator::set_demand(vm.facts.slot, demand);
         }
@@ -177,6 +183,27 @@ impl Sources {
                 && reader.is_empty()
             {
                 look(&mut vm.cycles, id, clock::now(), collector, recordings);
+            }
+        }
+    }
+
+    /// Lest blocks that are freed behind our back pass for a leak.
+    pub fn check_hooks(&mut self, now: u64, recordings: &mut [Recording]) {
+        if now < self.next_hook_check {
+            return;
+        }
+        self.next_hook_check = now + HOOK_CHECK_NANOS;
+        for (&id, vm) in self.vms.iter_mut().filter(|(_, vm)| vm.demand != Some(Demand::default()))
+        {
+            if let Some(collector) = vms::visit(vm.facts.slot, id)
+                && vm.bypass.look(allocator::beats(vm.facts.slot), collector.bytes)
+            {
+                log::warn!(
+                    "the host has replaced VM {}'s allocator, so its memory is no longer seen",
+                    id.0
+                );
+                let covering = recordings.iter_mut().filter(|r| r.plan.covers(Some(id)));
+                covering.for_each(|recording| recording.count_dropped(0, 1));
             }
         }
     }

@@ -307,6 +307,7 @@ impl Worker {
     fn keep_time(&mut self) {
         let now = clock::now();
         self.meter.report();
+        self.sources.check_hooks(now, &mut self.recordings);
         let has_passed = |since: u64, span: Option<Duration>| {
             span.is_some_and(|span| Duration::from_nanos(now.saturating_sub(since)) >= span)
         };

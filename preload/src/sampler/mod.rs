@@ -79,7 +79,7 @@ impl Sampler {
 
         let Workspace { frames, pages, unwinding } = &mut *self.workspace;
         pages.forget();
-        let Some(view) = View::new(pages, unwinding) else { return };
+        let view = View::new(pages, unwinding);
         let place = thread.place.get();
         let start = match place {
             Place::Host => Some(Start::Interrupted {

@@ -34,11 +34,20 @@ pub fn key(frame: RawFrame, caller: Option<RawFrame>) -> Key {
             (u64::from(vm) << 8 | u64::from(number), kind(Tag::Builtin))
         }
         RawFrame::C { address } | RawFrame::Native { address } => (address, kind(Tag::Native)),
-        RawFrame::Trace { number, start, .. } => {
-            (start | u64::from(number) << 48, kind(Tag::Trace))
+        RawFrame::Trace { number, start, has_lines, .. } => {
+            (start | u64::from(has_lines) | u64::from(number) << 48, kind(Tag::Trace))
         }
         RawFrame::Marker(marker) => (marker as u64, kind(Tag::Marker)),
     }
+}
+
+/// As `key`, but one for all the callers of a function whose name does not depend on them.
+pub fn narrow_key(view: &View, frame: RawFrame, caller: Option<RawFrame>) -> Key {
+    let is_named = |lua: LuaFrame| {
+        vms::get(lua.vm)
+            .is_some_and(|vm| vm.code().definitions.name(vm.heap(view).proto(lua.proto)).is_some())
+    };
+    key(frame, caller.filter(|_| !matches!(frame, RawFrame::Lua(lua) if is_named(lua))))
 }
 
 /// Remembers the last search for each function's stored name, since a full one is slow.
@@ -97,8 +106,11 @@ impl Description<'_> {
             RawFrame::Lua(lua) => self.lua(lua, caller),
             RawFrame::Builtin { vm, number } => vms::get(vm).map(|vm| self.builtin(vm, number)),
             RawFrame::C { address } | RawFrame::Native { address } => self.native(address),
-            RawFrame::Trace { vm, number, proto, start } => vms::get(vm)
-                .and_then(|vm| self.trace(vm.heap(self.view).proto(proto), number, start)),
+            RawFrame::Trace { vm, number, has_lines, proto, start } => {
+                vms::get(vm).and_then(|vm| {
+                    self.trace(vm.heap(self.view).proto(proto), number, start, has_lines)
+                })
+            }
             RawFrame::Marker(_) => None,
         };
         if written.is_none() {
@@ -142,7 +154,11 @@ impl Description<'_> {
     }
 
     fn native(&mut self, address: u64) -> Option<()> {
-        let object = self.view.objects.find(address)?;
+        let object = self.view.objects()?.find(address)?;
+        if object.is_ours {
+            self.ring.header(Tag::Marker, Marker::Profiler as u8, self.slot);
+            return Some(());
+        }
         self.header(Tag::Native, 0);
         for word in [std::ptr::from_ref(object.file) as u64, object.bias, address] {
             self.ring.put(word);
@@ -150,10 +166,16 @@ impl Description<'_> {
         Some(())
     }
 
-    fn trace(&mut self, proto: Proto<View>, number: u32, start: u64) -> Option<()> {
+    fn trace(
+        &mut self,
+        proto: Proto<View>,
+        number: u32,
+        start: u64,
+        has_lines: bool,
+    ) -> Option<()> {
         let chunk = proto.heap.string(proto.chunk()?)?;
         let defined_line = proto.first_line().filter(|_| !proto.is_builtin()).unwrap_or(0);
-        self.header(Tag::Trace, number);
+        self.ring.header(Tag::Trace, has_lines.into(), self.slot | u64::from(number) << SLOT_BITS);
         self.ring.put(defined_line.into());
         self.ring.put(proto.line(start + 4).unwrap_or(0).into());
         self.text_in_vm(chunk);

@@ -27,6 +27,10 @@ enum Tag {
     Skip,
     /// Value: how many frames stay, from the root.
     Keep,
+    /// The current stack becomes the next node. Node 0 is the empty stack.
+    Bind,
+    /// Flags: 1 to forget every node. Value: the node that becomes the current stack.
+    Use,
     /// Flags: a role. Value: a slot, and above it a line.
     Push,
     /// Value, as in the next four: a slot, and above it the defining line. [name, chunk]
@@ -35,7 +39,7 @@ enum Tag {
     Builtin,
     /// [file, bias, address]
     Native,
-    /// Above the slot: the trace's number. [defining line, starting line, chunk]
+    /// Flags: 1 if it has lines. Above the slot: its number. [defining line, starting line, chunk]
     Trace,
     /// Flags: the marker.
     Marker,

@@ -11,7 +11,7 @@ use super::ring::Consumer;
 use super::{SLOT_BITS, SLOTS, Sampled, Tag};
 use crate::objects::loaded::File;
 
-const MARKERS: [Marker; 7] = [
+const MARKERS: [Marker; 8] = [
     Marker::Collector,
     Marker::Compiler,
     Marker::TraceExit,
@@ -19,6 +19,7 @@ const MARKERS: [Marker; 7] = [
     Marker::Profiler,
     Marker::Truncated,
     Marker::Unknown,
+    Marker::StackGrowth,
 ];
 const RECORDS_BETWEEN_RELEASES: u32 = 4096;
 
@@ -72,11 +73,12 @@ pub struct Reader {
     slots: Vec<Option<Slot>>,
     /// The current stack, at each depth.
     levels: Vec<Level>,
+    nodes: Vec<Level>,
 }
 
 impl Reader {
     pub(super) fn new(ring: Consumer) -> Self {
-        Self { ring, slots: Vec::new(), levels: Vec::new() }
+        Self { ring, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT] }
     }
 
     pub fn take_dropped(&self) -> u64 {
@@ -88,7 +90,10 @@ impl Reader {
     }
 
     pub fn renumber(&mut self, renumbering: &mut Renumbering) {
-        self.levels.iter_mut().for_each(|level| level.stack = renumbering.stack(level.stack));
+        self.levels
+            .iter_mut()
+            .chain(&mut self.nodes)
+            .for_each(|level| level.stack = renumbering.stack(level.stack));
         self.slots
             .iter_mut()
             .flatten()
@@ -139,6 +144,14 @@ impl Reader {
         match tag {
             Tag::Skip => ring.skip_lap(),
             Tag::Keep => self.levels.truncate(value as usize),
+            Tag::Bind => self.nodes.push(*self.levels.last().unwrap_or(&ROOT)),
+            Tag::Use => {
+                if flag(1) {
+                    self.nodes.truncate(1);
+                }
+                self.levels.clear();
+                self.levels.push(self.nodes[value as usize]);
+            }
             Tag::Push => self.push(stacks, flags, value),
             Tag::Lua | Tag::Builtin | Tag::Native | Tag::Trace | Tag::Marker => {
                 self.define(stacks, natives, tag, flags, value);
@@ -259,7 +272,7 @@ impl Reader {
                         defined_line,
                         start_line,
                         chunk: self.text(),
-                        has_lines: true,
+                        has_lines: flags != 0,
                     },
                     Shape::Other,
                 )

@@ -10,7 +10,7 @@ use memmap2::MmapMut;
 
 use super::Tag;
 use crate::collector::DOORBELL;
-use crate::sys::clock;
+use crate::sys::{Errno, clock};
 
 /// How long a patient producer waits for a consumer that makes no progress.
 const PATIENCE_NANOS: u64 = 2 * clock::SECOND;
@@ -89,6 +89,7 @@ impl Producer {
 
     #[cold]
     fn make_room(&mut self) -> bool {
+        let _errno = Errno::keep();
         let deadline = clock::now() + PATIENCE_NANOS;
         while !self.has_overflowed {
             let tail = self.ring.tail.0.load(Acquire);

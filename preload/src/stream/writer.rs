@@ -2,13 +2,18 @@
 
 use ljprof_core::event::{Block, Role, VmId, VmState};
 use ljprof_core::vm::heap::Collector;
+use ljprof_core::vm::walk::trail::Node;
 use ljprof_core::vm::walk::{MAX_DEPTH, RawFrame};
+use rustc_hash::FxHashMap;
 
 use super::describe::{self, Description, Key, Searches};
 use super::ring::Producer;
 use super::{SLOT_BITS, SLOTS, Sampled, Tag};
 use crate::view::View;
 use crate::vms;
+
+/// With more nodes than this, the numbering starts again.
+const NODES: usize = 50_000;
 
 pub struct Writer {
     pub ring: Producer,
@@ -19,6 +24,11 @@ pub struct Writer {
     searches: Searches,
     generation: u64,
     code_epoch: u64,
+    /// The stacks that the reader has numbered, by parent and leaf.
+    nodes: FxHashMap<(Node, Key, (Role, u32)), Node>,
+    nodes_generation: u64,
+    /// The current stack, if it is a node.
+    node: Option<Node>,
     /// Samples are scaled by it, so if its record is dropped it is sent again.
     unsent_interval: Option<u64>,
 }
@@ -39,16 +49,17 @@ impl Writer {
             searches: Searches::default(),
             generation: 1,
             code_epoch: 0,
+            nodes: FxHashMap::default(),
+            nodes_generation: 0,
+            node: None,
             unsent_interval: None,
         }
     }
 
     /// Makes `frames`, which are leaf first, the current stack.
     pub fn stack(&mut self, view: &View, frames: &[RawFrame]) {
-        let code_epoch = vms::code_epoch();
-        if std::mem::replace(&mut self.code_epoch, code_epoch) != code_epoch {
-            self.forget();
-        }
+        self.refresh();
+        self.node = None;
         let pairs = self.current.iter().zip(frames.iter().rev());
         let kept = pairs.take_while(|(sent, new)| sent.looks_like(new)).count();
         if kept < self.current.len() || kept == 0 {
@@ -57,6 +68,60 @@ impl Writer {
         }
         for index in (0..frames.len() - kept).rev() {
             self.push(view, frames[index], frames.get(index + 1).copied());
+            self.current.push(frames[index]);
+        }
+    }
+
+    /// Forgets what may be stale. Nodes hold for as long as the number that this gives stays the same.
+    #[inline(always)]
+    pub fn refresh(&mut self) -> u64 {
+        let code_epoch = vms::code_epoch();
+        if self.code_epoch != code_epoch
+            || self.nodes.len() > NODES && self.nodes_generation == self.generation
+        {
+            self.code_epoch = code_epoch;
+            self.forget();
+        }
+        self.generation
+    }
+
+    /// Numbers the stack made of `frames`, which are leaf first, above `parent`. Not signal-safe.
+    pub fn extend(
+        &mut self,
+        view: &View,
+        mut parent: Node,
+        mut caller: Option<RawFrame>,
+        frames: &[RawFrame],
+    ) -> Node {
+        if self.nodes_generation != self.generation {
+            self.nodes_generation = self.generation;
+            self.nodes.clear();
+            self.ring.header(Tag::Use, 1, 0);
+            self.node = Some(0);
+            self.current.clear();
+        }
+        for &frame in frames.iter().rev() {
+            let key = (parent, describe::narrow_key(view, frame, caller), place(view, frame));
+            parent = self.nodes.get(&key).copied().unwrap_or_else(|| {
+                let node = self.nodes.len() as Node + 1;
+                self.use_node(parent);
+                self.push(view, frame, caller);
+                self.ring.header(Tag::Bind, 0, 0);
+                self.nodes.insert(key, node);
+                self.node = Some(node);
+                node
+            });
+            caller = Some(frame);
+        }
+        parent
+    }
+
+    /// Makes a node the current stack.
+    #[inline(always)]
+    pub fn use_node(&mut self, node: Node) {
+        if self.node.replace(node) != Some(node) {
+            self.ring.header(Tag::Use, 0, node.into());
+            self.current.clear();
         }
     }
 
@@ -71,21 +136,14 @@ impl Writer {
             // The descriptions of one deep stack can be larger than the ring.
             self.ring.publish();
         }
-        let (role, line) = match frame {
-            RawFrame::Lua(lua) => {
-                let line =
-                    vms::get(lua.vm).and_then(|vm| vm.heap(view).proto(lua.proto).line(lua.pc));
-                (if lua.compiled { Role::Compiled } else { Role::Plain }, line.unwrap_or(0))
-            }
-            RawFrame::C { .. } => (Role::CFunction, 0),
-            _ => (Role::Plain, 0),
-        };
+        let (role, line) = place(view, frame);
         self.ring.header(Tag::Push, role as u8, slot as u64 | u64::from(line) << SLOT_BITS);
-        self.current.push(frame);
     }
 
+    #[cold]
     fn forget(&mut self) {
         self.generation += 1;
+        self.node = None;
         self.current.clear();
     }
 
@@ -116,13 +174,14 @@ impl Writer {
         self.commit();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn alloc(&mut self, block: Block, is_sampled: bool) {
         self.ring.header(Tag::Alloc, is_sampled.into(), block.size);
         self.ring.put(block.address);
         self.commit();
     }
 
+    #[inline]
     pub fn realloc(&mut self, old: Block, new: Block, sampled: Sampled) {
         self.ring.header(
             Tag::Realloc,
@@ -133,7 +192,7 @@ impl Writer {
         self.commit();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, block: Block, was_sampled: bool, has_stack: bool) {
         self.ring.header(Tag::Free, u8::from(was_sampled) | u8::from(has_stack) << 1, block.size);
         self.ring.put(block.address);
@@ -165,5 +224,16 @@ impl Writer {
         if self.unsent_interval.is_some() {
             self.forget();
         }
+    }
+}
+
+fn place(view: &View, frame: RawFrame) -> (Role, u32) {
+    match frame {
+        RawFrame::Lua(lua) => {
+            let line = vms::get(lua.vm).and_then(|vm| vm.heap(view).proto(lua.proto).line(lua.pc));
+            (if lua.compiled { Role::Compiled } else { Role::Plain }, line.unwrap_or(0))
+        }
+        RawFrame::C { .. } => (Role::CFunction, 0),
+        _ => (Role::Plain, 0),
     }
 }

@@ -34,19 +34,29 @@ impl Pages {
         kernel_can_read(&raw const readable as u64) && !kernel_can_read(8)
     }
 
+    /// Whether the bytes lie in one page that the kernel has vouched for.
     #[inline(always)]
-    fn is_readable(&self, page: u64) -> bool {
-        let known = &self.0[page as usize % self.0.len()];
-        known.get() == page || Self::ask(known, page)
+    fn is_known(&self, address: u64, length: usize) -> bool {
+        let last = address.wrapping_add(length.saturating_sub(1) as u64) >> PAGE_BITS;
+        self.entry(address >> PAGE_BITS).get() == last && length <= 1 << PAGE_BITS
+    }
+
+    #[inline(always)]
+    fn entry(&self, page: u64) -> &Cell<u64> {
+        &self.0[page as usize % self.0.len()]
     }
 
     #[cold]
-    fn ask(known: &Cell<u64>, page: u64) -> bool {
-        let readable = (LOWEST_PAGE..PAGES).contains(&page) && kernel_can_read(page << PAGE_BITS);
-        if readable {
-            known.set(page);
-        }
-        readable
+    fn ask(&self, address: u64, length: usize) -> bool {
+        let Some(last) = address.checked_add(length.saturating_sub(1) as u64) else { return false };
+        (address >> PAGE_BITS..=last >> PAGE_BITS).all(|page| {
+            let readable = self.entry(page).get() == page
+                || (LOWEST_PAGE..PAGES).contains(&page) && kernel_can_read(page << PAGE_BITS);
+            if readable {
+                self.entry(page).set(page);
+            }
+            readable
+        })
     }
 }
 
@@ -61,12 +71,20 @@ fn kernel_can_read(address: u64) -> bool {
 impl Memory for Pages {
     #[inline(always)]
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
-        let first = address >> PAGE_BITS;
-        let last = address.wrapping_add(into.len().saturating_sub(1) as u64) >> PAGE_BITS;
-        let readable = self.is_readable(first)
-            && (first == last || (first + 1..=last).all(|page| self.is_readable(page)));
+        let readable = self.is_known(address, into.len()) || self.ask(address, into.len());
         // SAFETY: every page of the source is mapped and readable.
         readable.then(|| unsafe { copy(address, into) })
+    }
+}
+
+/// Reads only what needs no question to the kernel, and so leaves `errno` alone.
+pub struct Known<'a>(pub &'a Pages);
+
+impl Memory for Known<'_> {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        // SAFETY: the page is mapped and readable.
+        self.0.is_known(address, into.len()).then(|| unsafe { copy(address, into) })
     }
 }
 

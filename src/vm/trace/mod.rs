@@ -54,6 +54,7 @@ struct TraceMap {
 pub struct TraceMaps {
     maps: Vec<Option<Box<TraceMap>>>,
     by_address: BTreeMap<u64, u32>,
+    count: u64,
 }
 
 /// What stands in an inlined frame's `base`, which no slot of a stack can equal.
@@ -64,6 +65,12 @@ fn handle(number: u32, node: NodeId) -> u64 {
 impl TraceMaps {
     fn get(&self, number: u32) -> Option<&TraceMap> {
         self.maps.get(number as usize)?.as_deref()
+    }
+
+    /// Goes up as each trace is finished or abandoned. Only then can an address come to hold other code.
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.count
     }
 
     /// The last trace to have had machine code at `address`.

@@ -132,6 +132,7 @@ impl Watcher {
             );
         }
         if after.number == 0 {
+            maps.count += 1;
             self.finish(recorder, before.number.into(), maps);
             self.begin();
         }

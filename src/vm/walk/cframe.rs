@@ -1,6 +1,7 @@
 //! The frame that the interpreter keeps on the C stack for each call into it.
 
 use super::{Machine, Registers, Stop, VmSlot};
+use crate::vm::Memory;
 use crate::vm::heap::Heap;
 use crate::vm::layout::{Layout, kind};
 
@@ -59,19 +60,23 @@ impl<'a, M: Machine> CFrame<'a, M> {
             None => (!cframe.has_lua_frames()?).then_some(cframe),
         }
     }
+}
 
+impl<M: Memory> CFrame<'_, M> {
     /// The same coroutine's next one, or 0.
     pub fn previous(&self) -> Option<u64> {
         previous(self.heap, self.address)
     }
 
     /// False for the protected calls that LuaJIT makes into its own parser and compiler.
+    #[inline(always)]
     pub fn has_lua_frames(&self) -> Option<bool> {
         let results =
             self.heap.memory.u32(self.address + self.heap.layout.objects.cframe_results)?;
         Some(results as i32 >= 0)
     }
 
+    #[inline(always)]
     pub fn saved_pc(&self) -> Option<u64> {
         self.heap.reference(self.address + self.heap.layout.objects.cframe_pc)
     }
@@ -83,6 +88,6 @@ impl<'a, M: Machine> CFrame<'a, M> {
     }
 }
 
-fn previous<M: Machine>(heap: Heap<M>, cframe: u64) -> Option<u64> {
+fn previous<M: Memory>(heap: Heap<M>, cframe: u64) -> Option<u64> {
     Some(heap.pointer(cframe + heap.layout.cframe_previous)? & !3)
 }

@@ -7,6 +7,7 @@
 mod cframe;
 mod segment;
 mod top;
+pub mod trail;
 
 use arrayvec::ArrayVec;
 
@@ -43,6 +44,7 @@ pub enum RawFrame {
     Trace {
         vm: VmSlot,
         number: u32,
+        has_lines: bool,
         proto: u64,
         start: u64,
     },
@@ -153,15 +155,17 @@ struct Walker<'a, M> {
     is_truncated: bool,
     /// For each coroutine that goes on below a C frame, the base at which it does.
     suspended: ArrayVec<(u64, u64), 16>,
+    /// If wanted, the words that the walk depends on, each with its address.
+    witnesses: Option<&'a mut Vec<(u64, u64)>>,
+    /// How many of them come before the callers of the last C frame.
+    needed_witnesses: usize,
 }
 
 /// Fills `frames`. Native frames are left out unless `natives` is set.
 pub fn walk(machine: &impl Machine, start: Start, natives: bool, frames: &mut Frames) -> Outcome {
-    frames.clear();
-    let mut walker =
-        Walker { machine, frames, natives, is_truncated: false, suspended: ArrayVec::new() };
+    let mut walker = Walker::new(machine, frames, natives);
     let mut outcome = Outcome { vm: None, state: VmState::Host };
-    let root = match walker.run(start, &mut outcome) {
+    let root = match walker.run(start, true, &mut outcome) {
         Some(()) if outcome.vm.is_some() => return outcome,
         Some(()) => Marker::Host,
         None if walker.is_truncated => Marker::Truncated,
@@ -171,9 +175,52 @@ pub fn walk(machine: &impl Machine, start: Start, natives: bool, frames: &mut Fr
     outcome
 }
 
+/// Walks what lies beyond a C frame, to the root or not at all. `resumes_at` is the base at which
+/// the frame's coroutine goes on, or 0.
+#[cold]
+fn walk_beyond<M: Machine>(
+    cframe: &CFrame<M>,
+    resumes_at: u64,
+    natives: bool,
+    frames: &mut Frames,
+    witnesses: &mut Vec<(u64, u64)>,
+) -> Option<()> {
+    /// So many callers of the outermost C frame are enough to tell that it is still that.
+    const LAST_CALLERS: usize = 3;
+    witnesses.clear();
+    let mut walker = Walker::new(cframe.heap.memory, frames, natives);
+    walker.witnesses = Some(witnesses);
+    walker.suspended.extend((resumes_at != 0).then_some((cframe.thread, resumes_at)));
+    let start = Start::Called { registers: cframe.caller()?, cframe: cframe.previous()? };
+    walker.run(start, false, &mut Outcome { vm: Some(cframe.vm), state: VmState::Host })?;
+    let needed = if natives { usize::MAX } else { walker.needed_witnesses + LAST_CALLERS };
+    witnesses.truncate(needed);
+    Some(())
+}
+
 impl<'a, M: Machine> Walker<'a, M> {
-    /// `None` when the root was not reached.
-    fn run(&mut self, start: Start, outcome: &mut Outcome) -> Option<()> {
+    fn new(machine: &'a M, frames: &'a mut Frames, natives: bool) -> Self {
+        frames.clear();
+        Self {
+            machine,
+            frames,
+            natives,
+            is_truncated: false,
+            suspended: ArrayVec::new(),
+            witnesses: None,
+            needed_witnesses: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn depend_on(&mut self, address: u64) {
+        if let Some(witnesses) = &mut self.witnesses {
+            witnesses.extend(self.machine.u64(address).map(|word| (address, word)));
+        }
+    }
+
+    /// `None` when the root was not reached. `is_running` unless the first address is one to return to.
+    fn run(&mut self, start: Start, is_running: bool, outcome: &mut Outcome) -> Option<()> {
         let (mut registers, mut expected) = match start {
             Start::Interrupted { registers, .. } => (registers, 0),
             Start::Called { registers, cframe } => (registers, cframe),
@@ -181,9 +228,14 @@ impl<'a, M: Machine> Walker<'a, M> {
         let first_sp = registers.sp;
         let mut below_protected_call = false;
         loop {
-            let is_first = registers.sp == first_sp;
+            let is_first = is_running && registers.sp == first_sp;
             let Some(stop) = self.native_run(&mut registers, is_first)? else { return Some(()) };
             let cframe = CFrame::find(self.machine, registers.sp, stop, expected)?;
+            let objects = &cframe.heap.layout.objects;
+            self.depend_on(cframe.address + objects.cframe_thread);
+            if objects.gc64 {
+                self.depend_on(cframe.address + objects.cframe_pc);
+            }
             if stop == Stop::Lost {
                 self.push(RawFrame::Marker(Marker::Unknown))?;
             }
@@ -201,6 +253,7 @@ impl<'a, M: Machine> Walker<'a, M> {
             } else {
                 self.saved_segment(&cframe)?;
             }
+            self.needed_witnesses = self.witnesses.as_ref().map_or(0, |witnesses| witnesses.len());
             expected = cframe.previous()?;
             registers = cframe.caller()?;
         }
@@ -210,6 +263,7 @@ impl<'a, M: Machine> Walker<'a, M> {
     fn native_run(&mut self, registers: &mut Registers, is_first: bool) -> Option<Option<Stop>> {
         let mut address = registers.ip.wrapping_sub(u64::from(!is_first));
         for _ in 0..MAX_DEPTH {
+            self.depend_on(registers.sp.wrapping_sub(8));
             match self.machine.code(address) {
                 Code::Interpreter => return Some(Some(Stop::Interpreter)),
                 Code::Generated => return Some(Some(Stop::Generated)),

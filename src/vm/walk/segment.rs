@@ -11,7 +11,10 @@ const STACK_SLACK: u64 = 16 * SLOT;
 /// The frame at `cursor` and its caller. The inner `None` is a placeholder, which LuaJIT pushes
 /// to raise some errors.
 #[inline(always)]
-fn read<M: Machine>(cframe: &CFrame<M>, cursor: Cursor) -> Option<(Option<RawFrame>, Caller)> {
+pub(super) fn read<M: Machine>(
+    cframe: &CFrame<M>,
+    cursor: Cursor,
+) -> Option<(Option<RawFrame>, Caller)> {
     let (heap, vm, base) = (cframe.heap, cframe.vm, cursor.base);
     let function = heap.frame_function(base)?;
     let caller = link::follow(heap, base, link::at(heap, base)?)?;
@@ -39,7 +42,9 @@ impl<M: Machine> Walker<'_, M> {
         let base = match self.suspended.iter().position(|known| known.0 == cframe.thread) {
             Some(index) => self.suspended.swap_remove(index).1,
             None => {
-                cframe.heap.reference(cframe.thread + cframe.heap.layout.objects.thread_base)?
+                let field = cframe.thread + cframe.heap.layout.objects.thread_base;
+                self.depend_on(field);
+                cframe.heap.reference(field)?
             }
         };
         self.segment(cframe, Caller::Lua(Cursor { base, pc: Pc::Doubtful(cframe.saved_pc()?) }))
@@ -69,6 +74,15 @@ impl<M: Machine> Walker<'_, M> {
                 return None;
             }
             let (frame, caller) = read(cframe, cursor)?;
+            if let Some(witnesses) = &mut self.witnesses {
+                link::each_word(heap, cursor.base, |address, word| {
+                    witnesses.push((address, word))
+                })?;
+            }
+            // A Lua function is known by its place, which the frame above it holds.
+            if objects.gc64 && !matches!(frame, Some(RawFrame::Lua(lua)) if lua.pc != 0) {
+                self.depend_on(cursor.base - 2 * SLOT);
+            }
             frame.map_or(Some(()), |frame| self.push(frame))?;
             next = caller;
         };

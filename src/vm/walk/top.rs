@@ -1,13 +1,10 @@
 //! The innermost Lua frames, whose place may be in registers or in compiled code.
 
 use super::cframe::CFrame;
-use super::{Machine, RawFrame, Registers, Start, Stop, Walker};
+use super::{LuaFrame, Machine, RawFrame, Registers, Start, Stop, VmSlot, Walker};
 use crate::event::{Marker, VmState};
 use crate::vm::heap::{Activity, Trace};
 use crate::vm::link::{self, Caller, Cursor, Pc};
-
-/// The registers that the interpreter saves before it enters a trace, and a return address.
-const BELOW_CFRAME: u64 = 16 + 8;
 
 /// How the walk came to the first C frame that has Lua frames.
 pub struct Arrival {
@@ -115,31 +112,20 @@ impl<M: Machine> Walker<'_, M> {
         activity: Activity,
         base: u64,
     ) -> Option<()> {
-        let place = self.place_in_trace(cframe, arrival, activity);
-        let mut pc = 0;
-        let mut at_base = None;
-        if let Some((trace, address)) = &place {
-            let &Trace { number, proto, start, .. } = trace;
-            self.push(RawFrame::Trace { vm: cframe.vm, number, proto, start })?;
-            pc = start + 4;
-            let machine = self.machine;
-            for frame in machine.inlined(cframe.vm, trace, *address).into_iter().flatten() {
-                at_base.replace(frame).map_or(Some(()), |above| self.push(above))?;
-            }
+        let (mut pc, mut at_base) = (0, None);
+        if let Some((trace, address)) = self.place_in_trace(cframe, arrival, activity) {
+            let first = self.frames.len();
+            trace_frames(self.machine, cframe.vm, &trace, address)
+                .try_for_each(|frame| self.push(frame))?;
+            (pc, at_base) = (
+                trace.start + 4,
+                (self.frames.len() > first + 1).then(|| self.frames.pop()).flatten(),
+            );
         }
         let index = self.frames.len();
         let walked = self.segment(cframe, Caller::Lua(Cursor { base, pc: Pc::Doubtful(pc) }));
         if let Some(frame) = self.frames.get_mut(index) {
-            match (frame, at_base) {
-                // A tail call within the trace can have replaced the function on the stack.
-                (RawFrame::Lua(frame), Some(RawFrame::Lua(inlined))) => {
-                    frame.called_by_c &= frame.proto == inlined.proto;
-                    (frame.proto, frame.pc, frame.compiled) = (inlined.proto, inlined.pc, true);
-                }
-                (frame, Some(inlined)) => *frame = inlined,
-                (RawFrame::Lua(frame), None) => frame.compiled = true,
-                _ => {}
-            }
+            *frame = compiled(*frame, at_base);
         }
         walked
     }
@@ -169,8 +155,35 @@ impl<M: Machine> Walker<'_, M> {
         if in_code {
             return Some((trace, address));
         }
-        let return_address = heap.pointer(cframe.address - BELOW_CFRAME - trace.stack_bytes)?;
+        let object = heap.trace_address(cframe.global, trace.number)?;
+        let return_address = heap.return_address_in_trace(cframe.address, object)?;
         Some((trace, return_address.wrapping_sub(1)))
+    }
+}
+
+/// The trace's own frame, and then those that it runs at `address`, if they are known.
+pub(super) fn trace_frames<M: Machine>(
+    machine: &M,
+    vm: VmSlot,
+    trace: &Trace,
+    address: u64,
+) -> impl Iterator<Item = RawFrame> {
+    let &Trace { number, proto, start, .. } = trace;
+    let inlined = machine.inlined(vm, trace, address);
+    let own = RawFrame::Trace { vm, number, has_lines: inlined.is_some(), proto, start };
+    std::iter::once(own).chain(inlined.into_iter().flatten())
+}
+
+/// The frame at a trace's base, from the one on the stack and the one that the trace runs there.
+/// A tail call within the trace can have replaced the function.
+pub(super) fn compiled(on_stack: RawFrame, inlined: Option<RawFrame>) -> RawFrame {
+    match (on_stack, inlined) {
+        (RawFrame::Lua(frame), Some(RawFrame::Lua(LuaFrame { proto, pc, .. }))) => {
+            let called_by_c = frame.called_by_c && frame.proto == proto;
+            RawFrame::Lua(LuaFrame { compiled: true, called_by_c, proto, pc, ..frame })
+        }
+        (RawFrame::Lua(frame), None) => RawFrame::Lua(LuaFrame { compiled: true, pc: 0, ..frame }),
+        (_, inlined) => inlined.unwrap_or(on_stack),
     }
 }
 

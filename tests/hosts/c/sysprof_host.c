@@ -1,5 +1,7 @@
 /* Drives the C interface of sysprof through the scenario that its argument names. */
+#define _GNU_SOURCE
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <lauxlib.h>
@@ -88,6 +90,13 @@ static void refuse(lua_State *L, struct luam_Sysprof_Options options) {
   CHECK(luaM_sysprof_start(L, &options) == PROFILE_ERRUSE && stream.stops == 1);
 }
 
+static int refuses_threads;
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *how, void *(*body)(void *), void *with) {
+  __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
+  return refuses_threads ? EAGAIN : real(thread, how, body, with);
+}
+
 static void statuses(lua_State *L) {
   lua_State *other = new_vm();
   uint8_t buffer[8];
@@ -129,6 +138,10 @@ static void statuses(lua_State *L) {
   refuse(L, options);
   options = open_stream("cpu.bin", LUAM_SYSPROF_LEAF), options.len = 0;
   refuse(L, options);
+
+  options = open_stream("cpu.bin", LUAM_SYSPROF_LEAF), refuses_threads = 1;
+  CHECK(luaM_sysprof_start(L, &options) == PROFILE_ERRMEM && stream.stops == 1);
+  refuses_threads = 0;
 
   options = open_stream("cpu.bin", LUAM_SYSPROF_LEAF), stream.stop_result = -1;
   CHECK(luaM_sysprof_start(L, &options) == PROFILE_SUCCESS);

@@ -1,5 +1,8 @@
 /* Wraps the VM's allocator to count its calls, as a host with a memory limit does.
-   usage: wrapping_host before|after keep|unwrap, where `before` is before luaL_openlibs. */
+   usage: wrapping_host before|after keep|unwrap [forever], where `before` is before
+   luaL_openlibs. */
+#include <unistd.h>
+
 #include "embedding.h"
 
 #define TABLES                                                                         \
@@ -21,7 +24,7 @@ static void wrap(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) return 2;
+  if (argc < 3) return 2;
   int is_before = !strcmp(argv[1], "before");
   lua_State *L = luaL_newstate();
   if (is_before) wrap(L);
@@ -35,6 +38,10 @@ int main(int argc, char **argv) {
   printf("%ld %d\n", allocations, data == &allocations);
   if (!strcmp(argv[2], "unwrap")) lua_setallocf(L, wrapped, wrapped_data);
   run(L, TABLES);
+  while (argv[3]) {
+    run(L, "kept = { kept, ('x'):rep(1e4 + math.random(1e4)) }");
+    usleep(10000);
+  }
   lua_close(L);
   return 0;
 }

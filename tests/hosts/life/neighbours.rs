@@ -115,3 +115,22 @@ fn a_small_fiber_stack_is_enough(host: &Host) {
     assert_eq!(outcome.stdout, "done\n");
     assert_eq!(work_in(&outcome.capture(), &["cramped"]), "cramped");
 }
+
+#[test]
+fn an_allocator_that_bypasses_ours_is_noticed() {
+    let host = cc::program("wrapping_host", &["-lluajit-5.1"]);
+    let process = Launch::new(&host).args(["before", "unwrap", "forever"]).spawn();
+    process.wait_for_message("has replaced VM 1's allocator", 1);
+    let report = process.finish_file("stop").ljprof(&["report"]);
+    assert!(report.stderr.contains("freed blocks can show as live"), "{report}");
+}
+
+#[test]
+fn an_allocator_can_be_lent_to_another_vm() {
+    let host = cc::program("lending_host", &["-lluajit-5.1"]);
+    let capture = Launch::new(&host).env("LJPROF_MEM_INTERVAL", "all").run().capture();
+    let counts = capture.folded("alloc-count");
+    for name in ["borrowing", "third"] {
+        assert_eq!(counts.under(name), 1000.0, "{counts}");
+    }
+}

@@ -1,0 +1,402 @@
+//! Follows a stack from one allocation to the next.
+//!
+//! Between two allocations, most of a stack stays as it is. So the trail keeps the words that the
+//! last walk depended on. Checking them takes independent loads, where walking takes a chain.
+//!
+//! [`Trail::recall`] neither allocates nor needs much stack. [`Trail::locate`] does both.
+
+use super::cframe::CFrame;
+use super::{Frames, MAX_DEPTH, Machine, RawFrame, VmSlot, segment, top};
+use crate::vm::Memory;
+use crate::vm::heap::{Activity, Callee, Heap, SLOT};
+use crate::vm::link::{self, Caller, Cursor, Pc};
+
+/// Within this distance of the stack pointer, a C frame is on the running stack.
+const NEAR: u64 = 4096;
+const STEP_BITS: u32 = 12;
+/// One for each fiber that is running Lua, with luck.
+const SURROUNDINGS_BITS: u32 = 10;
+/// The most words that one frame's link depends on.
+const WORDS_A_LEVEL: usize = 4;
+
+/// A stack, as a [`Namer`] numbers it.
+pub type Node = u32;
+
+pub trait Namer {
+    /// The stack made of `frames`, which are leaf first, above `parent`, whose leaf is `caller`.
+    fn extend(&mut self, parent: Node, caller: Option<RawFrame>, frames: &[RawFrame]) -> Node;
+}
+
+/// An address, and the word that it held.
+type Witness = (u64, u64);
+
+/// A frame of the running coroutine, since C last called it.
+#[derive(Clone, Copy)]
+struct Level {
+    base: u64,
+    /// Where its caller is; 0 if that is not in Lua code. Odd if it may be in some other function.
+    caller_pc: u64,
+    /// The stack below it.
+    below: Node,
+    /// How many witnesses it and the levels below it have.
+    witnesses: u32,
+}
+
+/// All that lies beyond one C frame.
+#[derive(Default)]
+struct Surroundings {
+    cframe: u64,
+    /// Where the same coroutine goes on, or 0.
+    resumes_at: u64,
+    witnesses: Vec<Witness>,
+    node: Node,
+    generation: u32,
+}
+
+/// From one stack to the next.
+#[derive(Clone, Copy, Default)]
+struct Step {
+    caller_pc: u64,
+    /// 0 where `pc` tells which it is.
+    function: u64,
+    pc: u64,
+    below: Node,
+    generation: u32,
+    node: Node,
+}
+
+pub struct Trail {
+    natives: bool,
+    /// The Lua stack that `levels` are in.
+    stack: u64,
+    resumes_at: u64,
+    /// These three never grow past their first capacity.
+    levels: Vec<Level>,
+    witnesses: Vec<Witness>,
+    new_levels: Vec<(u64, u64)>,
+    /// How many of `levels` know the stack below them.
+    named: usize,
+    surroundings: Box<[Surroundings; 1 << SURROUNDINGS_BITS]>,
+    steps: Box<[Step; 1 << STEP_BITS]>,
+    generation: u32,
+}
+
+/// The VM that is calling its allocator.
+pub struct Site<'a, M, T> {
+    /// Through memory that is checked, for whatever a frame points to.
+    pub heap: Heap<'a, M>,
+    /// For the VM's own state, and for witnesses, each of which vouches for the next.
+    pub trusted: &'a T,
+    pub vm: VmSlot,
+    pub global: u64,
+    pub sp: u64,
+}
+
+/// Finds out what the trail has not seen before.
+trait Scout<M> {
+    fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node>;
+    /// The stack whose leaf is the last of `levels`, at `pc`, which in a trace is a return address.
+    fn step(
+        &mut self,
+        cframe: &CFrame<M>,
+        levels: &[Level],
+        pc: u64,
+        trace: Option<u32>,
+    ) -> Option<Node>;
+}
+
+struct NoScout;
+
+struct Walking<'a, N> {
+    natives: bool,
+    namer: &'a mut N,
+    scratch: &'a mut Frames,
+}
+
+fn table<T: Default, const N: usize>() -> Box<[T; N]> {
+    let entries: Vec<T> = std::iter::repeat_with(T::default).take(N).collect();
+    entries.try_into().unwrap_or_else(|_| unreachable!())
+}
+
+#[inline(always)]
+fn hash(word: u64, bits: u32) -> usize {
+    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
+
+#[inline(always)]
+fn holds(memory: &impl Memory, &(address, word): &Witness) -> bool {
+    memory.u64(address) == Some(word)
+}
+
+impl Trail {
+    /// Without `natives`, the only native frames are the C functions that Lua has called.
+    pub fn new(natives: bool) -> Self {
+        Self {
+            natives,
+            stack: 0,
+            resumes_at: 0,
+            levels: Vec::with_capacity(MAX_DEPTH),
+            witnesses: Vec::with_capacity(MAX_DEPTH * WORDS_A_LEVEL),
+            new_levels: Vec::with_capacity(MAX_DEPTH),
+            named: 0,
+            surroundings: table(),
+            steps: table(),
+            generation: 1,
+        }
+    }
+
+    /// The Lua stack that was last followed.
+    #[inline(always)]
+    pub fn lua_stack(&self) -> u64 {
+        self.stack
+    }
+
+    /// To be called when nodes lose their meaning, or addresses of code may have.
+    pub fn forget(&mut self) {
+        self.stack = 0;
+        match self.generation.checked_add(1) {
+            Some(next) => self.generation = next,
+            None => *self = Self::new(self.natives),
+        }
+    }
+
+    /// The stack, if each step of it has been seen before.
+    #[inline(always)]
+    pub fn recall<M: Memory, T: Memory>(&mut self, site: &Site<M, T>) -> Option<Node> {
+        self.follow(site, &mut NoScout)
+    }
+
+    /// As `recall`, for any stack. `None` when it takes a full walk.
+    pub fn locate<M: Machine, T: Memory>(
+        &mut self,
+        site: &Site<M, T>,
+        namer: &mut impl Namer,
+        scratch: &mut Frames,
+    ) -> Option<Node> {
+        self.follow(site, &mut Walking { natives: self.natives, namer, scratch })
+    }
+
+    #[inline(always)]
+    fn follow<M: Memory, T: Memory>(
+        &mut self,
+        site: &Site<M, T>,
+        scout: &mut impl Scout<M>,
+    ) -> Option<Node> {
+        let (layout, global) = (site.heap.layout, site.global);
+        let state = Heap { memory: site.trusted, layout };
+        let thread =
+            state.reference(global + layout.global.current_thread).filter(|&thread| thread != 0)?;
+        let address =
+            state.cframe_of(thread).filter(|cframe| cframe.wrapping_sub(site.sp) < NEAR)?;
+        let cframe = CFrame { heap: site.heap, address, thread, global, vm: site.vm };
+        let own = CFrame { heap: state, address, thread, global, vm: site.vm };
+        own.has_lua_frames()?.then_some(())?;
+        let jit_base = state.reference(global + layout.global.jit_base)?;
+        let (base, trace, pc) = match state.activity(global)? {
+            Activity::Trace(number) if jit_base != 0 => {
+                let trace = state.trace_address(global, number)?;
+                (jit_base, Some(number), state.return_address_in_trace(address, trace)?)
+            }
+            Activity::Interpreting | Activity::C if jit_base == 0 => {
+                (state.reference(thread + layout.objects.thread_base)?, None, own.saved_pc()?)
+            }
+            _ => return None,
+        };
+        if self.climb(site, thread, base).is_none() {
+            self.stack = 0;
+            return None;
+        }
+
+        let outside = self.surroundings(site, &cframe, scout)?;
+        let first = self.levels.first_mut()?;
+        if std::mem::replace(&mut first.below, outside) != outside || self.named == 0 {
+            self.named = 1;
+        }
+        while let Some(&Level { caller_pc, .. }) = self.levels.get(self.named) {
+            let is_proof = caller_pc != 0 && caller_pc & 1 == 0;
+            let function = if is_proof { 0 } else { self.function(site, self.named - 1)? };
+            self.levels[self.named].below =
+                self.step(&cframe, self.named - 1, (function, caller_pc & !1), None, scout)?;
+            self.named += 1;
+        }
+        // While a C function runs, the saved place is left over from some other.
+        let leaf = self.levels.len() - 1;
+        let function = if trace.is_none() { self.function(site, leaf)? } else { 0 };
+        self.step(&cframe, leaf, (function, pc), trace, scout)
+    }
+
+    /// Brings `levels` up to the frame at `top`.
+    #[inline(always)]
+    fn climb<M: Memory, T: Memory>(
+        &mut self,
+        site: &Site<M, T>,
+        thread: u64,
+        top: u64,
+    ) -> Option<()> {
+        let (heap, objects) = (site.heap, &site.heap.layout.objects);
+        let stack = Heap { memory: site.trusted, layout: heap.layout }
+            .reference(thread + objects.thread_stack)?;
+        if std::mem::replace(&mut self.stack, stack) != stack {
+            self.levels.clear();
+        }
+        let mut kept = &self.levels[..];
+        while let [lower @ .., last] = kept
+            && last.base > top
+        {
+            kept = lower;
+        }
+        let in_use = &self.witnesses[..kept.last().map_or(0, |last| last.witnesses as usize)];
+        let sound = in_use.iter().take_while(|witness| holds(site.trusted, witness)).count();
+
+        let floor = stack + objects.frame_slots * SLOT;
+        let mut base = top;
+        self.new_levels.clear();
+        loop {
+            while let [lower @ .., last] = kept
+                && (last.base > base || last.witnesses as usize > sound)
+            {
+                kept = lower;
+            }
+            if kept.last().is_some_and(|last| last.base == base) {
+                break;
+            }
+            if base <= floor || kept.len() + self.new_levels.len() >= MAX_DEPTH {
+                return None;
+            }
+            match link::follow(heap, base, link::at(heap, base)?)? {
+                Caller::Lua(Cursor { base: below, pc }) => {
+                    let pc = match pc {
+                        Pc::Certain(pc) => pc,
+                        Pc::Doubtful(pc) => pc | 1,
+                    };
+                    self.new_levels.push((base, pc));
+                    base = below;
+                }
+                Caller::C(below) => {
+                    self.new_levels.push((base, 0));
+                    (kept, self.resumes_at) = (&[], if below == floor { 0 } else { below });
+                    break;
+                }
+            }
+        }
+        self.witnesses.truncate(kept.last().map_or(0, |level| level.witnesses as usize));
+        self.named = self.named.min(kept.len());
+        self.levels.truncate(kept.len());
+        // These words have just been read through the check.
+        let heap = Heap { memory: site.trusted, layout: heap.layout };
+        for &(base, caller_pc) in self.new_levels.iter().rev() {
+            link::each_word(heap, base, |address, word| self.witnesses.push((address, word)))?;
+            let witnesses = self.witnesses.len() as u32;
+            self.levels.push(Level { base, caller_pc, below: 0, witnesses });
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn surroundings<M: Memory, T: Memory>(
+        &mut self,
+        site: &Site<M, T>,
+        cframe: &CFrame<M>,
+        scout: &mut impl Scout<M>,
+    ) -> Option<Node> {
+        let known = &mut self.surroundings[hash(cframe.address ^ cframe.thread, SURROUNDINGS_BITS)];
+        let key = (cframe.address, self.resumes_at, self.generation);
+        if (known.cframe, known.resumes_at, known.generation) != key
+            || !known.witnesses.iter().all(|witness| holds(site.trusted, witness))
+        {
+            (known.cframe, known.resumes_at) = (0, self.resumes_at);
+            known.node = scout.surroundings(cframe, known)?;
+            (known.cframe, known.resumes_at, known.generation) = key;
+        }
+        Some(known.node)
+    }
+
+    /// What the frame at a level runs. Its function object would not do: those come and go.
+    #[inline(always)]
+    fn function<M: Memory, T>(&self, site: &Site<M, T>, index: usize) -> Option<u64> {
+        Some(match site.heap.callee(site.heap.frame_function(self.levels[index].base)?)? {
+            Callee::Lua { proto: word } | Callee::C { address: word } => word,
+            Callee::Builtin { number } => number.into(),
+        })
+    }
+
+    /// The stack whose leaf is the frame at a level.
+    #[inline(always)]
+    fn step<M>(
+        &mut self,
+        cframe: &CFrame<M>,
+        index: usize,
+        (function, pc): (u64, u64),
+        trace: Option<u32>,
+        scout: &mut impl Scout<M>,
+    ) -> Option<Node> {
+        let (Level { caller_pc, below, .. }, generation) = (self.levels[index], self.generation);
+        let mixed = u64::from(below) ^ caller_pc << 7 ^ function << 17 ^ pc << 24;
+        let known = &mut self.steps[hash(mixed, STEP_BITS)];
+        if (known.pc, known.below, known.caller_pc, known.function, known.generation)
+            != (pc, below, caller_pc, function, generation)
+        {
+            let node = scout.step(cframe, &self.levels[..=index], pc, trace)?;
+            *known = Step { caller_pc, function, pc, below, generation, node };
+        }
+        Some(known.node)
+    }
+}
+
+impl<M> Scout<M> for NoScout {
+    #[inline(always)]
+    fn surroundings(&mut self, _: &CFrame<M>, _: &mut Surroundings) -> Option<Node> {
+        None
+    }
+
+    #[inline(always)]
+    fn step(&mut self, _: &CFrame<M>, _: &[Level], _: u64, _: Option<u32>) -> Option<Node> {
+        None
+    }
+}
+
+impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
+    fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node> {
+        super::walk_beyond(
+            cframe,
+            known.resumes_at,
+            self.natives,
+            self.scratch,
+            &mut known.witnesses,
+        )?;
+        Some(self.namer.extend(0, None, self.scratch))
+    }
+
+    fn step(
+        &mut self,
+        cframe: &CFrame<M>,
+        levels: &[Level],
+        pc: u64,
+        trace: Option<u32>,
+    ) -> Option<Node> {
+        let frame_at = |level: &Level, pc| {
+            segment::read(cframe, Cursor { base: level.base, pc: Pc::Doubtful(pc) })?.0
+        };
+        let (level, lower) = levels.split_last()?;
+        let caller = match lower.last() {
+            Some(below) => Some(frame_at(below, level.caller_pc & !1)?),
+            None => None,
+        };
+        let frames = &mut *self.scratch;
+        frames.clear();
+        if let Some(number) = trace {
+            let trace = cframe.heap.trace(cframe.global, number);
+            let trace = trace.filter(|trace| trace.code.contains(&pc))?;
+            let frame = frame_at(level, trace.start + 4)?;
+            let inlined = top::trace_frames(cframe.heap.memory, cframe.vm, &trace, pc - 1);
+            frames.extend(inlined.take(MAX_DEPTH));
+            let at_base = (frames.len() > 1).then(|| frames.pop()).flatten();
+            frames.push(top::compiled(frame, at_base));
+        } else {
+            // What a C function has called shows only on the C stack.
+            let is_whole = |frame: &RawFrame| !self.natives || !matches!(frame, RawFrame::C { .. });
+            frames.push(frame_at(level, pc).filter(is_whole)?);
+        }
+        Some(self.namer.extend(level.below, caller, frames))
+    }
+}
