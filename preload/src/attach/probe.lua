@@ -67,7 +67,7 @@ end
 if pcall(jit.on) then
   jit.opt.start("hotloop=2")
   look("compiling")
-  local kept = {}
+  local kept = {} -- luacheck: ignore 241 (it keeps the allocation from being sunk)
   for i = 1, 200 do
     local new = {}
     new.key = i

@@ -6,7 +6,7 @@ local ffi = require("ffi")
 
 local ROUNDS = 20000
 local ints = ffi.typeof("int[4]")
-local kept = {}
+local kept = {} -- luacheck: ignore 241 (it keeps the allocations from being sunk)
 for i = 1, 16 do kept[i] = false end
 
 local function leaf(i)

@@ -25,7 +25,8 @@ local function compare()
   return 0
 end
 
-local callback, numbers = ffi.cast("int (*)(const void *, const void *)", compare), ffi.new("int[8]")
+local callback = ffi.cast("int (*)(const void *, const void *)", compare)
+local numbers = ffi.new("int[8]")
 local function through_ffi()
   ffi.C.qsort(numbers, 8, 4, callback)
 end
