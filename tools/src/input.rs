@@ -45,7 +45,6 @@ pub struct Input {
     pub profile: Profile,
     /// In the order of `profile.recording.files`.
     pub files: Vec<InputFile>,
-    pub is_filtered: bool,
     /// The filters that were given, fit to print.
     pub filters: Option<String>,
     skipped: Vec<Warning>,
@@ -53,7 +52,6 @@ pub struct Input {
 }
 
 pub struct InputFile {
-    #[allow(dead_code)]
     pub path: PathBuf,
     /// The path, fit to print.
     pub name: String,
@@ -72,7 +70,6 @@ impl Inputs {
     }
 
     /// Also shows `observer` each selected event.
-    #[allow(dead_code)]
     pub fn open_with(&self, observer: &mut dyn Observer) -> Result<Input> {
         self.read(Some(observer), false)
     }
@@ -111,14 +108,12 @@ impl Inputs {
         };
         let is_ours = files.iter().any(|file| file.origin == Origin::Ljprof);
         let origin = if is_ours { Origin::Ljprof } else { Origin::Tarantool };
-        let filters = self.filters.describe();
         Ok(Input {
             name,
             origin,
             profile,
             files,
-            is_filtered: filters.is_some(),
-            filters,
+            filters: self.filters.describe(),
             skipped,
             other_builds: names.other_builds,
         })

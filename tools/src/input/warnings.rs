@@ -79,7 +79,8 @@ impl Input {
                  INTERNAL shows as [unknown], and a trace under the function in which it starts";
             warn(Code::MemprofFile, message);
         }
-        let holds_no = if self.is_filtered { "the filters leave no" } else { "it holds no" };
+        let is_filtered = self.filters.is_some();
+        let holds_no = if is_filtered { "the filters leave no" } else { "it holds no" };
         if metrics.contains(&Metric::Cpu) {
             if recording.cpu.samples == 0 {
                 warn(Code::NoSamples, &format!("{holds_no} CPU samples"));
@@ -91,7 +92,7 @@ impl Input {
         }
         if metrics.iter().any(|&metric| metric != Metric::Cpu) {
             let has = |metric| self.profile.weights(metric).next().is_some();
-            if recording.memory_events == 0 || self.is_filtered && !has(Metric::AllocCount) {
+            if recording.memory_events == 0 || is_filtered && !has(Metric::AllocCount) {
                 warn(Code::NoMemoryEvents, &format!("{holds_no} allocations"));
             }
             if recording.dropped_memory_events > 0 {

@@ -1,6 +1,8 @@
 //! `--leaks`, `--peak` and `--garbage`.
 
-use ljprof_core::event::{Event, StackId};
+use std::process::Command;
+
+use ljprof_core::event::{Event, StackId, VmState};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -81,4 +83,30 @@ fn only_ljprofs_own_colours_reach_a_terminal_and_only_if_it_wants_them() {
     assert!(coloured.contains("\x1b[1m") && !coloured.contains("\x1b[2J"), "{coloured}");
     assert!(!screen(&[]).contains('\x1b'));
     assert_eq!(screen(&["CLICOLOR_FORCE", "NO_COLOR"]), screen(&[]));
+}
+
+#[test]
+fn a_long_recording_is_read_in_the_memory_of_a_short_one() {
+    const ROUNDS: usize = 200_000;
+    let mut capture = Capture::new();
+    capture.stack(&[lua("f", 1)]);
+    let definitions = std::mem::take(&mut capture.events);
+    for _ in 0..1000 {
+        // It survives a collection, so that every part of the profile hears of it.
+        let block = capture.alloc(100, &[lua("f", 1)]);
+        capture.samples(1, VmState::Trace, &[lua("f", 1)]);
+        let free = Event::Free { vm: VM, stack: StackId::EMPTY, block };
+        capture.events.extend([Event::Marked { vm: VM }, Event::Swept { vm: VM }, free]);
+    }
+    let start = capture.encode(&[&definitions]);
+    let chunk = capture.encode(&[&definitions, &capture.events]).split_off(start.len());
+    let folder = folder_with(&[start, chunk.repeat(ROUNDS / 1000)].concat());
+
+    // Four MiB of data is four bytes an event.
+    let script = "ulimit -d 4096 && exec \"$0\" report --json app.ljprof";
+    let mut command = Command::new("sh");
+    command.current_dir(folder.path()).args(["-c", script, env!("CARGO_BIN_EXE_ljprof")]);
+    let report: Value = serde_json::from_str(&Outcome::of(&mut command).succeeded()).unwrap();
+    assert_eq!(report["memory"]["collections"], ROUNDS);
+    assert_eq!(report["metrics"]["peak-bytes"]["total"], 100);
 }
