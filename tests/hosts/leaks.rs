@@ -37,8 +37,9 @@ fn the_first_leak_is_the_path_that_keeps(host: &Host) {
                 "{first}"
             );
             assert!(question != "leaks" || first["trend"] == "growing", "{first}");
-            // Five standard errors. The script's own count also has the JIT compiler's memory.
-            let slack = 2.5 * number(first, "bytes_error") + 0.005 * truth;
+            // Five standard errors. The script's own count also has the JIT compiler's memory, and
+            // the record that `forget` holds during each collection is not garbage.
+            let slack = 2.5 * number(first, "bytes_error") + 0.02 * truth;
             assert_near(&format!("{question} at {interval}"), number(first, "bytes"), truth, slack);
         }
     }
