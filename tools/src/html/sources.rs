@@ -20,6 +20,8 @@ use crate::text::{base_name, plain_code};
 
 const LARGEST_FILE: usize = 1 << 20;
 const LARGEST_SUM: usize = 16 << 20;
+/// Files that are then left out count too: a capture can name one file in countless ways.
+const MOST_READ: usize = 256 << 20;
 /// How many of a path's last parts are tried under a `--source-dir`.
 const LONGEST_TAIL: usize = 16;
 const INTERPRETERS: [&str; 3] = ["lua", "tarantool", "resty"];
@@ -59,11 +61,14 @@ impl Chunk {
         let lines = lines_of(text);
         let defines = |&line: &u32| {
             // LuaJIT takes the line of the parenthesis for a function that has no statement.
-            let starts = |text: &String| text.contains("function") || text.trim().starts_with('(');
+            let starts = |text: &&[u8]| {
+                text.windows(8).any(|word| word == b"function")
+                    || text.trim_ascii().starts_with(b"(")
+            };
             line == 0 || lines.get(line as usize - 1).is_some_and(starts)
         };
         let fits = self.last_line as usize <= lines.len() && self.definitions.iter().all(defines);
-        if fits { Ok(lines) } else { Err(Missing::Changed) }
+        if fits { Ok(lines.into_iter().map(plain_code).collect()) } else { Err(Missing::Changed) }
     }
 }
 
@@ -101,7 +106,7 @@ impl Missing {
             Self::NotFound => "The file was not found. --source-dir says where to look.",
             Self::NotLua => "The file is left out: it is not a regular file of Lua source.",
             Self::TooLarge => "The file is left out: it is over 1 MiB.",
-            Self::NoRoom => "The text is left out: the page has 16 MiB of source already.",
+            Self::NoRoom => "The text is left out: the capture names too much source.",
             Self::Changed => "The file is left out: its lines are not those that were recorded.",
             Self::Ambiguous => "The file is left out: the recordings' folders hold different ones.",
         }
@@ -109,6 +114,7 @@ impl Missing {
 }
 
 const NEWER: &str = "The file is newer than the recording, so figures may be on the wrong lines.";
+const UNDATED: &str = "The recording has no date, so the file may have changed since.";
 
 struct Found {
     lines: Vec<String>,
@@ -124,10 +130,11 @@ impl SourceOptions {
     ) -> Vec<Source> {
         let folders: BTreeSet<_> = recordings.clone().map(|meta| path(&meta.directory)).collect();
         let started = recordings.map(|meta| meta.started_unix_nanos).min().unwrap_or(0);
+        let is_dated = started > 0;
         let started = SystemTime::UNIX_EPOCH + Duration::from_nanos(started);
-        let mut room = LARGEST_SUM;
+        let (mut room, mut read) = (LARGEST_SUM, 0);
         let source = |chunk: Chunk| {
-            let found = self.text(&chunk, &folders).and_then(|found| {
+            let found = self.text(&chunk, &folders, &mut read).and_then(|found| {
                 let size = found.lines.iter().map(|line| line.len() + 1).sum();
                 room = room.checked_sub(size).ok_or(Missing::NoRoom)?;
                 Ok(found)
@@ -136,7 +143,7 @@ impl SourceOptions {
             match found {
                 Ok(Found { lines, modified }) => {
                     let is_stale = modified.is_some_and(|modified| modified > started);
-                    let note = is_stale.then_some(NEWER);
+                    let note = is_stale.then_some(if is_dated { NEWER } else { UNDATED });
                     Source { name, lines, note, is_file: modified.is_some(), is_stale }
                 }
                 Err(missing) => {
@@ -148,7 +155,12 @@ impl SourceOptions {
         chunks.into_iter().map(source).collect()
     }
 
-    fn text(&self, chunk: &Chunk, folders: &BTreeSet<&Path>) -> Result<Found, Missing> {
+    fn text(
+        &self,
+        chunk: &Chunk,
+        folders: &BTreeSet<&Path>,
+        read: &mut usize,
+    ) -> Result<Found, Missing> {
         let file = match &chunk.id[..] {
             _ if self.no_source => return Err(Missing::Unwanted),
             [b'@', file @ ..] => path(file),
@@ -165,7 +177,7 @@ impl SourceOptions {
 
         let mut reason = Missing::NotFound;
         let mut try_file = |file: PathBuf| {
-            let found = read_lua(&file).and_then(|(text, modified)| {
+            let found = read_lua(&file, read).and_then(|(text, modified)| {
                 Ok(Found { lines: chunk.lines_in(&text)?, modified: Some(modified) })
             });
             found.inspect_err(|&missing| reason = reason.max(missing)).ok()
@@ -198,8 +210,11 @@ fn tails(file: &Path) -> impl Iterator<Item = PathBuf> {
     (1..=parts.len()).rev().map(move |length| parts[..length].iter().rev().collect())
 }
 
-/// A file's bytes and when they last changed.
-fn read_lua(file: &Path) -> Result<(Vec<u8>, SystemTime), Missing> {
+/// A file's bytes and when they last changed. `read` counts the bytes of all calls.
+fn read_lua(file: &Path, read: &mut usize) -> Result<(Vec<u8>, SystemTime), Missing> {
+    if *read > MOST_READ {
+        return Err(Missing::NoRoom);
+    }
     // It is the target of a link whose name counts.
     let file = fs::canonicalize(file).map_err(|_| Missing::NotFound)?;
     // Merely opening a device or a pipe can have an effect, and so can reading from /proc, whose
@@ -213,6 +228,7 @@ fn read_lua(file: &Path) -> Result<(Vec<u8>, SystemTime), Missing> {
 
     let mut text = Vec::new();
     opened.take(LARGEST_FILE as u64 + 1).read_to_end(&mut text).map_err(|_| Missing::NotFound)?;
+    *read += text.len();
     let is_lua = file.extension().is_some_and(|end| end == "lua") || runs_with_lua(&text);
     if !is_lua || text.contains(&0) {
         return Err(Missing::NotLua);
@@ -232,12 +248,12 @@ fn runs_with_lua(text: &[u8]) -> bool {
 }
 
 /// Lines as Lua counts them: each ends at `\n` or `\r`, or at the two together in either order.
-fn lines_of(text: &[u8]) -> Vec<String> {
+fn lines_of(text: &[u8]) -> Vec<&[u8]> {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let mut lines = Vec::new();
     while !rest.is_empty() {
         let end = rest.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(rest.len());
-        lines.push(plain_code(&rest[..end]));
+        lines.push(&rest[..end]);
         rest = match &rest[end..] {
             [b'\r', b'\n', rest @ ..] | [b'\n', b'\r', rest @ ..] | [_, rest @ ..] => rest,
             [] => &[],
@@ -252,7 +268,7 @@ mod tests {
 
     #[test]
     fn lines_end_where_lua_ends_them() {
-        assert_eq!(lines_of(b"a\r\nb\n\rc\rd\n\ne\n"), ["a", "b", "c", "d", "", "e"]);
+        assert_eq!(lines_of(b"a\r\nb\n\rc\rd\n\ne\n").join(&b'|'), b"a|b|c|d||e");
     }
 
     #[test]

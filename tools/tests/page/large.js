@@ -6,7 +6,11 @@ import { withPage } from "./browser.js";
 await withPage(async (user) => {
   await user.sees("#total", "200 s ±1%");
   const opened = await user.page.evaluate(() => performance.getEntriesByType("navigation")[0].loadEventEnd);
-  console.log(`The page had opened after ${Math.round(opened)} ms.`);
+  const session = await user.page.context().newCDPSession(user.page);
+  await session.send("Performance.enable");
+  const { metrics } = await session.send("Performance.getMetrics");
+  const cpu = metrics.find(({ name }) => name === "ProcessTime").value;
+  console.log(`The page had opened after ${Math.round(opened)} ms, and ${cpu.toFixed(2)} s of its process's CPU time.`);
 
   await user.page.fill("#search", "deep");
   await user.sees("#matched", "Matched 100 s ±1% (50.0%)");

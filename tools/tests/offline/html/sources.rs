@@ -44,6 +44,8 @@ fn source_is_found_where_it_ran_or_where_the_user_says() {
 
     assert_eq!(shown(folder, "@./app.lua", 5, ""), whole);
     assert_eq!(shown(folder, "@tool", 6, ""), (12, String::new()));
+    write_old(&folder.join("run/long.lua"), format!("{}function f()\nend", " ".repeat(5000)));
+    assert_eq!(shown(folder, "@long.lua", 1, ""), (2, String::new()));
     assert_eq!(shown(folder, APP, 5, ""), whole);
     assert_eq!(shown(folder, "@/srv/v2/lib/moved.lua", 5, "--source-dir checkout"), whole);
     assert_left_out(shown(folder, "@/srv/v2/lib/moved.lua", 5, ""), "not found");
@@ -88,6 +90,11 @@ fn a_changed_file_is_not_passed_off_as_what_ran() {
     let printed = make_page(folder, "app.ljprof");
     assert!(printed.contains("warning: app.lua: The file is newer"), "{printed}");
     assert!(printed.contains("holds the text of 1 source file"), "{printed}");
+
+    let mut undated = running("@app.lua", 5, &folder.join("run"));
+    undated.meta.started_unix_nanos = 0;
+    fs::write(folder.join("undated.ljprof"), undated.complete()).unwrap();
+    assert!(make_page(folder, "undated.ljprof").contains("The recording has no date"));
 
     write_old(&folder.join("other/app.lua"), APP.replace("a + b", "a - b"));
     let mut other = running("@app.lua", 5, &folder.join("other"));
