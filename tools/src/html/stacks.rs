@@ -119,7 +119,10 @@ impl PageFrame {
             Kind::Marker => "other",
         };
         let (runs_its_caller, line) = (label.runs_its_caller(), label.line.unwrap_or(0));
-        let name = label.name.unwrap_or_else(|| label.text.clone());
+        let before_place = || label.text.split_once(" (").filter(|_| label.kind == Kind::Lua);
+        let name = label
+            .name
+            .unwrap_or_else(|| before_place().map_or(&*label.text, |(name, _)| name).into());
         Self { text: label.text, name, kind, runs_its_caller, source, line }
     }
 }

@@ -18,6 +18,7 @@ export async function withPage(steps, options = {}) {
   const browser = await chromium.launch({ executablePath: findChromium() });
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, offline: true, ...options });
+    page.setDefaultTimeout(120_000);
     const url = pathToFileURL(process.env.PAGE).href;
     const complaints = [];
     page.on("console", (message) => complaints.push(message.text()));

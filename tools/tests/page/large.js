@@ -12,12 +12,17 @@ await withPage(async (user) => {
   const cpu = metrics.find(({ name }) => name === "ProcessTime").value;
   console.log(`The page had opened after ${Math.round(opened)} ms, and ${cpu.toFixed(2)} s of its process's CPU time.`);
 
+  await user.page.click("#functions .aside button");
+  await user.sees("#functions .aside", "Show more (211 left)");
+  await user.page.click("#source .aside button");
+  assert.equal((await user.rows("#source")).length, 500);
+
   await user.page.fill("#search", "deep");
   await user.sees("#matched", "Matched 100 s ±1% (50.0%)");
   await user.seesRows("#functions", ["100 s ±1%|50.0%|100 s ±1%|50.0%|deep (app.lua:1)"]);
-  // A tenth of the wide stacks end in each leaf.
+  // A hundredth of the wide stacks end in each leaf.
   await user.page.fill("#search", "f4_7 ");
-  await user.sees("#matched", "Matched 10.0 s ±2% (5.0%)");
+  await user.sees("#matched", "Matched 1.00 s ±7% (0.5%)");
   await user.presses("Escape", "Enter", "i", "ArrowDown", "ArrowDown", "Enter");
   await user.sees("#zoomed", "deep (app.lua:1): 100 s ±1% (50.0%)");
 

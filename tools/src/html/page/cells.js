@@ -18,7 +18,7 @@ export function figureCells(figure, { unit, whole }) {
 /** @param {number} frame */
 export function frameName(frame) {
   const { text, name, kind } = data.frames[frame];
-  return [swatch(kind), name, element("span", "muted", text.slice(name.length))];
+  return [swatch(kind), element("span", "name", name), element("span", "muted place", element("bdi", "", text.slice(name.length)))];
 }
 
 /** A row that selects its function. @param {number} frame @param {HTMLElement[]} figures @param {(frame: number) => void} onSelect */
@@ -29,6 +29,19 @@ export function functionRow(frame, figures, onSelect) {
   row.dataset.frame = String(frame);
   row.addEventListener("click", () => onSelect(frame));
   return row;
+}
+
+/** A row of one cell. @param {HTMLElement} body @param {Node | string} content */
+function wideRow(body, content) {
+  const cell = element("td", "muted", content);
+  const headings = body.closest("table")?.querySelectorAll("th") ?? [];
+  cell.colSpan = [...headings].reduce((sum, heading) => sum + heading.colSpan, 0);
+  return element("tr", "aside", cell);
+}
+
+/** @param {HTMLElement} body @param {string} text @param {() => void} onClick */
+export function buttonRow(body, text, onClick) {
+  return wideRow(body, button("small", onClick, text));
 }
 
 const ROWS_AT_ONCE = 100;
@@ -42,11 +55,6 @@ const ROWS_AT_ONCE = 100;
  * @param {string} whenEmpty
  */
 export function fillRows(body, items, rowOf, whenEmpty) {
-  const wide = (/** @type {Node | string} */ content) => {
-    const cell = element("td", "muted", content);
-    cell.colSpan = body.closest("table")?.querySelectorAll("col").length ?? 1;
-    return element("tr", "aside", cell);
-  };
   const addFrom = (/** @type {number} */ start) => {
     const rows = items.slice(start, start + ROWS_AT_ONCE).map(rowOf);
     body.append(...rows);
@@ -57,10 +65,10 @@ export function fillRows(body, items, rowOf, whenEmpty) {
       more.remove();
       addFrom(start + rows.length);
     };
-    const more = wide(button("", showMore, `Show more (${quantity(left, "blocks")} left)`));
+    const more = buttonRow(body, `Show more (${quantity(left, "blocks")} left)`, showMore);
     body.append(more);
   };
-  body.replaceChildren(...(items.length ? [] : [wide(whenEmpty)]));
+  body.replaceChildren(...(items.length ? [] : [wideRow(body, whenEmpty)]));
   addFrom(0);
 }
 

@@ -1,13 +1,13 @@
 // The selected function: its source with the figures of each line, its callers and its callees.
 
-import { figureCells, fillRows, frameName, functionRow, walkRows } from "./cells.js";
+import { buttonRow, figureCells, fillRows, frameName, functionRow, walkRows } from "./cells.js";
 import { data } from "./data.js";
 import { byId, element } from "./dom.js";
 
 /** @import { Row, Sums } from "./sums.js" */
 
-/** A longer file is shown around the function, since every line costs time to lay out. */
-const MOST_LINES = 3000;
+/** A longer file is shown a part at a time, since every line costs time to lay out. */
+const LINES_AT_ONCE = 300;
 const LUA_TOKENS =
   /(--.*)|("(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|\b(and|break|do|else|elseif|end|false|for|function|goto|if|in|local|nil|not|or|repeat|return|then|true|until|while)\b/g;
 
@@ -24,7 +24,8 @@ function highlighted(line) {
 
 export class Details {
   #prefersSource = true;
-  #scrolledTo = -1;
+  /** The frame whose source is shown, and which entries of its list of lines. */
+  #shown = { frame: -1, from: 0, to: 0 };
   #fill = () => {};
 
   /** @param {(frame: number) => void} onSelect */
@@ -62,7 +63,7 @@ export class Details {
   /** @param {Sums} sums @param {number} frame */
   #showCalls(sums, frame) {
     byId("source-note").hidden = true;
-    this.#scrolledTo = -1;
+    this.#shown.frame = -1;
     const hadFocus = byId("calls-pane").contains(document.activeElement);
     for (const [list, rows] of Object.entries({ callers: sums.callers(frame), callees: sums.callees(frame) })) {
       rows.sort((a, b) => b.total.value - a.total.value);
@@ -76,26 +77,41 @@ export class Details {
     const { name, lines, note } = data.sources[source];
     const defined = data.frames[frame].line;
     const figures = new Map(sums.lines(source).map((row) => [row.key, row]));
-    const first = Math.max(1, Math.min(defined - MOST_LINES / 10, lines.length - MOST_LINES + 1));
-    const last = Math.min(lines.length, first + MOST_LINES - 1);
-    // Outside the text that is shown, the lines that have figures are still listed.
-    const numbers = new Set(figures.keys());
-    for (let number = first; number <= last; number++) numbers.add(number);
-
+    // Where there is no text, the lines that have figures are still listed.
+    const numbers = [...new Set([...figures.keys(), ...lines.map((_, index) => index + 1)])].sort((a, b) => a - b);
+    const start = Math.max(0, numbers.findIndex((number) => number >= defined));
+    const isNew = frame !== this.#shown.frame || !lines.length;
+    if (isNew) {
+      const from = Math.max(0, Math.min(start - LINES_AT_ONCE / 6, numbers.length - LINES_AT_ONCE));
+      this.#shown = { frame, from, to: from + LINES_AT_ONCE };
+    }
     byId("source-name").textContent = name;
     byId("source-note").textContent = note;
     byId("source-note").hidden = !note;
-    const rows = document.createDocumentFragment();
-    let target;
-    for (const number of [...numbers].sort((a, b) => a - b)) {
-      const row = this.#lineRow(sums, number, lines[number - 1] ?? "", figures.get(number));
-      row.classList.toggle("defining", number === defined && number > 0);
-      if (number >= defined) target ??= row;
-      rows.append(row);
-    }
-    byId("source").replaceChildren(rows);
-    if (frame !== this.#scrolledTo && target) byId("source-pane").scrollTop = target.offsetTop - byId("source").offsetTop - target.offsetHeight;
-    this.#scrolledTo = frame;
+
+    const [body, pane, shown] = [byId("source"), byId("source-pane"), this.#shown];
+    /** @param {number} [top] The entry to scroll to. */
+    const fill = (top) => {
+      const rows = numbers.slice(shown.from, shown.to).map((number) => {
+        const row = this.#lineRow(sums, number, lines[number - 1] ?? "", figures.get(number));
+        row.classList.toggle("defining", number === defined && number > 0);
+        return row;
+      });
+      const more = (/** @type {string} */ text, /** @type {number} */ from, /** @type {number} */ to) => {
+        return buttonRow(body, text, () => {
+          const seam = from < shown.from ? shown.from : shown.to;
+          Object.assign(shown, { from, to });
+          fill(seam);
+          pane.focus();
+        });
+      };
+      body.replaceChildren(...rows);
+      if (shown.from > 0) body.prepend(more("Show earlier lines", Math.max(0, shown.from - LINES_AT_ONCE), shown.to));
+      if (shown.to < numbers.length) body.append(more("Show later lines", shown.from, shown.to + LINES_AT_ONCE));
+      const target = top === undefined ? undefined : rows[top - shown.from];
+      if (target) pane.scrollTop = target.offsetTop - body.offsetTop - target.offsetHeight;
+    };
+    fill(isNew ? start : undefined);
   }
 
   /** @param {Sums} sums @param {number} number @param {string} text @param {Row | undefined} figures */

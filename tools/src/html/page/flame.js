@@ -19,6 +19,8 @@ export class Flame {
   #canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
   /** @type {Placed[][]} By depth. */
   #rows = [];
+  /** @type {Placed[]} Runs of boxes too thin to draw. Left blank, they would look like self time. */
+  #crowds = [];
   /** @type {boolean[] | null} By frame. */
   #matches = null;
   /** @type {Box | undefined} */
@@ -87,7 +89,7 @@ export class Flame {
     this.#canvas.style.height = `${clientHeight}px`;
     const [first, last] = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
     this.#layOut(last + ROWS_AHEAD);
-    byId("flame-height").style.height = `${this.#rows.length * ROW}px`;
+    byId("flame-height").style.height = `${(this.#rows.length + 1) * ROW}px`;
     byId("unzoom").hidden = this.#zoom === this.#root;
     byId("zoomed").textContent = this.#zoom.parent ? `${this.#zoom.text}: ${this.#figure(this.#zoom.total)}` : "";
 
@@ -98,6 +100,8 @@ export class Flame {
       pen.fillText("Nothing was recorded for this metric here.", width / 2, Math.min(height / 2, 60));
       return;
     }
+    pen.fillStyle = colour("line");
+    for (const { box, x, width } of this.#crowds) pen.fillRect(x, box.depth * ROW - scrollTop, width, ROW - 1);
     const hasKeyboard = this.#canvas.matches(":focus-visible");
     for (const placed of this.#rows.slice(first, last).flat()) {
       const { box, x, width } = placed;
@@ -106,9 +110,13 @@ export class Flame {
       const isDim = this.#matches ? !isMatch : box.depth < this.#zoom.depth;
       pen.globalAlpha = isDim ? 0.35 : 1;
       pen.fillStyle = colour(isMatch ? "match" : box.colour);
-      pen.beginPath();
-      pen.roundRect(x, y, width > 2 ? width - 1 : width, ROW - 1, 2);
-      pen.fill();
+      if (width > 6) {
+        pen.beginPath();
+        pen.roundRect(x, y, width - 1, ROW - 1, 2);
+        pen.fill();
+      } else {
+        pen.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
+      }
       pen.globalAlpha = isDim ? 0.7 : 1;
       pen.fillStyle = pen.strokeStyle = colour("text");
       if (width > 24) pen.fillText(this.#fit(pen, box, width - 9), x + 4, y + ROW / 2);
@@ -126,12 +134,19 @@ export class Flame {
     const width = this.#canvas.clientWidth;
     const scale = width / zoom.total.value;
     this.#rows = [this.#root, ...zoom.path()].map((box) => [{ box, x: 0, width }]);
+    this.#crowds = [];
     while (this.#rows.length < deepest) {
       const row = [];
       for (const { box: parent } of this.#rows[this.#rows.length - 1]) {
         for (const box of parent.children) {
-          if (box.total.value * scale < THINNEST) break;
-          row.push({ box, x: (box.offset - zoom.offset) * scale, width: box.total.value * scale });
+          const placed = { box, x: (box.offset - zoom.offset) * scale, width: box.total.value * scale };
+          if (placed.width >= THINNEST) {
+            row.push(placed);
+            continue;
+          }
+          const last = parent.children[parent.children.length - 1];
+          this.#crowds.push({ ...placed, width: (last.offset + last.total.value - box.offset) * scale });
+          break;
         }
       }
       if (!row.length) break;

@@ -126,7 +126,8 @@ fn wide_and_deep() -> Capture {
     let mut capture = Capture::new();
     for number in 0..100_000u32 {
         at_millisecond(&mut capture, number.into());
-        let call = |depth: u32| lua(&format!("f{depth}_{}", number / 10u32.pow(4 - depth) % 10), 1);
+        let call =
+            |depth: u32| lua(&format!("f{depth}_{}", number / 10u32.pow(4 - depth) % 100), 1);
         capture.samples(1, VmState::LuaFunction, &[0, 1, 2, 3, 4].map(call));
     }
     capture.samples(100_000, VmState::LuaFunction, &vec![lua("deep", 1); 16_384]);
@@ -136,7 +137,8 @@ fn wide_and_deep() -> Capture {
 #[test]
 fn a_hundred_thousand_stacks_and_the_deepest_one_open() {
     let folder = folder_with(&wide_and_deep().complete());
-    make_page(folder.path(), "app.ljprof");
+    write_old(&folder.path().join("app.lua"), "f(function() end)\n".repeat(500));
+    make_page(folder.path(), "app.ljprof --source-dir .");
     check_page("large.js", folder.path(), &[]);
 }
 
