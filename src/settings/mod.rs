@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use options::Options;
 pub use out_pattern::{NameFacts, OutPattern};
+pub use values::size;
 
 /// Every variable that a user may set.
 pub const VARIABLES: [&str; 12] = [

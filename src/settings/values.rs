@@ -95,7 +95,7 @@ pub fn disk_limit(value: &OsStr) -> Result<u64, &'static str> {
 }
 
 /// A positive number of bytes. Units are powers of 1024, however they are spelled.
-fn size(text: &str) -> Option<u64> {
+pub fn size(text: &str) -> Option<u64> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit = match &text[number.len()..] {
         "" | "b" => 1u64,

@@ -1,12 +1,13 @@
 //! The `ljprof` command: one module a subcommand.
 //!
-//! Exit codes: 0 done, 1 failed, 2 wrong usage (given by clap).
+//! Exit codes: 0 done, 1 failed, 2 wrong usage (given by clap), 3 a regression found by `diff`.
 
 #![forbid(unsafe_code)]
 
 mod control;
 mod debug_files;
 mod diagnosis;
+mod diff;
 mod doctor;
 mod export;
 mod html;
@@ -52,6 +53,8 @@ enum Command {
     Status(control::Status),
     /// Explain a capture: where the CPU time and the memory went
     Report(report::Report),
+    /// Compare two captures: what got slower or bigger
+    Diff(Box<diff::Diff>),
     /// Write a capture in a format that other tools read
     Export(export::Export),
     /// Write a page with a flame graph, a timeline and the source
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Rotate(targets) => targets.rotate(),
         Command::Status(status) => status.run(),
         Command::Report(report) => report.run(),
+        Command::Diff(diff) => diff.run(),
         Command::Export(export) => export.run(),
         Command::Html(html) => html.run(),
         Command::Memprof(memprof) => memprof.run(),

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::input::{Opened, Origin};
 use crate::text::plain_path;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,8 +24,8 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// Writes nothing yet, so call it before a long read. `inputs` are files, not folders. As
-    /// `path`, `-` is stdout, and among `inputs` it is stdin.
+    /// Writes nothing yet, so call it before a long read. `inputs` are captures or folders of
+    /// them. As `path`, `-` is stdout, and among `inputs` it is stdin.
     pub fn new(
         path: Option<&'a Path>,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -38,16 +39,15 @@ impl<'a> Output<'a> {
         if output.path.is_none() {
             output.refuse_terminal(&io::stdout())?;
         }
-        let target = output.path.map_or(stdout, Identity::of);
-        for input in inputs {
-            let input = match input.as_ref() {
-                input if is_dash(input) => Identity::of_stream(io::stdin()),
-                input => Identity::of(input),
-            };
-            let is_safe = target.is_none() || input != target;
-            ensure!(is_safe, "{}: refusing to overwrite the capture", output.name());
+        if let Some(target) = output.path.map_or(stdout, Identity::of) {
+            let is_input = inputs.into_iter().any(|input| target.is_read_by(input.as_ref()));
+            ensure!(!is_input, "{}: refusing to overwrite the capture", output.name());
         }
         Ok(output)
+    }
+
+    pub fn is_stdout(&self) -> bool {
+        self.path.is_none()
     }
 
     /// An earlier file is replaced only once `contents` has succeeded. An `io::Error` from it is
@@ -132,6 +132,21 @@ impl Identity {
 
     fn of_stream(stream: impl AsFd) -> Option<Self> {
         Self::new(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
+    }
+
+    fn is_read_by(self, input: &Path) -> bool {
+        if is_dash(input) {
+            return Self::of_stream(io::stdin()) == Some(self);
+        }
+        let Ok(folder) = fs::read_dir(input) else { return Self::of(input) == Some(self) };
+        // An earlier export can lie among the captures, and may be replaced.
+        let is_capture = |path: &Path| {
+            path.extension().is_some_and(|extension| extension == "ljprof")
+                || Opened::new(path)
+                    .is_ok_and(|it| it.origin == Origin::Ljprof && it.source().is_ok())
+        };
+        let mut paths = folder.flatten().map(|entry| entry.path());
+        paths.any(|path| Self::of(&path) == Some(self) && is_capture(&path))
     }
 
     fn new(file: Metadata) -> Option<Self> {

@@ -94,6 +94,14 @@ pub fn quantity(value: f64, unit: Unit) -> String {
     format!("{value:.decimals$} {}", names[scale])
 }
 
+pub fn unit_name(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Microseconds => "microseconds",
+        Unit::Bytes => "bytes",
+        Unit::Blocks => "blocks",
+    }
+}
+
 pub fn time(nanos: u64) -> String {
     quantity(nanos as f64 / 1e3, Unit::Microseconds)
 }

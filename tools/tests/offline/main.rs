@@ -2,6 +2,8 @@
 
 mod bad_files;
 mod debug_files;
+mod diff;
+mod exports;
 mod folded;
 mod html;
 mod jit;
@@ -9,6 +11,7 @@ mod manual;
 mod memory;
 mod merging;
 mod output;
+mod pprof;
 mod report;
 mod sample;
 mod support;

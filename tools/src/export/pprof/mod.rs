@@ -1,0 +1,158 @@
+//! pprof's gzipped protocol buffer, shaped as Go's CPU and heap profiles are.
+
+mod message;
+mod tally;
+
+pub use tally::{Tally, needs_shares};
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use indexmap::IndexSet;
+use ljprof_core::event::Interval;
+use ljprof_core::profile::{Metric, Recording};
+use prost::Message;
+use rustc_hash::FxBuildHasher;
+
+use super::tree::{Rounding, Traces, Tree};
+use crate::input::Warning;
+use crate::text::{base_name, plain};
+use crate::view::{Kind, Label, View};
+use tally::{Owner, Values};
+
+/// The only mapping. It says that every location has its name, so that no reader looks for one.
+const MAPPING_ID: u64 = 1;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Location {
+    function: usize,
+    /// 0 when it is not known.
+    line: u32,
+}
+
+pub fn write(
+    out: &mut dyn Write,
+    view: &View,
+    metric: Metric,
+    tally: Tally,
+    warnings: &[Warning],
+) -> Result<()> {
+    let mut functions = IndexSet::<Label, FxBuildHasher>::default();
+    let profile = view.profile;
+    let (tree, placed) = Tree::of(view, Traces::Hidden, |label, frame| {
+        let line = match frame {
+            Some(frame) if label.kind == Kind::Lua => frame.position,
+            _ => label.line.unwrap_or(0),
+        };
+        Location { function: functions.insert_full(label).0, line }
+    });
+    let mut rows = BTreeMap::<(Owner, usize), Values>::new();
+    let mut by_stack: Vec<_> = tally.into_rows(profile, metric).into_iter().collect();
+    by_stack.sort_unstable_by_key(|&(key, _)| key);
+    for ((owner, stack), values) in by_stack {
+        tally::add(rows.entry((owner, placed.node(stack))).or_default(), values);
+    }
+
+    let mut out = GzEncoder::new(out, Compression::default());
+    let mut texts = Texts::new();
+    let mut roundings = vec![Rounding::default(); tally::sample_types(metric).0.len()];
+    // One at a time, since each repeats its whole stack.
+    for ((owner, node), values) in rows {
+        let whole = |(rounding, value): (&mut Rounding, f64)| rounding.whole(value.max(0.0)) as i64;
+        let values: Vec<_> = roundings.iter_mut().zip(values).map(whole).collect();
+        if values.iter().any(|&value| value != 0) {
+            let location_ids = tree.ancestry(node).map(|node| id(tree.node(node).frame)).collect();
+            let labels = texts.labels(&profile.recording, owner);
+            let samples = vec![message::Sample { location_ids, values, labels }];
+            out.write_all(&message::Profile { samples, ..Default::default() }.encode_to_vec())?;
+        }
+    }
+
+    let mut rest = description(&profile.recording, metric, &mut texts);
+    rest.comments = warnings.iter().map(|warning| texts.index(&warning.message)).collect();
+    rest.locations = tree.frames.iter().enumerate().map(location).collect();
+    rest.functions = (functions.iter().enumerate())
+        .map(|(index, label)| message::Function {
+            id: id(index),
+            // pprof tells functions apart by name alone, and Lua's names repeat.
+            name: texts.index(&label.text),
+            file: texts.index(label.file.as_deref().unwrap_or_default()),
+            start_line: label.line.unwrap_or(0).into(),
+        })
+        .collect();
+    rest.string_table = texts.0.into_iter().collect();
+    out.write_all(&rest.encode_to_vec())?;
+    out.finish()?;
+    Ok(())
+}
+
+fn description(recording: &Recording, metric: Metric, texts: &mut Texts) -> message::Profile {
+    let meta = &recording.meta;
+    let (period_type, period) = match (metric, meta.memory) {
+        (Metric::Cpu, _) => (("cpu", "nanoseconds"), super::cpu_period_nanos(meta)),
+        (_, Some(Interval::Mean(bytes))) => (("space", "bytes"), bytes),
+        _ => (("space", "bytes"), 1),
+    };
+    let (sample_types, default) = tally::sample_types(metric);
+    let signed = |number: u64| number.try_into().unwrap_or(i64::MAX);
+    message::Profile {
+        sample_types: sample_types.iter().map(|&names| texts.value_type(names)).collect(),
+        default_sample_type: texts.index(sample_types[default].0),
+        period_type: Some(texts.value_type(period_type)),
+        period: signed(period),
+        time_nanos: signed(meta.started_unix_nanos.saturating_add(recording.start_nanos)),
+        duration_nanos: signed(recording.duration_nanos),
+        mappings: vec![message::Mapping {
+            id: MAPPING_ID,
+            file: texts.index(&plain(&meta.executable)),
+            has_functions: true,
+            has_files: true,
+            has_lines: true,
+            has_inline_frames: true,
+        }],
+        ..Default::default()
+    }
+}
+
+fn location((index, location): (usize, &Location)) -> message::Location {
+    let line = message::Line { function_id: id(location.function), line: location.line.into() };
+    message::Location { id: id(index), mapping_id: MAPPING_ID, lines: vec![line] }
+}
+
+/// pprof reserves 0.
+fn id(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+struct Texts(IndexSet<String, FxBuildHasher>);
+
+impl Texts {
+    fn new() -> Self {
+        Self([String::new()].into_iter().collect())
+    }
+
+    fn index(&mut self, text: &str) -> i64 {
+        self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.into()).0) as i64
+    }
+
+    fn value_type(&mut self, (name, unit): (&str, &str)) -> message::ValueType {
+        message::ValueType { name: self.index(name), unit: self.index(unit) }
+    }
+
+    /// Numbers too are text, because a numeric label is a measure, which tools scale or drop.
+    fn labels(&mut self, recording: &Recording, owner: Owner) -> Vec<message::Label> {
+        let meta = &recording.processes[owner.process].meta;
+        let labels = [
+            ("host", plain(&meta.host_name)),
+            ("process", plain(base_name(&meta.executable))),
+            ("pid", if meta.pid == 0 { String::new() } else { meta.pid.to_string() }),
+            ("vm", owner.vm.map_or(String::new(), |vm| vm.0.to_string())),
+        ];
+        (labels.iter().filter(|(_, text)| !text.is_empty()))
+            .map(|(key, text)| message::Label { key: self.index(key), text: self.index(text) })
+            .collect()
+    }
+}

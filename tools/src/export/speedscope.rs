@@ -1,0 +1,99 @@
+//! speedscope's JSON, with a profile for each metric.
+//!
+//! The profiles are "evented": a frame opens and closes once for all the stacks that share it.
+//! The "sampled" kind repeats each stack whole, which is quadratic in a deep recursion.
+
+use std::io::Write;
+
+use anyhow::Result;
+use ljprof_core::profile::{Metric, Unit};
+use serde::Serialize;
+
+use super::tree::{ROOT, Step, Traces, Tree};
+use crate::input::describe;
+use crate::view::{Label, View};
+
+#[derive(Serialize)]
+struct File<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    exporter: &'static str,
+    name: &'a str,
+    shared: Shared<'a>,
+    profiles: Vec<Evented>,
+}
+
+#[derive(Serialize)]
+struct Shared<'a> {
+    frames: Vec<Frame<'a>>,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "evented", rename_all = "camelCase")]
+struct Evented {
+    name: &'static str,
+    unit: &'static str,
+    start_value: u64,
+    end_value: u64,
+    events: Vec<Event>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type")]
+enum Event {
+    #[serde(rename = "O")]
+    Open { frame: usize, at: u64 },
+    #[serde(rename = "C")]
+    Close { frame: usize, at: u64 },
+}
+
+pub fn write(out: &mut dyn Write, name: &str, view: &View, metrics: &[Metric]) -> Result<()> {
+    let profile = view.profile;
+    let (tree, placed) = Tree::of(view, Traces::Hidden, |label, _| label);
+    let frames = tree.frames.iter().map(|label| Frame {
+        name: &label.text,
+        file: label.file.as_deref(),
+        line: label.line,
+    });
+    let evented =
+        |&metric: &Metric| evented(&tree, metric, &tree.weights(profile, &placed, metric));
+    let file = File {
+        schema: "https://www.speedscope.app/file-format-schema.json",
+        exporter: concat!("ljprof@", env!("CARGO_PKG_VERSION")),
+        name,
+        shared: Shared { frames: frames.collect() },
+        profiles: metrics.iter().map(evented).collect(),
+    };
+    super::write_json(out, &file)
+}
+
+fn evented(tree: &Tree<Label>, metric: Metric, own: &[u64]) -> Evented {
+    let (totals, mut at) = (tree.totals(own), 0);
+    let events = tree.walk(|node| totals[node] > 0).map(|step| match step {
+        Step::Enter(node) => Event::Open { frame: tree.node(node).frame, at },
+        Step::Leave(node) => {
+            at += own[node];
+            Event::Close { frame: tree.node(node).frame, at }
+        }
+    });
+    Evented {
+        name: describe(metric),
+        unit: match metric.unit() {
+            Unit::Microseconds => "microseconds",
+            Unit::Bytes => "bytes",
+            Unit::Blocks => "none",
+        },
+        start_value: 0,
+        end_value: totals[ROOT],
+        events: events.collect(),
+    }
+}

@@ -1,0 +1,49 @@
+//! A flame graph of one metric.
+
+use std::io::Write;
+
+use anyhow::Result;
+use ljprof_core::profile::{Estimate, Metric};
+
+use super::category::Category;
+use super::flame::{Flame, GREY, Look, Rgb};
+use super::tree::{Traces, Tree};
+use crate::input::describe;
+use crate::text::{estimate, percent, unit_name};
+use crate::view::View;
+
+pub fn write(out: &mut dyn Write, name: &str, view: &View, metric: Metric) -> Result<()> {
+    let profile = view.profile;
+    let (tree, placed) = Tree::of(view, Traces::Shown, |label, _| label);
+    let mut estimates = vec![Estimate::default(); tree.size()];
+    profile.weights(metric).for_each(|(stack, weight)| estimates[placed.node(stack)] += weight);
+    let (estimates, total) = (tree.totals(&estimates), profile.total(metric));
+    let flame = Flame {
+        title: format!("{name}: {}, {}", describe(metric), estimate(total, metric.unit())),
+        legend: &Category::ALL.map(|category| (category.name(), colour(category))),
+        root_colour: GREY,
+        unit: unit_name(metric.unit()).into(),
+        factor: 1.0,
+    };
+    flame.write(out, &tree, &tree.weights(profile, &placed, metric), |node| {
+        let (label, weight) = (tree.frame(node), estimates[node]);
+        let share = percent(weight.value, total.value);
+        Look {
+            name: label.text.clone(),
+            figures: format!("{}, {share}", estimate(weight, metric.unit())),
+            colour: colour(Category::of(label)),
+        }
+    })
+}
+
+fn colour(category: Category) -> Rgb {
+    match category {
+        Category::Lua => [134, 186, 240],
+        Category::Compiled => [126, 211, 146],
+        Category::Builtin => [166, 226, 226],
+        Category::Native => [244, 212, 130],
+        Category::Collector => [244, 138, 124],
+        Category::Compiler => [204, 164, 234],
+        Category::Other => GREY,
+    }
+}

@@ -1,0 +1,196 @@
+//! A call tree whose frames are told apart as each format needs.
+
+use std::hash::Hash;
+use std::ops::AddAssign;
+
+use indexmap::IndexSet;
+use ljprof_core::event::{Frame, Function, Marker, StackId};
+use ljprof_core::profile::{Metric, Profile};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::view::{By, Label, View};
+
+/// The node above every stack. It has no frame.
+pub const ROOT: usize = 0;
+
+/// What becomes of a `[trace 12]` frame whose time is known to be that of the frame before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Traces {
+    Shown,
+    /// Other tools would give it the self time that belongs to the function.
+    Hidden,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// Always an earlier node.
+    pub parent: usize,
+    pub frame: usize,
+}
+
+pub struct Tree<F> {
+    pub frames: IndexSet<F, FxBuildHasher>,
+    /// All but the root, so that the first is node 1.
+    nodes: IndexSet<Node, FxBuildHasher>,
+}
+
+/// Where a profile's stacks are in a tree.
+pub struct Placed(Vec<usize>);
+
+impl Placed {
+    pub fn node(&self, stack: StackId) -> usize {
+        self.0[stack.0 as usize]
+    }
+}
+
+impl<F: Eq + Hash> Tree<F> {
+    pub fn new() -> Self {
+        Self { frames: IndexSet::default(), nodes: IndexSet::default() }
+    }
+
+    /// Frames that `describe` makes equal are merged. It gets no frame for `[host]`, which stands
+    /// for a stack that is hidden whole.
+    pub fn of(
+        view: &View,
+        traces: Traces,
+        mut describe: impl FnMut(Label, Option<Frame>) -> F,
+    ) -> (Self, Placed) {
+        let (profile, options) = (view.profile, view.options);
+        let (mut tree, mut known, mut placed) = (Self::new(), FxHashMap::default(), vec![ROOT]);
+        for &(parent, frame) in profile.stacks.nodes() {
+            let (parent, function) =
+                (placed[parent.0 as usize], profile.stacks.function(frame.function));
+            if !options.frames.shows(function, frame.role) {
+                placed.push(parent);
+                continue;
+            }
+            if let Some(inlined) = view.native_lines.labels(frame) {
+                placed.push(inlined.iter().fold(parent, |parent, label| {
+                    let (frame, _) = tree.frames.insert_full(describe(label.clone(), Some(frame)));
+                    tree.child(parent, frame)
+                }));
+                continue;
+            }
+            let (frame, runs_its_caller) = *known.entry(frame).or_insert_with(|| {
+                let label =
+                    Label::new(function, (options.by == By::Line).then_some(frame.position));
+                let runs_its_caller = label.runs_its_caller();
+                (tree.frames.insert_full(describe(label, Some(frame))).0, runs_its_caller)
+            });
+            let is_hidden = runs_its_caller && traces == Traces::Hidden && parent != ROOT;
+            placed.push(if is_hidden { parent } else { tree.child(parent, frame) });
+        }
+        let host = describe(Label::new(&Function::Marker(Marker::Host), None), None);
+        let (host, _) = tree.frames.insert_full(host);
+        let host = tree.child(ROOT, host);
+        placed.iter_mut().filter(|node| **node == ROOT).for_each(|node| *node = host);
+        (tree, Placed(placed))
+    }
+
+    pub fn child(&mut self, parent: usize, frame: usize) -> usize {
+        self.nodes.insert_full(Node { parent, frame }).0 + 1
+    }
+
+    /// With the root.
+    pub fn size(&self) -> usize {
+        self.nodes.len() + 1
+    }
+
+    /// Of any node but the root.
+    pub fn node(&self, node: usize) -> Node {
+        self.nodes[node - 1]
+    }
+
+    pub fn frame(&self, node: usize) -> &F {
+        &self.frames[self.node(node).frame]
+    }
+
+    /// Every node but the root, parents first.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (usize, Node)> + '_ {
+        self.nodes.iter().enumerate().map(|(index, &node)| (index + 1, node))
+    }
+
+    /// A node and those above it, without the root.
+    pub fn ancestry(&self, node: usize) -> impl Iterator<Item = usize> + '_ {
+        std::iter::successors(Some(node), |&node| (node != ROOT).then(|| self.node(node).parent))
+            .take_while(|&node| node != ROOT)
+    }
+
+    /// Each node's own weight, in whole numbers that add up to the metric's total.
+    pub fn weights(&self, profile: &Profile, placed: &Placed, metric: Metric) -> Vec<u64> {
+        let mut weights = vec![0.0; self.size()];
+        for (stack, weight) in profile.weights(metric) {
+            weights[placed.node(stack)] += weight.value;
+        }
+        let mut rounding = Rounding::default();
+        weights.into_iter().map(|weight| rounding.whole(weight)).collect()
+    }
+
+    /// Each node's weight with that of all below it.
+    pub fn totals<W: Copy + AddAssign>(&self, own: &[W]) -> Vec<W> {
+        let mut totals = own.to_vec();
+        for (index, node) in self.nodes().rev() {
+            let total = totals[index];
+            totals[node.parent] += total;
+        }
+        totals
+    }
+
+    /// Goes depth first through the nodes that are `wanted`, siblings in the order of their frames.
+    pub fn walk(&self, wanted: impl Fn(usize) -> bool) -> impl Iterator<Item = Step>
+    where
+        F: Ord,
+    {
+        let mut sorted: Vec<_> = self.nodes().filter(|&(index, _)| wanted(index)).collect();
+        sorted.sort_unstable_by_key(|&(_, node)| (node.parent, &self.frames[node.frame]));
+        let children = move |of: usize, waiting: &mut Vec<Step>| {
+            let start = sorted.partition_point(|(_, node)| node.parent < of);
+            let end = sorted.partition_point(|(_, node)| node.parent <= of);
+            waiting.extend(sorted[start..end].iter().rev().map(|&(index, _)| Step::Enter(index)));
+        };
+        let mut waiting = Vec::new();
+        children(ROOT, &mut waiting);
+        std::iter::from_fn(move || {
+            let step = waiting.pop()?;
+            if let Step::Enter(node) = step {
+                waiting.push(Step::Leave(node));
+                children(node, &mut waiting);
+            }
+            Some(step)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    Enter(usize),
+    Leave(usize),
+}
+
+/// Rounds a series so that its sum is right, by carrying each remainder to the next.
+#[derive(Clone, Copy, Default)]
+pub struct Rounding {
+    exact: f64,
+    given: u64,
+}
+
+impl Rounding {
+    pub fn whole(&mut self, value: f64) -> u64 {
+        self.exact += value;
+        // The cap leaves room for sums, also in the signed numbers of other formats.
+        let sum = (self.exact.round() as u64).min(1 << 62);
+        sum - std::mem::replace(&mut self.given, sum)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_keeps_the_sum_and_the_zeros() {
+        let mut rounding = Rounding::default();
+        let wholes = [1.4, 1.4, 0.0, 1.4, 1.4, 1.4].map(|value| rounding.whole(value));
+        assert_eq!(wholes, [1, 2, 0, 1, 2, 1]);
+    }
+}
