@@ -75,7 +75,6 @@ impl Inputs {
     }
 
     /// Also fills `Profile::shares`.
-    #[allow(dead_code)]
     pub fn open_by_vm(&self) -> Result<Input> {
         self.read(None, true)
     }

@@ -255,6 +255,9 @@ impl Screen<'_> {
         }
         writeln!(self.out, "Live at the end: {live}, of which retained {retained}; {peak}")?;
         self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)?;
+        if self.view.profile.growth.is_empty() {
+            return Ok(());
+        }
         let leaks = Answer::new(Question::Leaks, self.input, self.view);
         match leaks.map(|leaks| leaks.growing()) {
             Ok(growing) if growing.value > 0.0 => {

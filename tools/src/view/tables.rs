@@ -93,8 +93,13 @@ impl View<'_> {
 
     /// The weight of the stacks that have an `[unknown]` frame.
     pub fn unknown(&self, metric: Metric) -> Estimate {
-        let rows = self.functions(metric);
-        rows.iter().filter(|row| row.label.is(Marker::Unknown)).map(|row| row.total).sum()
+        let mut is_unknown: Vec<bool> = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let is_below_one = node.parent.is_some_and(|parent| is_unknown[parent]);
+            is_unknown.push(is_below_one || self.labels[node.label].is(Marker::Unknown));
+        }
+        let weights = self.weights(metric).into_iter().zip(is_unknown);
+        weights.filter_map(|(weight, is_unknown)| is_unknown.then_some(weight)).sum()
     }
 
     /// What each Lua function has, with that of the builtins and C code that it calls.

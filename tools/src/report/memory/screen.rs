@@ -17,7 +17,7 @@ pub fn write(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Re
     let (recording, total) = (&answer.profile.recording, bytes(answer.bytes()));
     let count = top.unwrap_or(MAIN_ROWS);
     match answer.question {
-        Question::Leaks => return leaks(out, answer, top),
+        Question::Leaks => leaks(out, answer, top),
         Question::Peak => {
             let when = match &recording.processes[..] {
                 [process] => (process.peak_nanos.filter(|_| recording.duration_nanos > 0))
