@@ -23,6 +23,7 @@ use crate::debug_files::DebugFolders;
 use crate::export::wrong_usage;
 use crate::input::{Filters, Input, Inputs, metric_parser, print_warning};
 use crate::output::{Content, Output};
+use crate::style;
 use crate::text::plain_path;
 use crate::view::{By, Frames, View, ViewOptions};
 use comparison::{Comparison, Yardstick};
@@ -122,7 +123,9 @@ impl Diff {
             written = written
                 .and(stdout.write(|out| Ok(json::write(out, &outcome, &of_runs, &warnings, top)?)));
         } else if has_table {
-            written = written.and(stdout.write(|out| Ok(screen::write(out, &outcome, top)?)));
+            let mut out = style::stdout();
+            let printed = screen::write(&mut out, &outcome, top).and_then(|()| out.flush());
+            written = written.and(printed.context("cannot write to stdout"));
         }
         // Last, where they stay in sight.
         inputs.iter().zip(&of_runs).for_each(|(input, warnings)| input.print_warnings(warnings));

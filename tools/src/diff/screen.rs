@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use anstyle::Style;
 use ljprof_core::profile::Unit;
 
 use super::Outcome;
@@ -9,6 +10,7 @@ use super::change::Change;
 use super::comparison::{Row, Yardstick};
 use super::limit::Verdict;
 use crate::input::describe;
+use crate::style::{ALARM, COLUMNS, TITLE};
 use crate::text::{counted, plain, quantity};
 use crate::view::Kind;
 
@@ -21,7 +23,8 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome, top: Option<usize>) -> io::
     if let Some(scaling) = scaling(outcome) {
         writeln!(out, "Before is {scaling}")?;
     }
-    writeln!(out, "{}: {}", describe(comparison.metric), summary(comparison.total(), unit))?;
+    let total = comparison.total();
+    writeln!(out, "{TITLE}{}: {}{TITLE:#}", describe(comparison.metric), summary(total, unit))?;
 
     let mut rows = comparison.rows();
     // The host's own call chain would push the Lua callers off the screen.
@@ -37,19 +40,19 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome, top: Option<usize>) -> io::
     let shown = &rows[..rows.len().min(top.unwrap_or(SCREENFUL))];
     if !shown.is_empty() {
         writeln!(out)?;
-        write_row(
-            out,
-            ["self before", "after", "change", "", "total change", "", "function"]
-                .map(String::from),
-        )?;
+        let headings = ["self before", "after", "change", "", "total change", "", "function"];
+        write_row(out, COLUMNS, headings.map(String::from))?;
     }
     for Row { function, own, total } in shown {
+        let style = match (own.is_significant(), total.is_significant()) {
+            (true, _) if own.growth() > 0.0 => ALARM,
+            (false, false) => COLUMNS,
+            _ => Style::new(),
+        };
         let [before, after] = [own.before, own.after].map(|value| quantity(value, unit));
         let [own, total] = [*own, *total].map(|it| (marked(it, signed(it, unit)), relative(it)));
-        write_row(
-            out,
-            [before, after, own.0, own.1, total.0, total.1, function.label.text.clone()],
-        )?;
+        let name = function.label.text.clone();
+        write_row(out, style, [before, after, own.0, own.1, total.0, total.1, name])?;
     }
     if rows.len() > shown.len() {
         writeln!(out, "  and {}; see --top", counted((rows.len() - shown.len()) as u64, "other"))?;
@@ -58,16 +61,17 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome, top: Option<usize>) -> io::
         writeln!(out, "  ~ within sampling error")?;
     }
     if let Some(verdict) = verdict(outcome) {
-        writeln!(out, "\n{verdict}")?;
+        writeln!(out, "\n{TITLE}{verdict}{TITLE:#}")?;
     }
     Ok(())
 }
 
-fn write_row(out: &mut dyn Write, cells: [String; 7]) -> io::Result<()> {
+fn write_row(out: &mut dyn Write, style: Style, cells: [String; 7]) -> io::Result<()> {
+    write!(out, "{style}")?;
     for (cell, width) in cells.iter().zip([12, 10, 11, 6, 13, 6]) {
         write!(out, " {cell:>width$}")?;
     }
-    writeln!(out, "  {}", cells[6])
+    writeln!(out, "  {}{style:#}", cells[6])
 }
 
 /// `2.78 s -> 4.10 s, +1.32 s ±160 ms, +47%`
