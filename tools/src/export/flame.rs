@@ -18,7 +18,7 @@ const NARROWEST: u64 = 10_000;
 const MOST_ROWS: usize = 256;
 /// inferno takes each stack as a line of text, so wide and deep trees cost their product.
 const MOST_LINE_BYTES: usize = 64 << 20;
-const DEEPER: &str = "[deeper frames]";
+pub const DEEPER: &str = "[deeper frames]";
 const NARROW: &str = "[narrow frames]";
 
 pub type Rgb = [u8; 3];

@@ -9,9 +9,13 @@ use anyhow::Result;
 use ljprof_core::profile::{Metric, Unit};
 use serde::Serialize;
 
+use super::flame::DEEPER;
 use super::tree::{ROOT, Step, Traces, Tree};
 use crate::input::describe;
 use crate::view::{Label, View};
+
+/// speedscope recurses once for each, and 4,000 overflow its stack.
+const MOST_ROWS: usize = 1000;
 
 #[derive(Serialize)]
 struct File<'a> {
@@ -64,6 +68,7 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metrics: &[Metric]) -
         file: label.file.as_deref(),
         line: label.line,
     });
+    let frames = frames.chain([Frame { name: DEEPER, file: None, line: None }]);
     let evented =
         |&metric: &Metric| evented(&tree, metric, &tree.weights(profile, &placed, metric));
     let file = File {
@@ -78,11 +83,19 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metrics: &[Metric]) -
 
 fn evented(tree: &Tree<Label>, metric: Metric, own: &[u64]) -> Evented {
     let (totals, mut at) = (tree.totals(own), 0);
-    let events = tree.walk(|node| totals[node] > 0).map(|step| match step {
-        Step::Enter(node) => Event::Open { frame: tree.node(node).frame, at },
+    let mut rows = vec![0];
+    tree.nodes().for_each(|(_, node)| rows.push(rows[node.parent] + 1));
+    let frame_and_weight = |node: usize| match rows[node] {
+        ..=MOST_ROWS => (tree.node(node).frame, own[node]),
+        _ => (tree.frames.len(), totals[node]),
+    };
+    let is_shown = |node: usize| totals[node] > 0 && rows[node] <= MOST_ROWS + 1;
+    let events = tree.walk(is_shown).map(|step| match step {
+        Step::Enter(node) => Event::Open { frame: frame_and_weight(node).0, at },
         Step::Leave(node) => {
-            at += own[node];
-            Event::Close { frame: tree.node(node).frame, at }
+            let (frame, weight) = frame_and_weight(node);
+            at += weight;
+            Event::Close { frame, at }
         }
     });
     Evented {

@@ -268,6 +268,9 @@ fn the_deepest_recursion_stays_small() {
     {
         assert!(ljprof(arguments, &file).succeeded().len() < 2 << 20, "{arguments}");
     }
+    let stacks = speedscope_stacks(&export_json("speedscope", &file), 0);
+    let rest = stacks.iter().find(|(stack, _)| stack.ends_with(";[deeper frames]")).unwrap();
+    assert_eq!((stacks.len(), *rest.1), (1001, i64::from(DEEPEST - 1000)));
     for (arguments, runs) in [("export --format svg", 1), ("diff -o - app.ljprof", 2)] {
         let boxes = boxes(&ljprof(arguments, &file).succeeded());
         let rest = boxes.iter().find(|it| it.title.starts_with("[deeper frames]")).unwrap();
