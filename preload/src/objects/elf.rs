@@ -35,19 +35,22 @@ pub struct Symbol {
 impl ElfFile {
     /// The file behind a loaded object, unless another has taken its place.
     pub fn of(file: &File) -> Option<Self> {
-        let elf = match &file.source {
-            // `/proc/self` loses the link if the main thread ends before the others.
-            Source::Executable => Self::open(Path::new("/proc/thread-self/exe"))?,
-            Source::Library => Self::open(&file.path)?,
+        let is_it = |elf: &Self| elf.build_id() == file.build_id;
+        let by_path = || Self::open(&file.path).filter(is_it);
+        match &file.source {
+            // `/proc/self` loses the link if the main thread ends before the others. Under
+            // Valgrind, this one leads to Valgrind.
+            Source::Executable => {
+                Self::open(Path::new("/proc/thread-self/exe")).filter(is_it).or_else(by_path)
+            }
+            Source::Library => by_path(),
             Source::Memory(range) => {
                 let length = (range.end - range.start) as usize;
                 // SAFETY: the kernel keeps the vDSO mapped for the life of the process.
-                Self::parse(Box::new(unsafe {
-                    std::slice::from_raw_parts(range.start as _, length)
-                }))?
+                let image = unsafe { std::slice::from_raw_parts(range.start as _, length) };
+                Self::parse(Box::new(image)).filter(is_it)
             }
-        };
-        (elf.build_id() == file.build_id).then_some(elf)
+        }
     }
 
     pub fn open(path: &Path) -> Option<Self> {
