@@ -50,7 +50,7 @@ fn split(address: u64) -> (u64, usize, u8) {
 
 impl<T: Copy> BlockMap<T> {
     /// Gives the value that the address had.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, address: u64, value: T) -> Option<T> {
         let (number, cell, start) = split(address);
         let Some(index) = self.find(number, 0).or_else(|| self.add_page(number, value)) else {

@@ -65,6 +65,30 @@ impl Collector {
     }
 }
 
+/// A few raw words of one VM, to be compared at each allocation.
+#[derive(Clone, Copy)]
+pub struct Glance {
+    phase: (u64, u16),
+    /// With a mask, which is 0 while a sweep keeps changing it.
+    estimate: (u64, u32, u32),
+    collecting: (u64, u32),
+}
+
+impl Glance {
+    /// If so, `Collector::phase` is as it was too.
+    #[inline(always)]
+    pub fn is_current(&self, memory: &impl Memory) -> bool {
+        let (address, estimate, mask) = self.estimate;
+        memory.u16(self.phase.0) == Some(self.phase.1)
+            && memory.u32(address).is_some_and(|now| (now ^ estimate) & mask == 0)
+    }
+
+    #[inline(always)]
+    pub fn is_collecting(&self, memory: &impl Memory) -> bool {
+        memory.u32(self.collecting.0) == Some(self.collecting.1)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trace {
     pub number: u32,
@@ -218,8 +242,20 @@ impl<M: Memory> Heap<'_, M> {
         })
     }
 
+    pub fn glance(self, global: u64) -> Option<Glance> {
+        let (objects, offsets) = (&self.layout.objects, &self.layout.global);
+        let phase = global + offsets.collector + 2 * objects.reference;
+        let estimate = global + offsets.collector + objects.collector_estimate;
+        let mask = if self.collector(global)?.sweeping { 0 } else { u32::MAX };
+        Some(Glance {
+            phase: (phase, self.memory.u16(phase)?),
+            estimate: (estimate, self.memory.u32(estimate)?, mask),
+            collecting: (global + offsets.vmstate, !(offsets.c_state + 1)),
+        })
+    }
+
     /// Where a trace's object is.
-    #[inline]
+    #[inline(always)]
     pub fn trace_address(self, global: u64, number: u32) -> Option<u64> {
         let traces = self.pointer(global + self.layout.global.traces?)?;
         self.reference(traces + u64::from(number) * self.layout.objects.reference)

@@ -53,6 +53,7 @@ struct Hook {
     demand: AtomicU64,
     /// How often the recorder has been called.
     beats: AtomicU64,
+    recorder: AtomicPtr<Recorder>,
 }
 
 type Entry =
@@ -186,18 +187,18 @@ impl Hook {
         })?
     }
 
-    /// As `record`, on the host's stack.
+    /// # Safety
+    /// The entry must be `recalling`, and the result must be dropped before the next `record`.
     #[inline(always)]
-    fn recall(&self, work: impl FnOnce(&mut Recorder, &Vm) -> Option<()>) -> bool {
-        let attempt = || {
-            let vm = self.vm()?;
-            work(vm.recorder.try_borrow_mut().ok()?.as_deref_mut()?, vm)
-        };
-        matches!(guard::catch(attempt), Some(Some(())))
+    #[expect(clippy::mut_from_ref, reason = "only the VM's own thread calls its allocator")]
+    unsafe fn recorder(&self) -> &mut Recorder {
+        // SAFETY: `reconfigure` stored it before that entry, and it lives as long as its VM.
+        unsafe { &mut *self.recorder.load(Relaxed) }
     }
 
     #[inline(always)]
-    fn follow(&self, recorder: &Recorder) {
+    fn follow(&self, recorder: &mut Recorder) {
+        self.recorder.store(recorder, Relaxed);
         let filter = recorder.tracked.filter();
         self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
         self.countdown.store(recorder.countdown, Relaxed);
@@ -301,27 +302,47 @@ unsafe extern "C-unwind" fn recalling(
     hook: &Hook,
 ) -> *mut c_void {
     let old = Block { address: block as u64, size: old_size as u64 };
-    let countdown = hook.countdown.load(Relaxed).wrapping_sub(new_size as i64);
-    let is_recalled = match new_size {
-        0 => block.is_null() || hook.recall(|recorder, vm| recorder.recall_free(vm, old)),
-        _ => countdown > 0 && hook.recall(|recorder, vm| recorder.recall_place(vm, old)),
-    };
-    // SAFETY: the VM's own call, passed on in each case.
-    let new = unsafe {
-        match (is_recalled, new_size) {
-            (false, _) => return recording(data, block, old_size, new_size, hook),
-            (true, 0) => return hook.original()(data, block, old_size, new_size),
-            (true, _) => hook.original()(data, block, old_size, new_size),
+    // SAFETY: this is that entry, and the VM's own call is passed on in each case.
+    unsafe {
+        if new_size == 0 && (block.is_null() || hook.recorder().recall_sweep(old)) {
+            return hook.original()(data, block, old_size, new_size);
         }
-    };
-    if new.is_null() {
-        return refused(new_size, hook);
+        recalling_stack(data, block, old_size, new_size, hook)
     }
-    hook.countdown.store(countdown, Relaxed);
-    hook.recall(|recorder, _| {
-        recorder.complete(old, Block { address: new as u64, size: new_size as u64 });
-        Some(())
+}
+
+/// Apart, so that the path above needs no stack frame.
+#[inline(never)]
+unsafe extern "C-unwind" fn recalling_stack(
+    data: *mut c_void,
+    block: *mut c_void,
+    old_size: usize,
+    new_size: usize,
+    hook: &Hook,
+) -> *mut c_void {
+    let old = Block { address: block as u64, size: old_size as u64 };
+    let countdown = hook.countdown.load(Relaxed).wrapping_sub(new_size as i64);
+    // SAFETY: `recalling` is the caller, and each use ends with its closure.
+    let recorder = || unsafe { hook.recorder() };
+    let recalled = guard::catch(|| match new_size {
+        0 => recorder().recall_free(hook.vm()?, old),
+        _ => recorder().recall_place(hook.vm().filter(|_| countdown > 0)?, old),
     });
+    if recalled.flatten().is_none() {
+        // SAFETY: the VM's own call, passed on.
+        return unsafe { recording(data, block, old_size, new_size, hook) };
+    }
+    // SAFETY: the same.
+    let new = unsafe { hook.original()(data, block, old_size, new_size) };
+    if new_size != 0 {
+        if new.is_null() {
+            return refused(new_size, hook);
+        }
+        hook.countdown.store(countdown, Relaxed);
+        guard::catch(|| {
+            recorder().complete(old, Block { address: new as u64, size: new_size as u64 })
+        });
+    }
     new
 }
 

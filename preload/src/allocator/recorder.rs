@@ -3,7 +3,7 @@
 use std::io;
 
 use ljprof_core::event::{Block, Marker};
-use ljprof_core::vm::heap::{Activity, Collector};
+use ljprof_core::vm::heap::{Activity, Collector, Glance};
 use ljprof_core::vm::walk::trail::{Namer, Node, Site, Trail};
 use ljprof_core::vm::walk::{self, Frames, RawFrame, Start};
 
@@ -40,6 +40,8 @@ pub struct Recorder {
     stream: Writer,
     last_look: Collector,
     last_look_nanos: u64,
+    /// As of the last look, while every call is recorded.
+    glance: Option<Glance>,
     walks: u64,
     /// The count of walks at which the pages are next forgotten.
     next_check: u64,
@@ -62,6 +64,7 @@ impl Recorder {
             stream,
             last_look: Collector::default(),
             last_look_nanos: 0,
+            glance: None,
             walks: 0,
             next_check: 0,
             pages: Pages::new(),
@@ -164,6 +167,9 @@ impl Recorder {
     #[inline]
     fn look(&mut self, vm: &Vm, at_clock: bool) {
         let Some(now) = vm.heap(&own_state()).collector(vm.global) else { return };
+        if self.demand.every {
+            self.glance = vm.heap(&own_state()).glance(vm.global);
+        }
         let is_new_phase = now.phase() != self.last_look.phase();
         if !is_new_phase && !at_clock {
             return;
@@ -235,21 +241,25 @@ fn walk_stack(vm: &Vm, thread: &Thread, view: &View, natives: bool, frames: &mut
 /// While every call is recorded, most are like one before. These methods record those on the host's
 /// stack, with no allocation and no change to `errno`. `None` leaves the call to the ones above.
 impl Recorder {
+    /// For a block that the collector frees. It cannot panic.
+    #[inline(always)]
+    pub(super) fn recall_sweep(&mut self, block: Block) -> bool {
+        self.is_routine(block)
+            && self.glance.as_ref().is_some_and(|glance| glance.is_collecting(&own_state()))
+            && self.stream.try_sweep(block)
+    }
+
     #[inline(always)]
     pub(super) fn recall_free(&mut self, vm: &Vm, block: Block) -> Option<()> {
-        self.is_routine(vm, block).then_some(())?;
-        let has_stack = vm.heap(&own_state()).activity(vm.global)? != Activity::Collecting;
-        if has_stack {
-            self.recall_stack(vm)?;
-        }
-        self.stream.free(block, false, has_stack);
+        self.is_routine(block).then(|| self.recall_stack(vm))??;
+        self.stream.free(block, false, true);
         Some(())
     }
 
     /// As `prepare`, for an allocation that is not sampled, in place of `old`.
     #[inline(always)]
     pub(super) fn recall_place(&mut self, vm: &Vm, old: Block) -> Option<()> {
-        self.is_routine(vm, old).then(|| self.recall_stack(vm))??;
+        self.is_routine(old).then(|| self.recall_stack(vm))??;
         (self.trail.as_ref()?.lua_stack() != old.address).then_some(())
     }
 
@@ -263,9 +273,9 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn is_routine(&self, vm: &Vm, old: Block) -> bool {
-        let phase = vm.heap(&own_state()).collector(vm.global).map(Collector::phase);
-        phase == Some(self.last_look.phase()) && !self.tracked.may_hold(old.address)
+    fn is_routine(&self, old: Block) -> bool {
+        self.glance.as_ref().is_some_and(|glance| glance.is_current(&own_state()))
+            && !self.tracked.may_hold(old.address)
     }
 
     #[inline(never)]

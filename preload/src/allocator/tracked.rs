@@ -42,7 +42,8 @@ impl Tracked {
 
     #[inline(always)]
     pub fn may_hold(&self, address: u64) -> bool {
-        self.count != 0 && address != 0 && self.filter[index(address, self.filter.len() - 1)] != 0
+        let counter = || self.filter.get(index(address, self.filter.len().wrapping_sub(1)));
+        self.count != 0 && address != 0 && counter() != Some(&0)
     }
 
     fn shard(&mut self, address: u64) -> &mut FxHashSet<u64> {

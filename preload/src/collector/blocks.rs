@@ -6,6 +6,7 @@ use ljprof_core::stacks::Renumbering;
 use rustc_hash::FxHashMap;
 
 use super::cycles::Milestone;
+use crate::stream::Record;
 
 /// Events come in long runs of one VM, so that one's blocks are kept at hand.
 #[derive(Default)]
@@ -67,6 +68,21 @@ impl Blocks {
     #[inline(always)]
     pub fn remove(&mut self, block: Block) -> bool {
         self.live.remove(block.address).is_some()
+    }
+
+    #[inline(never)]
+    pub fn follow(&mut self, records: &[Record]) {
+        for &record in records {
+            match record {
+                Record::Alloc { stack, block, .. } => self.insert(block, stack),
+                Record::Realloc { stack, old, new, .. } => {
+                    self.remove(old);
+                    self.insert(new, stack);
+                }
+                Record::Free { block, .. } => _ = self.remove(block),
+                _ => {}
+            }
+        }
     }
 
     pub fn pass(&mut self, milestone: Milestone) {

@@ -2,13 +2,14 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use ljprof_core::event::{Event, Frame, FunctionId, Meta, StackId, Text};
+use ljprof_core::event::{Event, Frame, FunctionId, Meta, StackId, Text, VmId};
 use ljprof_core::settings::Options;
 use ljprof_core::stacks::Stacks;
 
 use super::{Owner, Plan};
 use crate::output::Format;
 use crate::process;
+use crate::stream::Record;
 use crate::sys::{background, clock};
 
 pub struct Chapter {
@@ -49,6 +50,11 @@ impl Chapter {
         self.format.push(event);
     }
 
+    /// Each of their stacks must have been through `stack`.
+    pub fn push_calls(&mut self, vm: VmId, records: &[Record]) {
+        self.format.push_calls(vm, records, &self.numbers.stacks);
+    }
+
     pub fn seal(&mut self, chunk: &mut Vec<u8>) {
         self.format.seal(chunk);
         self.sealed += chunk.len() as u64;
@@ -82,7 +88,7 @@ impl Chapter {
     }
 
     /// The file's number for one of the collector's stacks, which is defined if it is new.
-    #[inline]
+    #[inline(always)]
     pub fn stack(&mut self, stack: StackId, stacks: &Stacks) -> StackId {
         self.known(stack).unwrap_or_else(|| self.define(stack, stacks))
     }

@@ -214,60 +214,67 @@ impl Recording {
     }
 
     /// `gathered` is the interval that the VM samples at.
-    #[inline]
-    pub fn memory(&mut self, vm: VmId, gathered: u64, record: &Record, stacks: &Stacks) {
-        match (self.plan.memory().filter(|_| self.plan.covers(Some(vm))), *record) {
-            (None, _) => {}
-            (_, Record::OutOfMemory { stack, size }) => {
-                let stack = self.chapter.stack(stack, stacks);
-                self.note(&Event::OutOfMemory { vm, stack, size });
-                // The host may not live long now.
-                self.unflushed_since = Some(0);
+    pub fn memory(&mut self, vm: VmId, gathered: u64, records: &[Record], stacks: &Stacks) {
+        match self.plan.memory().filter(|_| self.plan.covers(Some(vm))) {
+            None => {}
+            Some(Interval::All) => self.take_all(vm, records, stacks),
+            Some(own) => records
+                .iter()
+                .for_each(|&record| self.take_some(vm, (own, gathered), record, stacks)),
+        }
+    }
+
+    fn take_all(&mut self, vm: VmId, records: &[Record], stacks: &Stacks) {
+        // Only rotation needs the live blocks, and memprof has none.
+        if self.plan.owner != Owner::Memprof {
+            self.blocks.of(vm).follow(records);
+        }
+        let (mut calls, is_dropped) = (0, self.is_congested);
+        for &record in records {
+            match record {
+                Record::Alloc { stack, .. }
+                | Record::Realloc { stack, .. }
+                | Record::Free { stack, .. } => {
+                    calls += 1;
+                    if !is_dropped {
+                        self.chapter.stack(stack, stacks);
+                    }
+                }
+                Record::OutOfMemory { stack, size } => self.refusal(vm, stack, size, stacks),
+                _ => {}
             }
-            (Some(Interval::All), _) => self.take_all(vm, record, stacks),
-            (Some(own), Record::Alloc { stack, block, is_sampled: true }) => {
-                self.take_sampled(vm, (own, gathered), stack, block, stacks);
+        }
+        if is_dropped {
+            return self.count_dropped(0, calls);
+        }
+        self.chapter.push_calls(vm, records);
+        self.recorded.memory_events += calls;
+        self.limit_chunk();
+    }
+
+    fn take_some(&mut self, vm: VmId, intervals: (Interval, u64), record: Record, stacks: &Stacks) {
+        match record {
+            Record::Alloc { stack, block, is_sampled: true } => {
+                self.take_sampled(vm, intervals, stack, block, stacks);
             }
-            (Some(own), Record::Realloc { stack, old, new, sampled }) => {
+            Record::Realloc { stack, old, new, sampled } => {
                 self.free_sampled(vm, old, stacks);
                 if sampled.new {
-                    self.take_sampled(vm, (own, gathered), stack, new, stacks);
+                    self.take_sampled(vm, intervals, stack, new, stacks);
                 }
             }
-            (_, Record::Free { block, was_sampled: true, .. }) => {
-                self.free_sampled(vm, block, stacks)
-            }
+            Record::Free { block, was_sampled: true, .. } => self.free_sampled(vm, block, stacks),
+            Record::OutOfMemory { stack, size } => self.refusal(vm, stack, size, stacks),
             _ => {}
         }
     }
 
-    #[inline]
-    fn take_all(&mut self, vm: VmId, record: &Record, stacks: &Stacks) {
-        // Only rotation needs the live blocks, and memprof has none.
-        if self.plan.owner != Owner::Memprof {
-            let blocks = self.blocks.of(vm);
-            match *record {
-                Record::Alloc { stack, block, .. } => blocks.insert(block, stack),
-                Record::Realloc { stack, old, new, .. } => {
-                    blocks.remove(old);
-                    blocks.insert(new, stack);
-                }
-                Record::Free { block, .. } => _ = blocks.remove(block),
-                _ => {}
-            }
-        }
-        match *record {
-            Record::Alloc { stack, block, .. } => {
-                self.push_memory(stack, stacks, |stack| Event::Alloc { vm, stack, block });
-            }
-            Record::Realloc { stack, old, new, .. } => {
-                self.push_memory(stack, stacks, |stack| Event::Realloc { vm, stack, old, new });
-            }
-            Record::Free { stack, block, .. } => {
-                self.push_memory(stack, stacks, |stack| Event::Free { vm, stack, block });
-            }
-            _ => {}
-        }
+    #[cold]
+    fn refusal(&mut self, vm: VmId, stack: StackId, size: u64, stacks: &Stacks) {
+        let stack = self.chapter.stack(stack, stacks);
+        self.note(&Event::OutOfMemory { vm, stack, size });
+        // The host may not live long now.
+        self.unflushed_since = Some(0);
     }
 
     fn take_sampled(
@@ -294,7 +301,6 @@ impl Recording {
         }
     }
 
-    #[inline(always)]
     fn push_memory(
         &mut self,
         stack: StackId,

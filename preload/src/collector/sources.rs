@@ -158,13 +158,17 @@ impl Sources {
         let Self { stacks, natives, vms, threads, .. } = self;
         for ThreadSource { facts, timers } in threads.values_mut() {
             let period = timers.as_ref().map_or(0, |timers| timers.period);
-            facts.reader.drain(stacks, natives, |record, stacks| {
-                if let Record::Backtrace(stack) = record {
-                    recordings.iter_mut().for_each(|r| r.backtrace(stack, stacks));
-                }
-                // With no VM open, a file is complete, and stays so.
-                if let (Record::Sample(sample), false) = (record, vms.is_empty()) {
-                    recordings.iter_mut().for_each(|r| r.sample(facts.id, period, sample, stacks));
+            facts.reader.drain(stacks, natives, |records, stacks| {
+                for &record in records {
+                    if let Record::Backtrace(stack) = record {
+                        recordings.iter_mut().for_each(|r| r.backtrace(stack, stacks));
+                    }
+                    // With no VM open, a file is complete, and stays so.
+                    if let (Record::Sample(sample), false) = (record, vms.is_empty()) {
+                        recordings
+                            .iter_mut()
+                            .for_each(|r| r.sample(facts.id, period, sample, stacks));
+                    }
                 }
             });
             let dropped = facts.reader.take_dropped();
@@ -245,12 +249,19 @@ impl VmSource {
         if !reader.is_empty() {
             recordings.iter_mut().for_each(Recording::saw_lua);
         }
-        reader.drain(stacks, natives, |record, stacks| match record {
-            Record::Interval(bytes) => self.interval = bytes,
-            Record::Collector { time, collector } => {
-                look(&mut self.cycles, id, time, collector, recordings)
+        reader.drain(stacks, natives, |records, stacks| {
+            let is_news =
+                |record: &_| matches!(record, Record::Interval(_) | Record::Collector { .. });
+            for run in records.split_inclusive(is_news) {
+                recordings.iter_mut().for_each(|r| r.memory(id, self.interval, run, stacks));
+                match run.last() {
+                    Some(&Record::Interval(bytes)) => self.interval = bytes,
+                    Some(&Record::Collector { time, collector }) => {
+                        look(&mut self.cycles, id, time, collector, recordings);
+                    }
+                    _ => {}
+                }
             }
-            _ => recordings.iter_mut().for_each(|r| r.memory(id, self.interval, &record, stacks)),
         });
         let dropped = reader.take_dropped();
         recordings

@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use ljprof_core::capture::Encoder;
-use ljprof_core::event::{Event, StackId};
+use ljprof_core::event::{Event, StackId, VmId};
 
 use crate::collector::{self, Message};
+use crate::stream::Record;
 use crate::sys::{background, describe};
 
 /// With this much waiting for the disk, a recording drops its events and counts them.
@@ -22,6 +23,24 @@ const BACKLOG_BYTES: usize = 24 << 20;
 /// Turns events into the bytes of a file.
 pub trait Format {
     fn push(&mut self, event: &Event);
+    /// Pushes the allocator's calls among `records`, with their stacks' entries in `numbers`.
+    fn push_calls(&mut self, vm: VmId, records: &[Record], numbers: &[u32]) {
+        let number = |stack: StackId| StackId(numbers.get(stack.0 as usize).copied().unwrap_or(0));
+        for &record in records {
+            match record {
+                Record::Alloc { stack, block, .. } => {
+                    self.push(&Event::Alloc { vm, stack: number(stack), block });
+                }
+                Record::Realloc { stack, old, new, .. } => {
+                    self.push(&Event::Realloc { vm, stack: number(stack), old, new });
+                }
+                Record::Free { stack, block, .. } => {
+                    self.push(&Event::Free { vm, stack: number(stack), block });
+                }
+                _ => {}
+            }
+        }
+    }
     /// The native frames of the samples that follow, in place of those in their own stacks.
     fn set_host_stack(&mut self, _: Option<StackId>) {}
     /// The bytes that `seal` would take in.
@@ -34,7 +53,7 @@ pub trait Format {
 }
 
 impl Format for Encoder {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, event: &Event) {
         self.push(event);
     }

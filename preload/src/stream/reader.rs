@@ -1,5 +1,6 @@
 //! Reads records, and numbers the stacks that they describe. Runs on the collector's thread.
 
+use arrayvec::ArrayVec;
 use ljprof_core::event::{
     Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, VmId, VmState,
 };
@@ -21,7 +22,9 @@ const MARKERS: [Marker; 8] = [
     Marker::Unknown,
     Marker::StackGrowth,
 ];
-const RECORDS_BETWEEN_RELEASES: u32 = 4096;
+
+/// Small enough to stay in the first-level cache.
+type Batch = ArrayVec<Record, 256>;
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -100,13 +103,12 @@ impl Reader {
             .for_each(|slot| slot.function = renumbering.function(slot.function));
     }
 
-    /// Gives `take` every event that has been published.
-    #[inline]
+    /// Gives `take` every event that has been published, some at a time.
     pub fn drain(
         &mut self,
         stacks: &mut Stacks,
         natives: &mut Natives,
-        mut take: impl FnMut(Record, &Stacks),
+        mut take: impl FnMut(&[Record], &Stacks),
     ) {
         if self.is_empty() {
             return;
@@ -114,44 +116,77 @@ impl Reader {
         let collector = stacks.intern_function(&Function::Marker(Marker::Collector));
         let collector = stacks
             .push(StackId::EMPTY, Frame { function: collector, position: 0, role: Role::Plain });
+        let mut batch = Batch::new();
         while self.ring.has_more() {
-            for _ in 0..RECORDS_BETWEEN_RELEASES {
-                if let Some(record) = self.next(stacks, natives, collector) {
-                    take(record, stacks);
-                }
-                if !self.ring.has_more() {
-                    break;
-                }
-            }
+            batch.clear();
+            self.fill(&mut batch, stacks, natives, collector);
             self.ring.release();
+            take(&batch, stacks);
         }
     }
 
-    #[inline(always)]
-    fn next(
+    #[inline(never)]
+    fn fill(
         &mut self,
+        batch: &mut Batch,
         stacks: &mut Stacks,
         natives: &mut Natives,
         collector: StackId,
+    ) {
+        let mut stack = self.stack();
+        while self.ring.has_more() && !batch.is_full() {
+            let header = self.ring.take();
+            let (flags, value) = ((header >> 8) as u8, header >> 16);
+            // SAFETY: only `Writer` fills the ring, in whole records that each begin with a tag.
+            let tag = unsafe { std::mem::transmute::<u8, Tag>(header as u8) };
+            let mut block = || Block { address: self.ring.take(), size: value };
+            match tag {
+                Tag::Alloc => {
+                    batch.push(Record::Alloc { stack, block: block(), is_sampled: flags & 1 != 0 });
+                }
+                Tag::Free => {
+                    let stack = if flags & 2 != 0 { stack } else { collector };
+                    batch.push(Record::Free { stack, block: block(), was_sampled: flags & 1 != 0 });
+                }
+                Tag::Use => {
+                    if flags & 1 != 0 {
+                        self.nodes.truncate(1);
+                    }
+                    let level = self.nodes[value as usize];
+                    self.levels.clear();
+                    self.levels.push(level);
+                    stack = level.stack;
+                }
+                _ => {
+                    batch.extend(self.rarer(stacks, natives, tag, flags, value));
+                    stack = self.stack();
+                }
+            }
+        }
+    }
+
+    fn stack(&self) -> StackId {
+        self.levels.last().unwrap_or(&ROOT).stack
+    }
+
+    #[inline(never)]
+    fn rarer(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        tag: Tag,
+        flags: u8,
+        value: u64,
     ) -> Option<Record> {
-        let header = self.ring.take();
-        let (flags, value) = ((header >> 8) as u8, header >> 16);
-        // SAFETY: only `Writer` fills the ring, in whole records that each begin with a tag.
-        let tag = unsafe { std::mem::transmute::<u8, Tag>(header as u8) };
-        let stack = self.levels.last().unwrap_or(&ROOT).stack;
+        let stack = self.stack();
         let flag = |bit: u8| flags & bit != 0;
         let ring = &mut self.ring;
         match tag {
             Tag::Skip => ring.skip_lap(),
             Tag::Keep => self.levels.truncate(value as usize),
             Tag::Bind => self.nodes.push(*self.levels.last().unwrap_or(&ROOT)),
-            Tag::Use => {
-                if flag(1) {
-                    self.nodes.truncate(1);
-                }
-                self.levels.clear();
-                self.levels.push(self.nodes[value as usize]);
-            }
+            // `fill` takes these itself.
+            Tag::Alloc | Tag::Free | Tag::Use => {}
             Tag::Push => self.push(stacks, flags, value),
             Tag::Lua | Tag::Builtin | Tag::Native | Tag::Trace | Tag::Marker => {
                 self.define(stacks, natives, tag, flags, value);
@@ -171,10 +206,6 @@ impl Reader {
                 }));
             }
             Tag::Backtrace => return Some(Record::Backtrace(stack)),
-            Tag::Alloc => {
-                let block = Block { address: ring.take(), size: value };
-                return Some(Record::Alloc { stack, block, is_sampled: flag(1) });
-            }
             Tag::Realloc => {
                 let new = Block { address: ring.take(), size: value };
                 let old = Block { address: ring.take(), size: ring.take() };
@@ -184,13 +215,6 @@ impl Reader {
                     new,
                     sampled: Sampled { new: flag(1), old: flag(2) },
                 });
-            }
-            Tag::Free => {
-                let (stack, block) = (
-                    if flag(2) { stack } else { collector },
-                    Block { address: ring.take(), size: value },
-                );
-                return Some(Record::Free { stack, block, was_sampled: flag(1) });
             }
             Tag::OutOfMemory => return Some(Record::OutOfMemory { stack, size: ring.take() }),
             Tag::Collector => {

@@ -29,17 +29,31 @@ struct Ring {
     dropped: AtomicU64,
 }
 
-impl Ring {
-    #[inline(always)]
-    fn capacity(&self) -> u64 {
-        self.map.len() as u64 / 8
+/// One side's own handle on the words, which saves it two loads at each.
+struct Words {
+    start: usize,
+    mask: u64,
+    ring: Arc<Ring>,
+}
+
+impl Words {
+    fn of(ring: &Arc<Ring>) -> Self {
+        Self {
+            start: ring.map.as_ptr() as usize,
+            mask: ring.map.len() as u64 / 8 - 1,
+            ring: ring.clone(),
+        }
     }
 
     #[inline(always)]
-    fn word(&self, position: u64) -> &AtomicU64 {
-        let index = position & (self.capacity() - 1);
-        // SAFETY: the mapping is aligned, the index is within it, and all access is atomic.
-        unsafe { &*self.map.as_ptr().cast::<AtomicU64>().add(index as usize) }
+    fn capacity(&self) -> u64 {
+        self.mask + 1
+    }
+
+    #[inline(always)]
+    fn at(&self, position: u64) -> &AtomicU64 {
+        // SAFETY: the mapping is aligned and kept by `ring`, the index is within it, and all access is atomic.
+        unsafe { &*(self.start as *const AtomicU64).add((position & self.mask) as usize) }
     }
 }
 
@@ -50,25 +64,28 @@ pub fn new(bytes: usize) -> io::Result<(Producer, Consumer)> {
     let ring =
         Arc::new(Ring { map, head: Alone::default(), tail: Alone::default(), dropped: 0.into() });
     let producer = Producer {
-        limit: ring.capacity(),
-        ring: ring.clone(),
+        limit: Words::of(&ring).capacity(),
+        words: Words::of(&ring),
         position: 0,
         published: 0,
+        plain_until: 0,
         next_wake: 0,
         next_rewind: 0,
         has_overflowed: false,
         gave_up_at: None,
         is_patient: false,
     };
-    Ok((producer, Consumer { ring, position: 0, end: 0 }))
+    Ok((producer, Consumer { words: Words::of(&ring), position: 0, end: 0 }))
 }
 
 pub struct Producer {
-    ring: Arc<Ring>,
+    words: Words,
     position: u64,
     published: u64,
     /// The first position that is not known to be free.
     limit: u64,
+    /// Up to here there is room, and nobody is to be woken.
+    plain_until: u64,
     next_wake: u64,
     next_rewind: u64,
     has_overflowed: bool,
@@ -82,18 +99,33 @@ impl Producer {
     #[inline(always)]
     pub(super) fn put(&mut self, word: u64) {
         if self.position < self.limit || self.make_room() {
-            self.ring.word(self.position).store(word, Relaxed);
+            self.words.at(self.position).store(word, Relaxed);
             self.position += 1;
         }
+    }
+
+    /// Adds a whole event, if that takes nothing but stores.
+    #[inline(always)]
+    pub(super) fn try_event(&mut self, event: [u64; 2]) -> bool {
+        let (start, end) = (self.position, self.position + 2);
+        let is_plain = end <= self.plain_until;
+        if is_plain {
+            self.words.at(start).store(event[0], Relaxed);
+            self.words.at(start + 1).store(event[1], Relaxed);
+            (self.position, self.published) = (end, end);
+            self.words.ring.head.0.store(end, Release);
+        }
+        is_plain
     }
 
     #[cold]
     fn make_room(&mut self) -> bool {
         let _errno = Errno::keep();
+        self.plain_until = 0;
         let deadline = clock::now() + PATIENCE_NANOS;
         while !self.has_overflowed {
-            let tail = self.ring.tail.0.load(Acquire);
-            self.limit = tail + self.ring.capacity();
+            let tail = self.words.ring.tail.0.load(Acquire);
+            self.limit = tail + self.words.capacity();
             if self.position < self.limit {
                 return true;
             }
@@ -113,16 +145,15 @@ impl Producer {
     pub(super) fn publish(&mut self) {
         if !self.has_overflowed {
             self.published = self.position;
-            self.ring.head.0.store(self.position, Release);
+            self.words.ring.head.0.store(self.position, Release);
         }
     }
 
     /// Ends an event. False if it was dropped, with every record since the last to be published.
-    #[inline(always)]
     pub(super) fn commit(&mut self) -> bool {
         if self.has_overflowed {
             (self.position, self.has_overflowed) = (self.published, false);
-            self.ring.dropped.fetch_add(1, Relaxed);
+            self.words.ring.dropped.fetch_add(1, Relaxed);
             return false;
         }
         let before = self.published;
@@ -131,28 +162,29 @@ impl Producer {
         }
         self.publish();
         if self.position >= self.next_wake {
-            self.next_wake = self.position + self.ring.capacity() / WAKE_FRACTION;
+            self.next_wake = self.position + self.words.capacity() / WAKE_FRACTION;
             DOORBELL.ring();
         }
+        self.plain_until = if self.is_patient { self.limit.min(self.next_wake) } else { 0 };
         true
     }
 
     /// While the consumer keeps up, stays in the first pages: the rest then take no memory.
     fn rewind(&mut self, before: u64) {
-        let capacity = self.ring.capacity();
+        let capacity = self.words.capacity();
         let part = capacity / WAKE_FRACTION;
         let lap = self.position & !(capacity - 1);
         if self.position - lap < part {
             self.next_rewind = lap + part;
-        } else if before >= lap && self.ring.tail.0.load(Acquire) + part / 4 >= before {
-            self.ring.word(self.position).store(Tag::Skip as u64, Relaxed);
+        } else if before >= lap && self.words.ring.tail.0.load(Acquire) + part / 4 >= before {
+            self.words.at(self.position).store(Tag::Skip as u64, Relaxed);
             self.position = lap + capacity;
         }
     }
 }
 
 pub struct Consumer {
-    ring: Arc<Ring>,
+    words: Words,
     position: u64,
     end: u64,
 }
@@ -160,7 +192,7 @@ pub struct Consumer {
 impl Consumer {
     /// Takes in what has been published, and says whether any of it is unread.
     pub(super) fn refill(&mut self) -> bool {
-        self.end = self.ring.head.0.load(Acquire);
+        self.end = self.words.ring.head.0.load(Acquire);
         self.has_more()
     }
 
@@ -172,19 +204,19 @@ impl Consumer {
     #[inline(always)]
     pub(super) fn take(&mut self) -> u64 {
         self.position += 1;
-        self.ring.word(self.position - 1).load(Relaxed)
+        self.words.at(self.position - 1).load(Relaxed)
     }
 
     pub(super) fn skip_lap(&mut self) {
-        self.position = self.position.next_multiple_of(self.ring.capacity());
+        self.position = self.position.next_multiple_of(self.words.capacity());
     }
 
     /// Gives back the room of what has been read.
     pub(super) fn release(&self) {
-        self.ring.tail.0.store(self.position, Release);
+        self.words.ring.tail.0.store(self.position, Release);
     }
 
     pub(super) fn take_dropped(&self) -> u64 {
-        self.ring.dropped.swap(0, Relaxed)
+        self.words.ring.dropped.swap(0, Relaxed)
     }
 }

@@ -36,8 +36,13 @@ pub struct Writer {
 impl Producer {
     #[inline(always)]
     pub(super) fn header(&mut self, tag: Tag, flags: u8, value: u64) {
-        self.put(tag as u64 | u64::from(flags) << 8 | value << 16);
+        self.put(header(tag, flags, value));
     }
+}
+
+#[inline(always)]
+fn header(tag: Tag, flags: u8, value: u64) -> u64 {
+    tag as u64 | u64::from(flags) << 8 | value << 16
 }
 
 impl Writer {
@@ -176,12 +181,10 @@ impl Writer {
 
     #[inline(always)]
     pub fn alloc(&mut self, block: Block, is_sampled: bool) {
-        self.ring.header(Tag::Alloc, is_sampled.into(), block.size);
-        self.ring.put(block.address);
-        self.commit();
+        self.event([header(Tag::Alloc, is_sampled.into(), block.size), block.address]);
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn realloc(&mut self, old: Block, new: Block, sampled: Sampled) {
         self.ring.header(
             Tag::Realloc,
@@ -194,8 +197,26 @@ impl Writer {
 
     #[inline(always)]
     pub fn free(&mut self, block: Block, was_sampled: bool, has_stack: bool) {
-        self.ring.header(Tag::Free, u8::from(was_sampled) | u8::from(has_stack) << 1, block.size);
-        self.ring.put(block.address);
+        self.event(free(block, was_sampled, has_stack));
+    }
+
+    /// The collector's free of a block that was not sampled, if that takes nothing but stores.
+    #[inline(always)]
+    pub fn try_sweep(&mut self, block: Block) -> bool {
+        self.ring.try_event(free(block, false, false))
+    }
+
+    #[inline(always)]
+    fn event(&mut self, words: [u64; 2]) {
+        if !self.ring.try_event(words) {
+            self.put_and_commit(words[0], words[1]);
+        }
+    }
+
+    #[inline(never)]
+    fn put_and_commit(&mut self, header: u64, word: u64) {
+        self.ring.put(header);
+        self.ring.put(word);
         self.commit();
     }
 
@@ -225,6 +246,11 @@ impl Writer {
             self.forget();
         }
     }
+}
+
+#[inline(always)]
+fn free(block: Block, was_sampled: bool, has_stack: bool) -> [u64; 2] {
+    [header(Tag::Free, u8::from(was_sampled) | u8::from(has_stack) << 1, block.size), block.address]
 }
 
 fn place(view: &View, frame: RawFrame) -> (Role, u32) {

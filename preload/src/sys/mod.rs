@@ -3,6 +3,7 @@
 pub mod background;
 pub mod clock;
 pub mod doorbell;
+mod heap;
 pub mod next;
 pub mod pages;
 pub mod stack;

@@ -6,7 +6,7 @@ use ljprof_core::tarantool::{MemprofEncoder, SysprofEncoder};
 use crate::output::Format;
 
 impl Format for MemprofEncoder {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, event: &Event) {
         self.push(event);
     }

@@ -48,7 +48,7 @@ impl MemprofEncoder {
     }
 
     /// Ignores what the format cannot hold, `Event::Dropped` included.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: &Event) {
         match *event {
             Event::Alloc { stack, block, .. } => self.record(memory::ALLOC, stack, [block]),

@@ -9,6 +9,7 @@ use super::cframe::CFrame;
 use super::{Frames, MAX_DEPTH, Machine, RawFrame, VmSlot, segment, top};
 use crate::vm::Memory;
 use crate::vm::heap::{Activity, Callee, Heap, SLOT};
+use crate::vm::layout::{Layout, Objects};
 use crate::vm::link::{self, Caller, Cursor, Pc};
 
 /// Within this distance of the stack pointer, a C frame is on the running stack.
@@ -163,7 +164,22 @@ impl Trail {
     /// The stack, if each step of it has been seen before.
     #[inline(always)]
     pub fn recall<M: Memory, T: Memory>(&mut self, site: &Site<M, T>) -> Option<Node> {
-        self.follow(site, &mut NoScout)
+        // In each branch the offsets are constants.
+        if site.heap.layout.objects.gc64 {
+            self.recall_with(Objects::GC64, site)
+        } else {
+            self.recall_with(Objects::GC32, site)
+        }
+    }
+
+    #[inline(always)]
+    fn recall_with<M: Memory, T: Memory>(
+        &mut self,
+        objects: Objects,
+        site: &Site<M, T>,
+    ) -> Option<Node> {
+        let layout = Layout { objects, ..site.heap.layout.clone() };
+        self.follow(&Site { heap: Heap { layout: &layout, ..site.heap }, ..*site }, &mut NoScout)
     }
 
     /// As `recall`, for any stack. `None` when it takes a full walk.
