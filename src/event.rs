@@ -140,6 +140,18 @@ pub enum Marker {
 }
 
 impl Marker {
+    /// Every marker, such that `ALL[marker as usize] == marker`. Captures depend on the order.
+    pub const ALL: [Self; 8] = [
+        Self::Collector,
+        Self::Compiler,
+        Self::TraceExit,
+        Self::Host,
+        Self::Profiler,
+        Self::Truncated,
+        Self::Unknown,
+        Self::StackGrowth,
+    ];
+
     pub fn text(self) -> &'static str {
         match self {
             Self::Collector => "[GC]",

@@ -38,16 +38,7 @@ pub mod kind {
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.
-pub const MARKERS: [Marker; 8] = [
-    Marker::Collector,
-    Marker::Compiler,
-    Marker::TraceExit,
-    Marker::Host,
-    Marker::Profiler,
-    Marker::Truncated,
-    Marker::Unknown,
-    Marker::StackGrowth,
-];
+pub const MARKERS: [Marker; 8] = Marker::ALL;
 pub const ROLES: [Role; 4] = [Role::Plain, Role::Compiled, Role::CFunction, Role::Plumbing];
 pub const TIMERS: [Timer; 2] = [Timer::Perf, Timer::Posix];
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use libc::{REG_RBP, REG_RBX, REG_RCX, REG_RDX, REG_RIP, REG_RSP, siginfo_t, ucontext_t};
 use ljprof_core::event::{Marker, VmState};
-use ljprof_core::vm::walk::{self, Outcome, RawFrame, Registers, Start};
+use ljprof_core::vm::walk::{self, Code, Machine, Outcome, RawFrame, Registers, Start};
 
 pub use self::pace::Schedule;
 use self::pace::{Pace, Tick};
@@ -93,7 +93,7 @@ impl Sampler {
         frames.clear();
         let idle = Outcome { vm: None, state: VmState::Host };
         let outcome = start.map_or(idle, |start| walk::walk(&view, start, true, frames));
-        if place != Place::Host {
+        if place != Place::Host || matches!(view.code(registers.ip), Code::Profiler) {
             // At the greatest depth there is no room, and the frame below takes the time.
             let _ = frames.try_insert(0, RawFrame::Marker(Marker::Profiler));
         }

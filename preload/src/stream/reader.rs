@@ -12,17 +12,6 @@ use super::ring::Consumer;
 use super::{SLOT_BITS, SLOTS, Sampled, Tag};
 use crate::objects::loaded::File;
 
-const MARKERS: [Marker; 8] = [
-    Marker::Collector,
-    Marker::Compiler,
-    Marker::TraceExit,
-    Marker::Host,
-    Marker::Profiler,
-    Marker::Truncated,
-    Marker::Unknown,
-    Marker::StackGrowth,
-];
-
 /// Small enough to stay in the first-level cache.
 type Batch = ArrayVec<Record, 256>;
 
@@ -301,7 +290,7 @@ impl Reader {
                     Shape::Other,
                 )
             }
-            _ => (Function::Marker(MARKERS[usize::from(flags)]), Shape::Other),
+            _ => (Function::Marker(Marker::ALL[usize::from(flags)]), Shape::Other),
         };
         self.slots.resize(SLOTS, None);
         self.slots[value as usize % SLOTS] =

@@ -5,8 +5,11 @@
 //!
 //! [`Trail::recall`] neither allocates nor needs much stack. [`Trail::locate`] does both.
 
+mod scout;
+
+use self::scout::{NoScout, Scout, Walking};
 use super::cframe::CFrame;
-use super::{Frames, MAX_DEPTH, Machine, RawFrame, VmSlot, segment, top};
+use super::{Frames, MAX_DEPTH, Machine, RawFrame, VmSlot};
 use crate::vm::Memory;
 use crate::vm::heap::{Activity, Callee, Heap, SLOT};
 use crate::vm::layout::{Layout, Objects};
@@ -91,27 +94,6 @@ pub struct Site<'a, M, T> {
     pub vm: VmSlot,
     pub global: u64,
     pub sp: u64,
-}
-
-/// Finds out what the trail has not seen before.
-trait Scout<M> {
-    fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node>;
-    /// The stack whose leaf is the last of `levels`, at `pc`, which in a trace is a return address.
-    fn step(
-        &mut self,
-        cframe: &CFrame<M>,
-        levels: &[Level],
-        pc: u64,
-        trace: Option<u32>,
-    ) -> Option<Node>;
-}
-
-struct NoScout;
-
-struct Walking<'a, N> {
-    natives: bool,
-    namer: &'a mut N,
-    scratch: &'a mut Frames,
 }
 
 fn table<T: Default, const N: usize>() -> Box<[T; N]> {
@@ -356,63 +338,5 @@ impl Trail {
             *known = Step { caller_pc, function, pc, below, generation, node };
         }
         Some(known.node)
-    }
-}
-
-impl<M> Scout<M> for NoScout {
-    #[inline(always)]
-    fn surroundings(&mut self, _: &CFrame<M>, _: &mut Surroundings) -> Option<Node> {
-        None
-    }
-
-    #[inline(always)]
-    fn step(&mut self, _: &CFrame<M>, _: &[Level], _: u64, _: Option<u32>) -> Option<Node> {
-        None
-    }
-}
-
-impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
-    fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node> {
-        super::walk_beyond(
-            cframe,
-            known.resumes_at,
-            self.natives,
-            self.scratch,
-            &mut known.witnesses,
-        )?;
-        Some(self.namer.extend(0, None, self.scratch))
-    }
-
-    fn step(
-        &mut self,
-        cframe: &CFrame<M>,
-        levels: &[Level],
-        pc: u64,
-        trace: Option<u32>,
-    ) -> Option<Node> {
-        let frame_at = |level: &Level, pc| {
-            segment::read(cframe, Cursor { base: level.base, pc: Pc::Doubtful(pc) })?.0
-        };
-        let (level, lower) = levels.split_last()?;
-        let caller = match lower.last() {
-            Some(below) => Some(frame_at(below, level.caller_pc & !1)?),
-            None => None,
-        };
-        let frames = &mut *self.scratch;
-        frames.clear();
-        if let Some(number) = trace {
-            let trace = cframe.heap.trace(cframe.global, number);
-            let trace = trace.filter(|trace| trace.code.contains(&pc))?;
-            let frame = frame_at(level, trace.start + 4)?;
-            let inlined = top::trace_frames(cframe.heap.memory, cframe.vm, &trace, pc - 1);
-            frames.extend(inlined.take(MAX_DEPTH));
-            let at_base = (frames.len() > 1).then(|| frames.pop()).flatten();
-            frames.push(top::compiled(frame, at_base));
-        } else {
-            // What a C function has called shows only on the C stack.
-            let is_whole = |frame: &RawFrame| !self.natives || !matches!(frame, RawFrame::C { .. });
-            frames.push(frame_at(level, pc).filter(is_whole)?);
-        }
-        Some(self.namer.extend(level.below, caller, frames))
     }
 }
