@@ -23,7 +23,7 @@ pub fn run() {
         let outcome = under(&peer, "memprof", CHURN).bare().run();
         let file = outcome.path("profile");
         println!("| the built-in memprof's file | {:.1} MB |", megabytes(&file));
-        let theirs = peer.command().bare().args(["-e", "require('memprof')(arg[1])", "-"]);
+        let theirs = peer.command().bare().args(["-e", "require('memprof')(arg)", "-"]);
         let parsers = [theirs, product::ljprof(&["memprof"])].map(|parser| parser.arg(&file));
         let ratio = self::ratio(parsers, PARSER_ROUNDS);
         println!("| Tarantool's parser, against `ljprof memprof` | {ratio:.1} |");

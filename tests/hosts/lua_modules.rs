@@ -71,3 +71,10 @@ fn a_script_records_a_part_of_itself(host: &Host) {
         assert_eq!(counts, [0.0, 50.0, 0.0], "{allocations}");
     }
 }
+
+test_on!([luajit] + extra: ljprof_is_found_after_the_loaders_are_replaced);
+fn ljprof_is_found_after_the_loaders_are_replaced(host: &Host) {
+    let script = "package.loaders[5] = package.loaders[4] print(type(require('ljprof').start))";
+    let outcome = host.command().file("app.lua", script).arg("app.lua").run();
+    assert_eq!(outcome.stdout, "function\n");
+}

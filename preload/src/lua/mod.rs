@@ -75,7 +75,23 @@ fn register(call: Call) -> c_int {
         call.push_function(SEARCH);
         call.append(loaders);
     }
+    // Tarantool 3 writes over that loader. It has the other modules itself.
+    let preload = call.field(call.field(loaded, "package"), "preload");
+    if call.type_of(preload) == Type::Table {
+        call.set_field(preload, "ljprof", || call.push_function(c_function!(open_recorder)));
+    }
     0
+}
+
+fn open_recorder(call: Call) -> c_int {
+    // The first loader is the one that has found us.
+    if loaders(call).is_some_and(|loaders| ask_loaders_after(call, loaders, 1)) {
+        call.push_copy(1);
+        call.call(1);
+    } else {
+        recorder::push(call);
+    }
+    1
 }
 
 fn loaders(call: Call) -> Option<c_int> {
@@ -90,8 +106,7 @@ fn is_among(names: &[&str], name: &[u8]) -> bool {
 /// Our entry in `package.loaders`. It adds nothing to the message for a module that is not found.
 fn search(call: Call) -> c_int {
     let name = call.text(1);
-    let is_offered = name == b"ljprof"
-        || is_among(&PARSER_MODULES, name)
+    let is_offered = is_among(&PARSER_MODULES, name)
         || is_among(&MISC_MODULES, name) && call.type_of(call.field(REGISTRY, MISC)) == Type::Table;
     if is_offered && !ask_later_loaders(call) {
         call.push_function(c_function!(open));
@@ -107,9 +122,12 @@ fn ask_later_loaders(call: Call) -> bool {
         call.push_element(loaders, position);
         call.is_function(-1, SEARCH)
     };
-    let last = call.length(loaders);
-    let Some(ours) = (1..=last).rfind(is_ours) else { return false };
-    (ours + 1..=last).any(|position| {
+    let ours = (1..=call.length(loaders)).rfind(is_ours);
+    ours.is_some_and(|ours| ask_loaders_after(call, loaders, ours))
+}
+
+fn ask_loaders_after(call: Call, loaders: c_int, skipped: c_int) -> bool {
+    (skipped + 1..=call.length(loaders)).any(|position| {
         call.set_top(loaders);
         call.push_element(loaders, position);
         call.push_copy(1);
@@ -120,7 +138,6 @@ fn ask_later_loaders(call: Call) -> bool {
 
 fn open(call: Call) -> c_int {
     match std::str::from_utf8(call.text(1)).unwrap_or_default() {
-        "ljprof" => recorder::push(call),
         "misc" => call.field(REGISTRY, MISC),
         name => match name.strip_prefix("misc.") {
             Some(part) => call.field(call.field(REGISTRY, MISC), part),
