@@ -44,6 +44,7 @@ fn contents() -> Capture {
     let old = capture.alloc(1024, &remember);
     let garbage = capture.alloc(8192, &under(&[lua("forget", 22), lua("new_record", 12)]));
     let (stack, start) = (capture.stack(&remember), capture.stack(&root));
+    let growth = capture.stack(&[&remember[..], &[marker(Marker::StackGrowth)]].concat());
     capture.events.extend([
         Event::Carried { vm, stack, block: Block { address: 64, size: 512 }, retained: true },
         Event::Realloc { vm, stack, old, new: Block { address: 4096, size: 2048 } },
@@ -52,7 +53,7 @@ fn contents() -> Capture {
         Event::Free { vm, stack: start, block: garbage },
         Event::Swept { vm },
         Event::Heap { vm, bytes: 50_000 },
-        Event::OutOfMemory { vm, stack, size: 1 << 31 },
+        Event::OutOfMemory { vm, stack: growth, size: 1 << 31 },
         Event::TraceAborted { vm, start, stack, reason: text("NYI: bytecode 51"), count: 3 },
     ]);
     capture.alloc(256, &under(&[lua("encode", 9), builtin("string.rep")]));
@@ -98,7 +99,9 @@ fn it_opens_whole() {
 #[test]
 fn its_json_keeps_every_field() {
     let report = json("--top 2", FILE);
-    assert!(keeps(&report, &serde_json::from_str(REPORT).unwrap()), "{report:#}");
+    let saved = serde_json::from_str(REPORT).unwrap();
+    assert!(keeps(&report, &saved), "{report:#}");
+    assert!(keeps(&saved, &report), "the docs call v1.json whole, so add the new fields to it");
 }
 
 #[test]
