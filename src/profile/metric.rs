@@ -72,7 +72,7 @@ pub struct Estimate {
 impl Estimate {
     /// One CPU sample. Counts of samples are taken to be Poisson, which errs on the wide side
     /// for a timer that ticks evenly.
-    pub(super) fn of_cpu_sample(nanos: u64) -> Self {
+    pub fn of_cpu_sample(nanos: u64) -> Self {
         let value = nanos as f64 / 1e3;
         Self { value, variance: value * value }
     }

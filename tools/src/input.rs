@@ -6,6 +6,7 @@ mod origin;
 mod progress;
 mod warnings;
 
+pub use files::is_capture;
 pub use filters::Filters;
 pub use origin::{Opened, Origin, tolerate_cut};
 pub use warnings::{

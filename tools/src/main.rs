@@ -10,6 +10,8 @@ mod diagnosis;
 mod diff;
 mod doctor;
 mod export;
+mod facts;
+mod flame;
 mod html;
 mod input;
 mod library;
@@ -98,6 +100,11 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Ends the command as clap does, for a mistake that clap cannot see.
+fn wrong_usage(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::input::{Opened, Origin};
+use crate::input::is_capture;
 use crate::text::plain_path;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,11 +140,6 @@ impl Identity {
         }
         let Ok(folder) = fs::read_dir(input) else { return Self::of(input) == Some(self) };
         // An earlier export can lie among the captures, and may be replaced.
-        let is_capture = |path: &Path| {
-            path.extension().is_some_and(|extension| extension == "ljprof")
-                || Opened::new(path)
-                    .is_ok_and(|it| it.origin == Origin::Ljprof && it.source().is_ok())
-        };
         let mut paths = folder.flatten().map(|entry| entry.path());
         paths.any(|path| Self::of(&path) == Some(self) && is_capture(&path))
     }

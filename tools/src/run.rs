@@ -112,9 +112,8 @@ impl Run {
             let remark = flaw.map(|flaw| format!(", but {flaw}")).unwrap_or_default();
             say(format_args!("wrote {}{remark}", captures::as_typed(path)));
         }
-        let words: Vec<_> = paths.iter().map(|path| captures::as_typed(path)).collect();
         let them = if paths.len() == 1 { "it" } else { "them" };
-        say(format_args!("read {them} with: ljprof report {}", words.join(" ")));
+        say(format_args!("read {them} with: ljprof report {}", captures::as_arguments(paths)));
         all_well
     }
 

@@ -8,11 +8,10 @@ use rustc_hash::FxHashMap;
 use super::change::{Amount, Amounts, Change, Scale};
 use super::identity::Identity;
 use super::matching::partners;
-use crate::export::cpu_period_nanos;
-use crate::export::tree::{ROOT, Step, Traces, Tree};
+use crate::facts::cpu_period_nanos;
 use crate::input::Input;
 use crate::text::plain;
-use crate::view::{Kind, Label, View};
+use crate::view::{Kind, Label, ROOT, Traces, Tree, View};
 
 /// The size of a small Lua object, of which one sample stands for the most.
 const SMALL_BLOCK_BYTES: f64 = 32.0;
@@ -108,22 +107,7 @@ impl Comparison {
 
     /// The sure changes in self weight first, then those in total weight, each by their size.
     pub fn rows(&self) -> Vec<Row<'_>> {
-        let mut sums = vec![(Amounts::default(), Amounts::default()); self.tree.frames.len()];
-        let mut times_on_path = vec![0u32; sums.len()];
-        for step in self.tree.walk(|_| true) {
-            let (Step::Enter(node) | Step::Leave(node)) = step;
-            let frame = self.tree.node(node).frame;
-            if let Step::Leave(_) = step {
-                times_on_path[frame] -= 1;
-                continue;
-            }
-            sums[frame].0 += self.own[node];
-            if times_on_path[frame] == 0 {
-                sums[frame].1 += self.totals[node];
-            }
-            times_on_path[frame] += 1;
-        }
-        let mut rows: Vec<_> = (self.tree.frames.iter().zip(sums))
+        let mut rows: Vec<_> = (self.tree.frames.iter().zip(self.tree.by_frame(&self.own)))
             .map(|(function, (own, total))| Row {
                 function,
                 own: self.scale.change(own),

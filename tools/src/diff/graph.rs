@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::Outcome;
 use super::change::{Amounts, Change};
 use super::screen::{scaling, summary};
-use crate::export::flame::{Flame, GREY, Look, Rgb};
-use crate::export::tree::Rounding;
+use crate::flame::{Flame, GREY, Look, Rgb};
 use crate::input::describe;
 use crate::text::unit_name;
+use crate::view::Rounding;
 
 /// For the least change, and for a stack that is new or gone.
 const GREW: [Rgb; 2] = [[252, 214, 204], [240, 84, 68]];

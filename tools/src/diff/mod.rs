@@ -20,12 +20,11 @@ use clap::Args;
 use ljprof_core::profile::Metric;
 
 use crate::debug_files::DebugFolders;
-use crate::export::wrong_usage;
 use crate::input::{Filters, Input, Inputs, metric_parser, print_warning};
 use crate::output::{Content, Output};
-use crate::style;
 use crate::text::plain_path;
 use crate::view::{By, Frames, View, ViewOptions};
+use crate::{style, wrong_usage};
 use comparison::{Comparison, Yardstick};
 use limit::{Limit, Verdict};
 

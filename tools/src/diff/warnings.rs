@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ljprof_core::event::{Interval, Timer};
+use ljprof_core::event::Interval;
 use ljprof_core::profile::{Metric, Recording, Unit};
 use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::limit::{Limit, Verdict};
+use crate::facts::timer_name;
 use crate::input::Input;
 use crate::text::{base_name, plain, quantity};
 
@@ -67,10 +68,7 @@ fn settings(recording: &Recording, metric: Metric) -> Vec<(&'static str, String)
         ("LJPROF_MEM_INTERVAL", list(intervals)),
     ];
     if metric == Metric::Cpu {
-        let timers = recording.timers().map(|timer| match timer {
-            Timer::Perf => "perf".into(),
-            Timer::Posix => "posix".into(),
-        });
+        let timers = recording.timers().map(|timer| timer_name(timer).into());
         settings.extend([
             ("LJPROF_HZ", list(metas().filter_map(|meta| Some(meta.cpu_hz?.to_string())))),
             ("the timer", list(timers)),

@@ -4,18 +4,22 @@ use std::io::{self, Write};
 
 use ljprof_core::profile::Metric;
 
-use crate::view::View;
+use crate::view::{Rounding, Step, View};
 
 pub fn write(out: &mut dyn Write, view: &View, metric: Metric) -> io::Result<()> {
-    view.each_stack(metric, |path, weight| {
-        let weight = weight.value.round() as u64;
-        if weight == 0 {
-            return Ok(());
+    let (weights, mut rounding) = (view.weights(metric), Rounding::default());
+    let totals = view.tree.totals(&weights);
+    let mut path = Vec::new();
+    for step in view.tree.walk(|node| totals[node].value > 0.0) {
+        let Step::Enter(node) = step else {
+            path.pop();
+            continue;
+        };
+        path.push(view.tree.frame(node).text.replace(';', r"\x3b"));
+        let weight = rounding.whole(weights[node].value);
+        if weight > 0 {
+            writeln!(out, "{} {weight}", path.join(";"))?;
         }
-        for (depth, label) in path.iter().enumerate() {
-            let separator = if depth == 0 { "" } else { ";" };
-            write!(out, "{separator}{}", label.text.replace(';', r"\x3b"))?;
-        }
-        writeln!(out, " {weight}")
-    })
+    }
+    Ok(())
 }

@@ -2,27 +2,24 @@
 
 mod category;
 mod firefox;
-pub mod flame;
 mod folded;
 mod pprof;
 mod speedscope;
 mod svg;
-pub mod tree;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
-use ljprof_core::event::Meta;
 use ljprof_core::profile::Metric;
 
 use crate::input::{Inputs, Opened, metric_parser};
 use crate::output::{Content, Output};
 use crate::tarantool::{Converted, Stream};
 use crate::view::{View, ViewOptions};
+use crate::wrong_usage;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -127,16 +124,6 @@ impl Export {
     fn output(&self, content: Content) -> Result<Output<'_>> {
         Output::new(self.output.as_deref(), &self.inputs.paths, content)
     }
-}
-
-/// Ends the command as clap does, for a mistake that clap cannot see.
-pub fn wrong_usage(message: &str) -> ! {
-    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
-}
-
-/// The time between samples that was asked for; a millisecond when there are none.
-pub fn cpu_period_nanos(meta: &Meta) -> u64 {
-    (1_000_000_000 / u64::from(meta.cpu_hz.unwrap_or(1000).max(1))).max(1)
 }
 
 fn write_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> {

@@ -9,10 +9,9 @@ use anyhow::Result;
 use ljprof_core::profile::{Metric, Unit};
 use serde::Serialize;
 
-use super::flame::DEEPER;
-use super::tree::{ROOT, Step, Traces, Tree};
+use crate::flame::DEEPER;
 use crate::input::describe;
-use crate::view::{Label, View};
+use crate::view::{Label, ROOT, Rounding, Step, Traces, Tree, View};
 
 /// speedscope recurses once for each, and 4,000 overflow its stack.
 const MOST_ROWS: usize = 1000;
@@ -69,8 +68,9 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metrics: &[Metric]) -
         line: label.line,
     });
     let frames = frames.chain([Frame { name: DEEPER, file: None, line: None }]);
-    let evented =
-        |&metric: &Metric| evented(&tree, metric, &tree.weights(profile, &placed, metric));
+    let evented = |&metric: &Metric| {
+        evented(&tree, metric, &Rounding::all(&tree.weights(profile, &placed, metric)))
+    };
     let file = File {
         schema: "https://www.speedscope.app/file-format-schema.json",
         exporter: concat!("ljprof@", env!("CARGO_PKG_VERSION")),

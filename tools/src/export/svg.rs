@@ -3,21 +3,17 @@
 use std::io::Write;
 
 use anyhow::Result;
-use ljprof_core::profile::{Estimate, Metric};
+use ljprof_core::profile::Metric;
 
 use super::category::Category;
-use super::flame::{Flame, GREY, Look, Rgb};
-use super::tree::{Traces, Tree};
+use crate::flame::{Flame, GREY, Look, Rgb};
 use crate::input::describe;
 use crate::text::{estimate, percent, unit_name};
-use crate::view::View;
+use crate::view::{Rounding, View};
 
 pub fn write(out: &mut dyn Write, name: &str, view: &View, metric: Metric) -> Result<()> {
-    let profile = view.profile;
-    let (tree, placed) = Tree::of(view, Traces::Shown, |label, _| label);
-    let mut estimates = vec![Estimate::default(); tree.size()];
-    profile.weights(metric).for_each(|(stack, weight)| estimates[placed.node(stack)] += weight);
-    let (estimates, total) = (tree.totals(&estimates), profile.total(metric));
+    let (tree, own) = (&view.tree, view.weights(metric));
+    let (estimates, total) = (tree.totals(&own), view.profile.total(metric));
     let flame = Flame {
         title: format!("{name}: {}, {}", describe(metric), estimate(total, metric.unit())),
         legend: &Category::ALL.map(|category| (category.name(), colour(category))),
@@ -25,7 +21,7 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metric: Metric) -> Re
         unit: unit_name(metric.unit()).into(),
         factor: 1.0,
     };
-    flame.write(out, &tree, &tree.weights(profile, &placed, metric), |node| {
+    flame.write(out, tree, &Rounding::all(&own), |node| {
         let (label, weight) = (tree.frame(node), estimates[node]);
         let share = percent(weight.value, total.value);
         Look {

@@ -16,9 +16,10 @@ use ljprof_core::event::Interval;
 use ljprof_core::profile::{Metric, Unit};
 use serde::Serialize;
 
+use crate::facts::{heading_facts, other_programs};
 use crate::input::{Input, Inputs, Origin, Warning, metric_parser, print_warning};
 use crate::output::{Content, Output};
-use crate::text::{command_line, counted, grouped, plain, plain_path, quantity, time};
+use crate::text::{command_line, counted, grouped, plain_path, quantity};
 use crate::view::{By, Frames, View, ViewOptions};
 use series::{Axis, Timeline, Weights};
 use slices::Slices;
@@ -86,7 +87,7 @@ impl Html {
             && input.files.iter().all(|file| file.origin == Origin::Ljprof);
         let page = Page {
             title: match input.origin {
-                Origin::Ljprof => command_line(&recording.meta),
+                Origin::Ljprof => command_line(&recording.meta) + other_programs(recording),
                 Origin::Tarantool => input.name.clone(),
             },
             facts: facts(&input).into_iter().chain(self.inputs.filters.describe()).collect(),
@@ -118,15 +119,7 @@ fn facts(input: &Input) -> Vec<String> {
     let recording = &input.profile.recording;
     let mut facts = Vec::new();
     if input.origin == Origin::Ljprof {
-        facts.push(match recording.processes.len() {
-            1 => format!("pid {}", recording.meta.pid),
-            count => format!("{count} processes"),
-        });
-        facts.push(time(recording.duration_nanos));
-        facts.push(match recording.vms.values().next() {
-            Some(vm) if recording.vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
-            _ => counted(recording.vms.len() as u64, "VM"),
-        });
+        facts = heading_facts(recording);
     }
     if recording.meta.cpu_hz.is_some() {
         let samples = counted(recording.cpu.samples, "CPU sample");

@@ -1,13 +1,14 @@
 //! Lays the slices out as the page reads them. `page/data.js` describes each field.
 
 use ljprof_core::event::StackId;
-use ljprof_core::profile::{Blocks, Estimate, Metric, Profile, Recording, Unit};
+use ljprof_core::profile::{Blocks, Estimate, Metric, Profile, Recording};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::slices::{Birth, Cohort, Slices};
+use crate::facts::STATE_GROUPS;
 use crate::input::describe;
-use crate::report::STATE_GROUPS;
+use crate::text::unit_name;
 
 /// What one stack had in the slice of this index.
 type Cell = (i32, StackId, Estimate);
@@ -96,11 +97,7 @@ impl Axis {
         Weights {
             name: metric.name(),
             description: describe(metric),
-            unit: match metric.unit() {
-                Unit::Microseconds => "microseconds",
-                Unit::Bytes => "bytes",
-                Unit::Blocks => "blocks",
-            },
+            unit: unit_name(metric.unit()),
             slices_mean,
             stack: cells.iter().map(|&(_, stack, _)| stack.0).collect(),
             slice: cells.iter().map(|&(slice, ..)| slice).collect(),

@@ -119,9 +119,9 @@ fn merge_pairs<K: Eq + Hash, V: Default + AddAssign>(cells: &mut Cells<K, V>) {
 impl Observer for Slices {
     fn sample(&mut self, Sample { nanos, state, stack, cpu_nanos, .. }: Sample) {
         let slice = self.cover(nanos);
-        let value = cpu_nanos as f64 / 1e3;
-        *self.cpu.entry((stack, slice)).or_default() += Estimate { value, variance: value * value };
-        *self.state_us.entry((state, slice)).or_default() += value;
+        let weight = Estimate::of_cpu_sample(cpu_nanos);
+        *self.cpu.entry((stack, slice)).or_default() += weight;
+        *self.state_us.entry((state, slice)).or_default() += weight.value;
     }
 
     fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {

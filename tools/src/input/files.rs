@@ -151,6 +151,12 @@ fn order(meta: &Meta) -> impl Ord {
     (Process::identity(meta), meta.started_unix_nanos)
 }
 
+/// Whether a regular file is one of ljprof's captures, by its name or by its content.
+pub fn is_capture(path: &Path) -> bool {
+    is_named_as_capture(path)
+        || Opened::new(path).is_ok_and(|it| it.origin == Origin::Ljprof && it.source().is_ok())
+}
+
 fn is_named_as_capture(path: &Path) -> bool {
     let name = path.as_os_str().as_encoded_bytes();
     name.ends_with(b".ljprof") || name.ends_with(b".ljprof.gz")

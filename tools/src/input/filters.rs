@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use clap::error::ErrorKind;
 use ljprof_core::event::{Function, VmId};
 use ljprof_core::profile::{Recording, Selection};
 use regex_lite::Regex;
@@ -70,8 +69,7 @@ impl Filters {
         origin_unix_nanos: u64,
     ) -> Result<()> {
         if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
-            let message = "--to must be later than --from, and than 0\n";
-            clap::Error::raw(ErrorKind::ValueValidation, message).exit();
+            crate::wrong_usage("--to must be later than --from, and than 0");
         }
         if let Some(file) = files.iter().find(|file| file.origin == Origin::Tarantool) {
             ensure!(

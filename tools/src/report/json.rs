@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 
 use ljprof_core::event::{Interval, VmState};
-use ljprof_core::profile::{CpuTime, Estimate, File, Metric, Recording, Unit};
+use ljprof_core::profile::{CpuTime, Estimate, File, Metric, Recording};
 use serde_json::{Map, Value, json};
 
 use super::memory::{self, Question};
-use super::{Topic, jit, timer_name};
+use super::{Topic, jit};
+use crate::facts::timer_name;
 use crate::input::{Input, InputFile, Origin, Warning};
-use crate::text::plain;
+use crate::text::{plain, unit_name};
 use crate::view::{FunctionRow, View};
 
 const SCHEMA: u32 = 1;
@@ -148,11 +149,7 @@ fn table(view: &View, metric: Metric, top: Option<usize>) -> Value {
     };
     let (total, rows) = (view.profile.total(metric), view.functions(metric));
     json!({
-        "unit": match metric.unit() {
-            Unit::Microseconds => "microseconds",
-            Unit::Bytes => "bytes",
-            Unit::Blocks => "blocks",
-        },
+        "unit": unit_name(metric.unit()),
         "total": whole(total.value),
         "total_error": whole(total.margin().ceil()),
         "unknown": whole(view.unknown(metric).value),

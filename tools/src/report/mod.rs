@@ -6,15 +6,12 @@ mod memory;
 mod screen;
 mod table;
 
-pub use screen::STATE_GROUPS;
-
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use ljprof_core::event::Timer;
 use ljprof_core::profile::Metric;
 
 use crate::input::{Code, Filters, Inputs, metric_parser};
@@ -110,12 +107,5 @@ impl Report {
         input.print_warnings(&warnings);
         written.context("cannot write to stdout")?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-fn timer_name(timer: Timer) -> &'static str {
-    match timer {
-        Timer::Perf => "perf",
-        Timer::Posix => "posix",
     }
 }

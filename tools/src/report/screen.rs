@@ -3,32 +3,21 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use ljprof_core::event::{Interval, VmState};
-use ljprof_core::profile::{File, Metric, Recording, Unit};
+use ljprof_core::event::Interval;
+use ljprof_core::profile::{Metric, Recording, Unit};
 
 use super::memory::{self, Answer, Question};
-use super::{Topic, jit, table, timer_name};
+use super::{Topic, jit, table};
+use crate::facts::{STATE_GROUPS, heading_facts, other_programs, timer_name};
 use crate::input::{Input, Origin, describe};
 use crate::style::{ALARM, TITLE};
-use crate::text::{command_line, counted, estimate, grouped, percent, plain, quantity, time};
+use crate::text::{command_line, counted, estimate, grouped, percent, quantity, time};
 use crate::view::{FunctionRow, Kind, Site, View};
 
 const HOTTEST_ROWS: usize = 9;
 const CALLER_ROWS: usize = 5;
 const MEMORY_ROWS: usize = 5;
 const METRIC_ROWS: usize = 30;
-
-/// The VM's states, grouped as a Lua programmer thinks of them.
-pub const STATE_GROUPS: [(&str, &[VmState]); 8] = [
-    ("compiled", &[VmState::Trace]),
-    ("interpreted", &[VmState::Interpreter, VmState::LuaFunction]),
-    ("fast builtins", &[VmState::FastFunction]),
-    ("C", &[VmState::CFunction]),
-    ("GC", &[VmState::Collector]),
-    ("JIT compiler", &[VmState::Recording, VmState::Optimizing, VmState::Assembling]),
-    ("trace exits", &[VmState::TraceExit]),
-    ("host", &[VmState::Host]),
-];
 
 pub fn write(
     out: &mut dyn Write,
@@ -88,7 +77,7 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn heading(&mut self) -> io::Result<()> {
-        let Recording { meta, vms, files, processes, .. } = self.recording;
+        let Recording { meta, files, .. } = self.recording;
         if self.origin == Origin::Tarantool {
             let profiler = if meta.cpu_hz.is_some() { "sysprof" } else { "memprof" };
             let end = if self.recording.complete { "" } else { " (ended early)" };
@@ -98,21 +87,7 @@ impl Screen<'_> {
             return writeln!(self.out, "A file in the format of Tarantool's {profiler}{end}");
         }
         let command = command_line(meta);
-        let differs = |file: &File| file.meta.executable != meta.executable;
-        let others = if files.iter().any(differs) { " and other programs" } else { "" };
-        let mut facts = vec![match processes.len() {
-            1 => format!("pid {}", meta.pid),
-            count => format!("{count} processes"),
-        }];
-        facts.extend((files.len() > processes.len()).then(|| format!("{} files", files.len())));
-        facts.push(time(self.recording.duration_nanos));
-        facts.push(match vms.values().next() {
-            Some(vm) if vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
-            _ => counted(vms.len() as u64, "VM"),
-        });
-        if !self.recording.complete {
-            facts.push("ended early".into());
-        }
+        let (others, facts) = (other_programs(self.recording), heading_facts(self.recording));
         writeln!(self.out, "{TITLE}{command}{TITLE:#}{others} ({})", facts.join(", "))
     }
 
@@ -284,7 +259,7 @@ impl Screen<'_> {
             [
                 estimate(site.weights[metric], metric.unit()),
                 percent(site.weights[metric].value, whole),
-                quantity(site.weights[other].value, other.unit()),
+                estimate(site.weights[other], other.unit()),
                 place,
             ]
         };
@@ -294,12 +269,12 @@ impl Screen<'_> {
     }
 
     fn memory_gaps(&mut self, metric: Metric) -> io::Result<()> {
-        let unknown = self.view.unknown(metric).value;
+        let unknown = self.view.unknown(metric);
         writeln!(
             self.out,
             "  Not attributed: {} [unknown] ({} of {}), {} dropped",
-            quantity(unknown, metric.unit()),
-            percent(unknown, self.view.profile.total(metric).value),
+            estimate(unknown, metric.unit()),
+            percent(unknown.value, self.view.profile.total(metric).value),
             metric.name(),
             counted(self.recording.dropped_memory_events, "event"),
         )

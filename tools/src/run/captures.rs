@@ -1,14 +1,19 @@
 //! A quick verdict on each capture that a run left.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ljprof_core::capture::Reader;
 use ljprof_core::event::Event;
 use ljprof_core::source::{ReadError, Source};
 
+use crate::input::is_capture;
 use crate::text::plain_path;
+
+/// More captures than this are too many to paste.
+const MOST_NAMED: usize = 3;
 
 /// What is wrong with a capture, if anything. Unless `thorough`, the first sample or allocation
 /// settles it, so that a large file does not hold up the end of the run.
@@ -57,11 +62,31 @@ fn judge(mut source: impl Source, thorough: bool) -> Result<Option<String>, Read
     })
 }
 
+/// The shell words that name these captures, and no others.
+pub fn as_arguments(paths: &[PathBuf]) -> String {
+    if paths.len() > MOST_NAMED
+        && let Some(folder) = folder_of_only(paths)
+    {
+        return as_typed(folder);
+    }
+    paths.iter().map(|path| as_typed(path)).collect::<Vec<_>>().join(" ")
+}
+
+/// A report of a folder would merge in the captures of earlier runs too.
+fn folder_of_only(paths: &[PathBuf]) -> Option<&Path> {
+    let (folder, ours) = (paths.first()?.parent()?, BTreeSet::from_iter(paths));
+    let mut files = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
+    let is_only = paths.iter().all(|path| path.parent() == Some(folder))
+        && !files.any(|path| !ours.contains(&path) && path.is_file() && is_capture(&path));
+    is_only.then_some(folder)
+}
+
 /// The path as one would type it in a shell here.
 pub fn as_typed(path: &Path) -> String {
     let here = std::env::current_dir().ok();
     let short = here.and_then(|here| path.strip_prefix(here).ok());
     let short = short.filter(|short| !short.as_os_str().as_encoded_bytes().starts_with(b"-"));
+    let short = short.map(|short| if short == Path::new("") { Path::new(".") } else { short });
     let text = plain_path(short.unwrap_or(path));
     shlex::try_quote(&text).map_or_else(|_| text.clone(), String::from)
 }
@@ -104,6 +129,17 @@ mod tests {
         assert!(flaw(vec![SAMPLE, Event::Complete, SAMPLE]).contains("incomplete"));
         let dropped = Event::Dropped { samples: 2, memory_events: 3 };
         assert_eq!(flaw(vec![SAMPLE, dropped, Event::Complete]), "5 of its events were dropped");
+    }
+
+    #[test]
+    fn a_folder_stands_for_many_captures_if_it_has_no_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = ["1", "2", "3", "4", "5"].map(|it| folder.path().join(format!("{it}.ljprof")));
+        paths.iter().for_each(|path| std::fs::write(path, "").unwrap());
+        std::fs::write(folder.path().join("app.lua"), "return 1").unwrap();
+        assert_eq!(as_arguments(&paths), as_typed(folder.path()));
+        assert_eq!(as_arguments(&paths[1..]).matches(".ljprof").count(), 4);
+        assert_eq!(as_typed(&std::env::current_dir().unwrap()), ".");
     }
 
     #[test]

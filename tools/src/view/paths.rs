@@ -2,36 +2,36 @@
 
 use std::ops::AddAssign;
 
-use indexmap::IndexSet;
 use ljprof_core::event::StackId;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
-use super::{Label, Node, View};
+use super::{Label, Placed, Step, Traces, Tree, View};
 
 /// The view's tree without its traces: a path is the same one, compiled or not.
-pub struct Paths<'a> {
-    view: &'a View<'a>,
-    nodes: IndexSet<Node, FxBuildHasher>,
-    /// By the view's node.
-    path_of_node: Vec<usize>,
+pub struct Paths {
+    tree: Tree<Label>,
+    placed: Placed,
+    /// By node.
+    ranks: Vec<usize>,
 }
 
 /// Paths compare in an order that does not depend on that of the events.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Path(usize);
+pub struct Path {
+    rank: usize,
+    node: usize,
+}
 
-impl<'a> Paths<'a> {
-    pub fn new(view: &'a View<'a>) -> Self {
-        let (mut nodes, mut path_of_node) = (IndexSet::default(), vec![0; view.nodes.len()]);
-        for &(index, _) in &view.preorder {
-            let Node { parent, label } = view.nodes[index];
-            let parent = parent.map(|parent| path_of_node[parent]);
-            path_of_node[index] = match parent {
-                Some(parent) if view.labels[label].runs_its_caller() => parent,
-                _ => nodes.insert_full(Node { parent, label }).0,
-            };
+impl Paths {
+    pub fn new(view: &View) -> Self {
+        let (tree, placed) = Tree::of(view, Traces::Hidden, |label, _| label);
+        let mut ranks = vec![0; tree.size()];
+        for (rank, step) in tree.walk(|_| true).enumerate() {
+            if let Step::Enter(node) = step {
+                ranks[node] = rank;
+            }
         }
-        Self { view, nodes, path_of_node }
+        Self { tree, placed, ranks }
     }
 
     pub fn sum<T: AddAssign + Copy>(
@@ -40,15 +40,15 @@ impl<'a> Paths<'a> {
     ) -> FxHashMap<Path, T> {
         let mut sums = FxHashMap::default();
         for (stack, value) in by_stack {
-            let path = Path(self.path_of_node[self.view.node_of_stack[stack.0 as usize]]);
+            let node = self.placed.node(stack);
+            let path = Path { rank: self.ranks[node], node };
             sums.entry(path).and_modify(|sum| *sum += value).or_insert(value);
         }
         sums
     }
 
     /// Leaf first.
-    pub fn frames(&self, path: Path) -> impl Iterator<Item = &'a Label> {
-        std::iter::successors(Some(self.nodes[path.0]), |node| Some(self.nodes[node.parent?]))
-            .map(|node| &self.view.labels[node.label])
+    pub fn frames(&self, path: Path) -> impl Iterator<Item = &Label> {
+        self.tree.ancestry(path.node).map(|node| self.tree.frame(node))
     }
 }

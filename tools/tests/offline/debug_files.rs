@@ -1,8 +1,10 @@
 use std::fs;
+use std::io::Read;
 use std::process::Command;
 use std::sync::Arc;
 
 use ljprof_core::event::{Function, Object, Role, VmState};
+use object::{Object as _, ObjectSymbol};
 
 use crate::support::*;
 
@@ -28,4 +30,35 @@ fn a_path_that_is_no_binary_is_passed_over() {
 #[test]
 fn a_debug_folder_has_to_exist() {
     ljprof("report --debug-dir missing", &Capture::new().complete()).failed(2, "not a folder");
+}
+
+#[test]
+fn lines_of_c_reach_every_export() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::write(path("mod.c"), "\n\nint work(void) { return 1; }").unwrap();
+    let mut cc = Command::new("cc");
+    // The build id is "id".
+    cc.args("-g -shared -fPIC -Wl,--build-id=0x6964 mod.c -o mod.so".split(' '));
+    Outcome::of(cc.current_dir(&folder)).succeeded();
+    let module = fs::read(path("mod.so")).unwrap();
+    let offset =
+        object::File::parse(&module[..]).unwrap().symbol_by_name("work").unwrap().address();
+
+    let module = text(path("mod.so").to_str().unwrap());
+    let object = Arc::new(Object { path: module, build_id: text("id"), bias: 0 });
+    let function = Function::Native { name: text("work"), object, offset };
+    let mut capture = Capture::new();
+    capture.samples(1, VmState::CFunction, &[(function, 1, Role::Plain)]);
+    fs::write(path("app.ljprof"), capture.complete()).unwrap();
+    for format in ["folded", "svg", "pprof", "firefox", "speedscope"] {
+        let arguments = format!("export app.ljprof --by line --format {format} -o out");
+        Outcome::of(&mut command(folder.path(), &arguments)).succeeded();
+        let mut bytes = fs::read(path("out")).unwrap();
+        if format == "pprof" {
+            let packed = std::mem::take(&mut bytes);
+            flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut bytes).unwrap();
+        }
+        assert!(String::from_utf8_lossy(&bytes).contains("work (mod.c:3) [mod.so]"), "{format}");
+    }
 }

@@ -1,6 +1,6 @@
 use std::io;
 
-use ljprof_core::event::{Function, Marker, Role, VmState};
+use ljprof_core::event::{Function, Interval, Marker, Role, VmState};
 
 use crate::support::*;
 
@@ -101,4 +101,15 @@ fn a_closed_pipe_is_no_error() {
             Outcome::of(command(folder.path(), arguments).arg("app.ljprof").stdout(writer));
         assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""), "{arguments}");
     }
+}
+
+#[test]
+fn fractions_of_blocks_add_up_to_the_total() {
+    let mut capture = Capture::new();
+    capture.meta.memory = Some(Interval::Mean(1000));
+    (0..100).for_each(|line| _ = capture.alloc(1250, &[lua("f", line)]));
+    // Each stands for 1 / (1 - exp(-1.25)) blocks, which is 1.4.
+    let lines = folded("--metric alloc-count", &capture.complete());
+    let weight = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    assert_eq!(lines.lines().map(weight).sum::<u64>(), 140);
 }

@@ -120,3 +120,15 @@ fn names_stay_text() {
         assert!(raw.contains(&format!("{name} ({name}:1) {name}:1")), "no {name} in {raw}");
     }
 }
+
+#[test]
+fn a_running_line_is_not_given_as_the_start_of_its_function() {
+    let mut capture = Capture::new();
+    capture.samples(1, VmState::LuaFunction, &[lua("f", 7)]);
+    let folder = folder_with(&capture.complete());
+    for (options, start) in [("", " s=7"), ("--by line", " s=0")] {
+        export(folder.path(), options);
+        let raw = pprof(folder.path(), "-raw");
+        assert!(raw.contains(" app.lua:8") && raw.contains(start), "{raw}");
+    }
+}

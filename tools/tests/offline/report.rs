@@ -113,3 +113,25 @@ fn a_recording_with_nothing_in_it_still_reports() {
     let screen = outcome.succeeded();
     assert!(screen.contains("0 samples") && !screen.contains("NaN"), "{screen}");
 }
+
+#[test]
+fn no_estimate_in_the_overview_passes_for_exact() {
+    let mut capture = Capture::new();
+    capture.meta.memory = Some(Interval::Mean(32 * 1024));
+    (0..100).for_each(|_| _ = capture.alloc(64, &[marker(Marker::Unknown)]));
+    let screen = ljprof("report", &capture.complete()).succeeded();
+    assert!(screen.contains("51,250 ±20%  [unknown]"), "{screen}");
+    assert!(screen.contains("Not attributed: 3.13 MiB ±20% [unknown]"), "{screen}");
+}
+
+#[test]
+fn the_screen_and_the_page_say_that_programs_are_merged() {
+    let folder = folder_with(&Capture::new().complete());
+    let mut other = Capture::new();
+    other.meta.executable = text("/usr/sbin/nginx");
+    std::fs::write(folder.path().join("other.ljprof"), other.complete()).unwrap();
+    for arguments in ["report .", "html . -o -"] {
+        let shown = Outcome::of(&mut command(folder.path(), arguments)).succeeded();
+        assert!(shown.contains("tarantool app.lua and other programs"), "{arguments}");
+    }
+}

@@ -15,9 +15,9 @@ use ljprof_core::profile::{Recording, ThreadKey, VmKey};
 use rustc_hash::FxHashMap;
 
 use super::category::Category;
-use super::tree::{Placed, Rounding, Traces, Tree};
+use crate::facts::cpu_period_nanos;
 use crate::text::{base_name, plain};
-use crate::view::{Label, View};
+use crate::view::{Label, Placed, Rounding, Traces, Tree, View};
 use timeline::Cohort;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -60,7 +60,7 @@ impl<'a> Writer<'a> {
         let mut out = fx::Profile::new(
             &plain(base_name(&meta.executable)),
             fx::ReferenceTimestamp::from_millis_since_unix_epoch(start_millis),
-            fx::SamplingInterval::from_nanos(super::cpu_period_nanos(meta)),
+            fx::SamplingInterval::from_nanos(cpu_period_nanos(meta)),
         );
         out.set_symbolicated(true);
         let categories = Category::ALL.map(|category| match colour(category) {
@@ -105,7 +105,7 @@ impl<'a> Writer<'a> {
 
     /// A weight is a whole number: of milliseconds, or of periods when those are shorter.
     fn add_samples(&mut self, mut samples: Vec<Sample>) {
-        let period = super::cpu_period_nanos(&self.recording.meta);
+        let period = cpu_period_nanos(&self.recording.meta);
         let key = |sample: &Sample| ThreadKey { process: sample.process, id: sample.thread };
         samples.sort_by_key(|sample| (key(sample), sample.nanos));
         let mut rounding = Rounding::default();

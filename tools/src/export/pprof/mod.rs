@@ -17,10 +17,10 @@ use ljprof_core::profile::{Metric, Recording};
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
-use super::tree::{Rounding, Traces, Tree};
+use crate::facts::cpu_period_nanos;
 use crate::input::Warning;
 use crate::text::{base_name, plain};
-use crate::view::{Kind, Label, View};
+use crate::view::{By, Kind, Label, Rounding, Traces, Tree, View};
 use tally::{Owner, Values};
 
 /// The only mapping. It says that every location has its name, so that no reader looks for one.
@@ -80,7 +80,8 @@ pub fn write(
             // pprof tells functions apart by name alone, and Lua's names repeat.
             name: texts.index(&label.text),
             file: texts.index(label.file.as_deref().unwrap_or_default()),
-            start_line: label.line.unwrap_or(0).into(),
+            // By line, a label has the running line instead.
+            start_line: label.line.filter(|_| view.options.by == By::Function).unwrap_or(0).into(),
         })
         .collect();
     rest.string_table = texts.0.into_iter().collect();
@@ -92,7 +93,7 @@ pub fn write(
 fn description(recording: &Recording, metric: Metric, texts: &mut Texts) -> message::Profile {
     let meta = &recording.meta;
     let (period_type, period) = match (metric, meta.memory) {
-        (Metric::Cpu, _) => (("cpu", "nanoseconds"), super::cpu_period_nanos(meta)),
+        (Metric::Cpu, _) => (("cpu", "nanoseconds"), cpu_period_nanos(meta)),
         (_, Some(Interval::Mean(bytes))) => (("space", "bytes"), bytes),
         _ => (("space", "bytes"), 1),
     };

@@ -68,7 +68,7 @@ impl Question {
 pub struct Answer<'a> {
     pub question: Question,
     profile: &'a Profile,
-    paths: Paths<'a>,
+    paths: Paths,
     /// The largest first; for leaks, by trend before that.
     rows: Vec<Row>,
 }
@@ -89,7 +89,7 @@ impl Row {
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(question: Question, input: &Input, view: &'a View<'a>) -> Result<Self> {
+    pub fn new(question: Question, input: &Input, view: &View<'a>) -> Result<Self> {
         ensure!(
             question == Question::Peak || input.origin == Origin::Ljprof,
             "{}: Tarantool's files do not record collections, which --{} needs",

@@ -1,14 +1,14 @@
-//! A call tree whose frames are told apart as each format needs.
+//! A call tree whose frames are told apart as each output needs.
 
 use std::hash::Hash;
 use std::ops::AddAssign;
 
 use indexmap::IndexSet;
 use ljprof_core::event::{Frame, Function, Marker, StackId};
-use ljprof_core::profile::{Metric, Profile};
+use ljprof_core::profile::{Estimate, Metric, Profile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::view::{By, Label, View};
+use super::{By, Label, View};
 
 /// The node above every stack. It has no frame.
 pub const ROOT: usize = 0;
@@ -35,6 +35,7 @@ pub struct Tree<F> {
 }
 
 /// Where a profile's stacks are in a tree.
+#[derive(Default)]
 pub struct Placed(Vec<usize>);
 
 impl Placed {
@@ -80,6 +81,7 @@ impl<F: Eq + Hash> Tree<F> {
             let is_hidden = runs_its_caller && traces == Traces::Hidden && parent != ROOT;
             placed.push(if is_hidden { parent } else { tree.child(parent, frame) });
         }
+        // Only native frames are ever hidden, so a stack with none left had no Lua code on it.
         let host = describe(Label::new(&Function::Marker(Marker::Host), None), None);
         let (host, _) = tree.frames.insert_full(host);
         let host = tree.child(ROOT, host);
@@ -116,14 +118,13 @@ impl<F: Eq + Hash> Tree<F> {
             .take_while(|&node| node != ROOT)
     }
 
-    /// Each node's own weight, in whole numbers that add up to the metric's total.
-    pub fn weights(&self, profile: &Profile, placed: &Placed, metric: Metric) -> Vec<u64> {
-        let mut weights = vec![0.0; self.size()];
+    /// Each node's own weight.
+    pub fn weights(&self, profile: &Profile, placed: &Placed, metric: Metric) -> Vec<Estimate> {
+        let mut weights = vec![Estimate::default(); self.size()];
         for (stack, weight) in profile.weights(metric) {
-            weights[placed.node(stack)] += weight.value;
+            weights[placed.node(stack)] += weight;
         }
-        let mut rounding = Rounding::default();
-        weights.into_iter().map(|weight| rounding.whole(weight)).collect()
+        weights
     }
 
     /// Each node's weight with that of all below it.
@@ -134,6 +135,30 @@ impl<F: Eq + Hash> Tree<F> {
             totals[node.parent] += total;
         }
         totals
+    }
+
+    /// Each frame's own weight, and its total. A stack counts once, however often a frame recurs.
+    pub fn by_frame<W: Copy + Default + AddAssign>(&self, own: &[W]) -> Vec<(W, W)>
+    where
+        F: Ord,
+    {
+        let totals = self.totals(own);
+        let mut sums = vec![(W::default(), W::default()); self.frames.len()];
+        let mut times_on_path = vec![0u32; sums.len()];
+        for step in self.walk(|_| true) {
+            match step {
+                Step::Enter(node) => {
+                    let frame = self.node(node).frame;
+                    sums[frame].0 += own[node];
+                    if times_on_path[frame] == 0 {
+                        sums[frame].1 += totals[node];
+                    }
+                    times_on_path[frame] += 1;
+                }
+                Step::Leave(node) => times_on_path[self.node(node).frame] -= 1,
+            }
+        }
+        sums
     }
 
     /// Goes depth first through the nodes that are `wanted`, siblings in the order of their frames.
@@ -175,6 +200,11 @@ pub struct Rounding {
 }
 
 impl Rounding {
+    pub fn all(weights: &[Estimate]) -> Vec<u64> {
+        let mut rounding = Self::default();
+        weights.iter().map(|weight| rounding.whole(weight.value)).collect()
+    }
+
     pub fn whole(&mut self, value: f64) -> u64 {
         self.exact += value;
         // The cap leaves room for sums, also in the signed numbers of other formats.

@@ -11,7 +11,7 @@ use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor
 use inferno::flamegraph::{self, FuncFrameAttrsMap, Options, TextTruncateDirection};
 use rustc_hash::FxHashMap;
 
-use super::tree::{ROOT, Step, Tree};
+use crate::view::{ROOT, Step, Tree};
 
 /// A box narrower than this part of the whole is left out.
 const NARROWEST: u64 = 10_000;

@@ -1,0 +1,53 @@
+//! The facts of a recording that several outputs give, so that they all give them alike.
+
+use ljprof_core::event::{Meta, Timer, VmState};
+use ljprof_core::profile::Recording;
+
+use crate::text::{counted, plain, time};
+
+/// The VM's states, grouped as a Lua programmer thinks of them.
+pub const STATE_GROUPS: [(&str, &[VmState]); 8] = [
+    ("compiled", &[VmState::Trace]),
+    ("interpreted", &[VmState::Interpreter, VmState::LuaFunction]),
+    ("fast builtins", &[VmState::FastFunction]),
+    ("C", &[VmState::CFunction]),
+    ("GC", &[VmState::Collector]),
+    ("JIT compiler", &[VmState::Recording, VmState::Optimizing, VmState::Assembling]),
+    ("trace exits", &[VmState::TraceExit]),
+    ("host", &[VmState::Host]),
+];
+
+/// What follows the first file's command line, lest it be taken for that of them all.
+pub fn other_programs(Recording { meta, files, .. }: &Recording) -> &'static str {
+    let has_others = files.iter().any(|file| file.meta.executable != meta.executable);
+    if has_others { " and other programs" } else { "" }
+}
+
+/// `pid 4242`, `120 ms`, `LuaJIT 2.1`
+pub fn heading_facts(recording: &Recording) -> Vec<String> {
+    let Recording { meta, vms, files, processes, .. } = recording;
+    let mut facts = vec![match processes.len() {
+        1 => format!("pid {}", meta.pid),
+        count => format!("{count} processes"),
+    }];
+    facts.extend((files.len() > processes.len()).then(|| format!("{} files", files.len())));
+    facts.push(time(recording.duration_nanos));
+    facts.push(match vms.values().next() {
+        Some(vm) if vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
+        _ => counted(vms.len() as u64, "VM"),
+    });
+    facts.extend((!recording.complete).then(|| "ended early".into()));
+    facts
+}
+
+/// The time between samples that was asked for; a millisecond when there are none.
+pub fn cpu_period_nanos(meta: &Meta) -> u64 {
+    (1_000_000_000 / u64::from(meta.cpu_hz.unwrap_or(1000).max(1))).max(1)
+}
+
+pub fn timer_name(timer: Timer) -> &'static str {
+    match timer {
+        Timer::Perf => "perf",
+        Timer::Posix => "posix",
+    }
+}
