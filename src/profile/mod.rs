@@ -26,8 +26,6 @@ pub use recording::{
 };
 pub use selection::Selection;
 
-use std::path::PathBuf;
-
 use rustc_hash::FxHashMap;
 
 use crate::event::{StackId, Text, VmId};
@@ -49,8 +47,6 @@ pub struct Profile {
     pub garbage: FxHashMap<StackId, Blocks>,
     /// Of each stack that ever retained anything.
     pub growth: FxHashMap<StackId, Growth>,
-    /// Where the user keeps the debug files of its native code.
-    pub debug_folders: Vec<PathBuf>,
     /// By stack number. What came with no stack is under `[unknown]`, so the first is zero.
     weights: Vec<Weights>,
 }

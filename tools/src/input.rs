@@ -18,11 +18,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use ljprof_core::profile::{Builder, File, Metric, Observer, Profile};
 
 use crate::debug_files::{DebugFolders, Named, Names};
 use crate::text::{counted, plain_path};
+use crate::view::{View, ViewOptions};
 use files::Files;
 use progress::Progress;
 
@@ -49,6 +50,7 @@ pub struct Input {
     /// The filters that were given, fit to print.
     pub filters: Option<String>,
     skipped: Vec<Warning>,
+    debug: DebugFolders,
     other_builds: BTreeSet<PathBuf>,
 }
 
@@ -97,8 +99,7 @@ impl Inputs {
             let cut_at = tolerate_cut(&file.name, error, read.events > 0)?;
             files.push(InputFile { path: file.path, name: file.name, origin: file.origin, cut_at });
         }
-        let mut profile = builder.finish();
-        profile.debug_folders.clone_from(&self.debug.folders);
+        let profile = builder.finish();
         self.filters.check(&profile.recording)?;
 
         let name = match (&files[..], &self.paths[..]) {
@@ -115,12 +116,17 @@ impl Inputs {
             files,
             filters: self.filters.describe(),
             skipped,
+            debug: self.debug.clone(),
             other_builds: names.other_builds,
         })
     }
 }
 
 impl Input {
+    pub fn view(&self, options: ViewOptions) -> View<'_> {
+        View::new(&self.profile, options, &self.debug)
+    }
+
     pub fn each_file(&self) -> impl Iterator<Item = (&InputFile, &File)> {
         self.files.iter().zip(&self.profile.recording.files)
     }
@@ -163,6 +169,11 @@ pub fn describe(metric: Metric) -> &'static str {
         Metric::PeakBytes => "Bytes live at the peak",
         Metric::RetainedBytes => "Live bytes that survived the last collection",
     }
+}
+
+pub fn folder_parser() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .try_map(|path| path.is_dir().then_some(path).ok_or("it is not a folder"))
 }
 
 pub fn metric_parser() -> impl TypedValueParser<Value = Metric> {

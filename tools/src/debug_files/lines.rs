@@ -7,8 +7,8 @@ use ljprof_core::event::{Frame, Function, FunctionId, Role, Text};
 use ljprof_core::profile::Profile;
 use rustc_hash::FxHashMap;
 
-use super::dwarf;
 use super::search::{Found, Search};
+use super::{DebugFolders, dwarf};
 use crate::view::{By, Frames, Label, ViewOptions};
 
 /// A function, and a distance into it.
@@ -23,7 +23,7 @@ pub struct NativeLines {
 
 impl NativeLines {
     /// DWARF is slow to read, so only that of the frames that `options` show with lines is.
-    pub fn find(profile: &Profile, options: ViewOptions) -> Self {
+    pub fn find(profile: &Profile, options: ViewOptions, debug: &DebugFolders) -> Self {
         if options.by != By::Line {
             return Self::default();
         }
@@ -40,7 +40,7 @@ impl NativeLines {
         }
         let mut lines = Self::default();
         for ((path, build_id), places) in objects {
-            let mut search = Search::new(&profile.debug_folders);
+            let mut search = Search::new(&debug.folders);
             let files = search.files_of(path, build_id);
             if files
                 .iter()

@@ -13,15 +13,12 @@ pub use names::{Named, Names};
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PathBufValueParser, TypedValueParser};
+
+use crate::input::folder_parser;
 
 #[derive(Args, Clone, Default)]
 pub struct DebugFolders {
     /// Also look here for the debug files of native code; can be repeated
-    #[arg(long = "debug-dir", value_name = "DIR", value_parser = PathBufValueParser::new().try_map(folder))]
-    pub folders: Vec<PathBuf>,
-}
-
-fn folder(path: PathBuf) -> Result<PathBuf, &'static str> {
-    if path.is_dir() { Ok(path) } else { Err("it is not a folder") }
+    #[arg(long = "debug-dir", value_name = "DIR", value_parser = folder_parser())]
+    folders: Vec<PathBuf>,
 }

@@ -23,7 +23,7 @@ use crate::debug_files::DebugFolders;
 use crate::input::{Filters, Input, Inputs, metric_parser, print_warning};
 use crate::output::{Content, Output};
 use crate::text::plain_path;
-use crate::view::{By, Frames, View, ViewOptions};
+use crate::view::{By, Frames, ViewOptions};
 use crate::{style, wrong_usage};
 use comparison::{Comparison, Yardstick};
 use limit::{Limit, Verdict};
@@ -109,7 +109,7 @@ impl Diff {
         let options = ViewOptions { by: By::Function, frames: self.frames };
         let prefixes: Vec<_> = self.strip_prefix.iter().map(|it| plain_path(it)).collect();
         let (yardstick, limit) = (self.yardstick(), self.fail_above.as_ref());
-        let views = inputs.each_ref().map(|input| View::new(&input.profile, options));
+        let views = inputs.each_ref().map(|input| input.view(options));
         let comparison = Comparison::new(&inputs, &views, metric, &prefixes, &yardstick)?;
         let outcome =
             Outcome { inputs: &inputs, comparison: &comparison, yardstick: &yardstick, limit };

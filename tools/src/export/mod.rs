@@ -18,7 +18,7 @@ use ljprof_core::profile::Metric;
 use crate::input::{Inputs, Opened, metric_parser};
 use crate::output::{Content, Output};
 use crate::tarantool::{Converted, Stream};
-use crate::view::{View, ViewOptions};
+use crate::view::ViewOptions;
 use crate::wrong_usage;
 
 #[derive(Args)]
@@ -90,7 +90,7 @@ impl Export {
             metrics.truncate(1);
         }
         let (name, metric) = (&input.name, metrics[0]);
-        let view = View::new(&input.profile, options);
+        let view = input.view(options);
         let warnings = input.warnings(&view, &metrics);
         input.print_warnings(&warnings);
         output.write(|out| match format {

@@ -20,7 +20,7 @@ use crate::facts::{heading_facts, other_programs};
 use crate::input::{Input, Inputs, Origin, Warning, metric_parser, print_warning};
 use crate::output::{Content, Output};
 use crate::text::{command_line, counted, grouped, plain_path, quantity};
-use crate::view::{By, Frames, View, ViewOptions};
+use crate::view::{By, Frames, ViewOptions};
 use series::{Axis, Timeline, Weights};
 use slices::Slices;
 use sources::{Source, SourceOptions};
@@ -71,7 +71,7 @@ impl Html {
         let output = Output::new(Some(&self.output), paths, Content::Text)?;
         let (profile, recording) = (&input.profile, &input.profile.recording);
         let (metrics, first) = (input.metrics(None)?, input.metrics(self.metric)?[0]);
-        let view = View::new(profile, ViewOptions { by: By::Function, frames: self.frames });
+        let view = input.view(ViewOptions { by: By::Function, frames: self.frames });
         let warnings = input.warnings(&view, &metrics);
         input.print_warnings(&warnings);
 

@@ -16,6 +16,7 @@ use clap::Args;
 use ljprof_core::event::{Meta, Text};
 use serde::Serialize;
 
+use crate::input::folder_parser;
 use crate::text::{base_name, plain_code};
 
 const LARGEST_FILE: usize = 1 << 20;
@@ -29,15 +30,11 @@ const INTERPRETERS: [&str; 3] = ["lua", "tarantool", "resty"];
 #[derive(Args)]
 pub struct SourceOptions {
     /// Look here first for Lua files, by the end of their recorded paths; can be repeated
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    #[arg(long, value_name = "DIR", value_parser = folder_parser())]
     source_dir: Vec<PathBuf>,
     /// Leave source text out of the page
     #[arg(long, conflicts_with = "source_dir")]
     no_source: bool,
-}
-
-fn folder(path: &str) -> Result<PathBuf, &'static str> {
-    Path::new(path).is_dir().then(|| path.into()).ok_or("not a folder")
 }
 
 /// What a capture tells of one chunk.

@@ -11,7 +11,7 @@ use regex_lite::Regex;
 
 use super::Origin;
 use super::files::Found;
-use crate::text::{plain, time};
+use crate::text::{plain_code, time};
 use crate::view::Label;
 
 const HEADING: &str = "Filters";
@@ -55,9 +55,7 @@ impl Filters {
             .into_iter()
             .flat_map(|(flag, numbers)| numbers.iter().map(move |it| format!("--{flag} {it}")));
         let patterns = [("focus", &self.focus), ("ignore", &self.ignore)].into_iter().flat_map(
-            |(flag, patterns)| {
-                patterns.iter().map(move |it| format!("--{flag} {}", plain(it.as_str().as_bytes())))
-            },
+            |(flag, patterns)| patterns.iter().map(move |it| format!("--{flag} {}", as_typed(it))),
         );
         let flags: Vec<_> = times.chain(numbers).chain(patterns).collect();
         (!flags.is_empty()).then(|| flags.join(" "))
@@ -125,6 +123,13 @@ impl Filters {
         }
         Ok(())
     }
+}
+
+/// `shlex` would double its backslashes, and it would be hard to know again.
+fn as_typed(pattern: &Regex) -> String {
+    let text = plain_code(pattern.as_str().as_bytes());
+    let is_word = !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || it == '_');
+    if is_word { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// A bare number is in seconds.

@@ -16,7 +16,7 @@ use ljprof_core::profile::Metric;
 
 use crate::input::{Code, Filters, Inputs, metric_parser};
 use crate::style;
-use crate::view::{By, Frames, View, ViewOptions};
+use crate::view::{By, Frames, ViewOptions};
 use memory::{Answer, Question, Questions};
 
 #[derive(Args)]
@@ -84,7 +84,7 @@ impl Report {
         let question = self.questions.asked();
         let metric = question.map(Question::metric).or(self.jit.then_some(Metric::Cpu));
         let metrics = input.metrics(metric.or(self.metric))?;
-        let view = View::new(&input.profile, self.view);
+        let view = input.view(self.view);
         let topic = match (question, self.metric) {
             (Some(question), _) => Topic::Memory(Answer::new(question, &input, &view)?),
             _ if self.jit => Topic::Jit(jit::Jit::new(&input.profile)),

@@ -14,7 +14,7 @@ use clap::{Args, ValueEnum};
 use ljprof_core::event::{Function, Role};
 use ljprof_core::profile::{Estimate, Metric, Profile};
 
-use crate::debug_files::NativeLines;
+use crate::debug_files::{DebugFolders, NativeLines};
 
 #[derive(Args, Clone, Copy)]
 pub struct ViewOptions {
@@ -69,8 +69,8 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(profile: &'a Profile, options: ViewOptions) -> Self {
-        let native_lines = NativeLines::find(profile, options);
+    pub fn new(profile: &'a Profile, options: ViewOptions, debug: &DebugFolders) -> Self {
+        let native_lines = NativeLines::find(profile, options, debug);
         let mut view =
             Self { profile, options, native_lines, tree: Tree::new(), placed: Placed::default() };
         (view.tree, view.placed) = Tree::of(&view, Traces::Shown, |label, _| label);

@@ -66,6 +66,16 @@ fn garbage_leaves_out_what_was_kept() {
 }
 
 #[test]
+fn garbage_from_before_a_range_is_not_called_a_part_of_its_allocations() {
+    let mut capture = Capture::new();
+    let block = capture.alloc(1000, &[lua("f", 1)]);
+    let free = Event::Free { vm: VM, stack: StackId::EMPTY, block };
+    capture.events.extend([Event::Clock { nanos: 2_000_000_000 }, free]);
+    let screen = ljprof("report --garbage --from 1s", &capture.complete()).succeeded();
+    assert!(screen.contains("garbage: 1000 B in 1 blocks; 0 B allocated"), "{screen}");
+}
+
+#[test]
 fn one_question_is_asked_at_a_time() {
     for flags in ["--leaks --peak", "--garbage --metric cpu", "--leaks --jit"] {
         ljprof(&format!("report {flags}"), &service()).failed(2, "cannot be used with");

@@ -135,3 +135,9 @@ fn the_screen_and_the_page_say_that_programs_are_merged() {
         assert!(shown.contains("tarantool app.lua and other programs"), "{arguments}");
     }
 }
+
+#[test]
+fn a_pattern_is_shown_as_it_was_typed() {
+    let report = json(r"--focus f --ignore ^\[GC\]", &Capture::new().complete());
+    assert_eq!(report["filters"], r"--focus f --ignore '^\[GC\]'");
+}

@@ -31,7 +31,8 @@ pub fn write(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Re
             let allocated = answer.profile.total(answer.question.metric());
             let blocks = estimate(answer.blocks(), Unit::Blocks);
             write!(out, "\n{TITLE}Short-lived garbage:{TITLE:#} {total} in {blocks} blocks")?;
-            writeln!(out, ", of {} allocated", bytes(allocated))?;
+            // Not a part of it: some of the garbage can be older than the selected time.
+            writeln!(out, "; {} allocated", bytes(allocated))?;
             stacks(out, answer, &answer.rows, ["bytes", "blocks"], count)
         }
     }
