@@ -34,12 +34,12 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metric: Metric) -> Re
 
 fn colour(category: Category) -> Rgb {
     match category {
-        Category::Lua => [134, 186, 240],
+        Category::Lua => [244, 212, 130],
         Category::Compiled => [126, 211, 146],
-        Category::Builtin => [166, 226, 226],
-        Category::Native => [244, 212, 130],
+        Category::Builtin => [204, 184, 244],
+        Category::Native => [170, 204, 242],
         Category::Collector => [244, 138, 124],
-        Category::Compiler => [204, 164, 234],
+        Category::Compiler => [120, 206, 206],
         Category::Other => GREY,
     }
 }

@@ -216,12 +216,12 @@ impl<'a> Writer<'a> {
 
 fn colour(category: Category) -> Option<fx::CategoryColor> {
     Some(match category {
-        Category::Lua => fx::CategoryColor::Blue,
+        Category::Lua => fx::CategoryColor::Yellow,
         Category::Compiled => fx::CategoryColor::Green,
-        Category::Builtin => fx::CategoryColor::LightBlue,
-        Category::Native => fx::CategoryColor::Yellow,
+        Category::Builtin => fx::CategoryColor::Purple,
+        Category::Native => fx::CategoryColor::Blue,
         Category::Collector => fx::CategoryColor::Red,
-        Category::Compiler => fx::CategoryColor::Purple,
+        Category::Compiler => fx::CategoryColor::LightBlue,
         Category::Other => return None,
     })
 }
