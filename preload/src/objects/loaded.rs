@@ -40,6 +40,24 @@ pub struct Loaded {
     pub unwind_info: Option<UnwindInfo<'static>>,
 }
 
+impl Loaded {
+    /// Every process under the preload would otherwise pay to search the libraries that we need.
+    pub fn may_hold_lua(&self) -> bool {
+        const SYSTEM: [&str; 7] = [
+            "ld-linux-x86-64.so.2",
+            "libc.so.6",
+            "libdl.so.2",
+            "libgcc_s.so.1",
+            "libm.so.6",
+            "libpthread.so.0",
+            "librt.so.1",
+        ];
+        let name = self.file.path.file_name().unwrap_or_default();
+        let is_vdso = matches!(self.file.source, Source::Memory(_));
+        !self.is_ours && !is_vdso && !SYSTEM.iter().any(|system| name == *system)
+    }
+}
+
 /// Calls `visit` until it gives false. The loader's lock keeps each object mapped meanwhile.
 fn each<F: FnMut(&dl_phdr_info) -> bool>(mut visit: F) {
     unsafe extern "C" fn callback<F: FnMut(&dl_phdr_info) -> bool>(

@@ -61,11 +61,10 @@ pub fn refresh() {
     let before = std::mem::replace(&mut registry.objects, now);
     attach::forget_unloaded(&registry.objects);
     let is_new = |object: &&Arc<Loaded>| !before.iter().any(|known| Arc::ptr_eq(known, object));
-    let new = registry.objects.iter().filter(is_new).filter(|object| !object.is_ours);
-    process::note(new.clone().filter_map(|object| match object.file.source {
-        Source::Executable => Some((&*object.file.path, Fact::Started)),
-        Source::Library => Some((&*object.file.path, Fact::Loaded)),
-        Source::Memory(_) => None,
+    let new = registry.objects.iter().filter(is_new).filter(|object| object.may_hold_lua());
+    process::note(new.clone().map(|object| {
+        let is_program = object.file.source == Source::Executable;
+        (&*object.file.path, if is_program { Fact::Started } else { Fact::Loaded })
     }));
     new.for_each(attach::inspect);
     if attach::runtimes().next().is_some() {
