@@ -29,7 +29,9 @@ fn build_library(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     let mut folder = shared.as_deref().unwrap_or(out).join("embedded");
     let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
     cargo
-        .args(["build", "--locked", "--release", "--manifest-path", "../preload/Cargo.toml"])
+        .current_dir("..")
+        // This gives the very library that a build of the whole workspace does.
+        .args(["build", "--locked", "--release", "--workspace", "--lib"])
         .env("CARGO_TARGET_DIR", &folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")

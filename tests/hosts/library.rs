@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::control_access::is_allowed;
-use crate::harness::{Launch, hosts, product};
+use crate::harness::{Launch, cc, hosts, product};
 
 #[test]
 fn it_exports_only_its_stand_ins_and_the_c_api() {
@@ -18,6 +18,15 @@ fn it_exports_only_its_stand_ins_and_the_c_api() {
         luaM_sysprof_set_on_stop luaM_sysprof_set_writer luaM_sysprof_start luaM_sysprof_stop \
         popen posix_spawn posix_spawnp sigaction signal system";
     assert_eq!(Vec::from_iter(listed.lines()), Vec::from_iter(expected.split(' ')));
+}
+
+#[test]
+fn a_host_that_links_to_it_takes_a_preloaded_copy_in_its_place() {
+    let folder = format!("-L{}", product::library().parent().unwrap().display());
+    let flags = [&*folder, "-Wl,--no-as-needed", "-lljprof", "-lluajit-5.1"];
+    let host = Launch::new(cc::compile("plain_host", "linked_host", &flags)).bare();
+    let host = host.file("libljprof-0f.so", fs::read(product::library()).unwrap());
+    host.env("LD_PRELOAD", "./libljprof-0f.so").run().capture().assert_complete();
 }
 
 /// A public folder with the product in `bin`, and with `cache` and `tmp` for it to use.
