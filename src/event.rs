@@ -305,6 +305,11 @@ pub enum Event {
         block: Block,
         retained: bool,
     },
+    /// The recording has seen this VM from its start, in earlier files. So although it is `late`
+    /// in this one, none of its blocks is unknown.
+    Continued {
+        vm: VmId,
+    },
     /// The allocator refused. Never sampled.
     OutOfMemory {
         vm: VmId,

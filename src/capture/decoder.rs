@@ -123,6 +123,7 @@ impl Decoder {
                 version: self.text(fields)?,
                 late: fields.flag()?,
             },
+            kind::CONTINUED => Event::Continued { vm: vm(fields)? },
             kind::VM_CLOSED => Event::VmClosed { vm: vm(fields)? },
             kind::SAMPLE => Event::Sample {
                 thread: fields.number32()?,

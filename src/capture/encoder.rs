@@ -137,6 +137,7 @@ impl Encoder {
                 let [version] = self.number_texts([version]);
                 self.record(kind::VM_STARTED, &[vm.0.into(), version, late.into()]);
             }
+            Event::Continued { vm } => self.record(kind::CONTINUED, &[vm.0.into()]),
             Event::VmClosed { vm } => self.record(kind::VM_CLOSED, &[vm.0.into()]),
             Event::Sample { thread, vm, state, stack, nanos } => {
                 let vm = vm.map_or(0, |vm| vm.0.into());

@@ -109,6 +109,7 @@ fn any_event() -> impl Strategy<Value = Event> {
             Event::Thread { id, name: text.clone(), timer },
             Event::VmStarted { vm, version: text.clone(), late: flag },
             Event::VmClosed { vm },
+            Event::Continued { vm },
             Event::Sample { thread: id, vm: flag.then_some(vm), state, stack, nanos: number },
             Event::Alloc { vm, stack, block },
             Event::Realloc { vm, stack, old: block, new },

@@ -35,6 +35,7 @@ pub mod kind {
     pub const DROPPED: u8 = 24;
     pub const USAGE: u8 = 25;
     pub const COMPLETE: u8 = 26;
+    pub const CONTINUED: u8 = 27;
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.

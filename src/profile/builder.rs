@@ -225,6 +225,11 @@ impl<'a> Builder<'a> {
                     vm.version = version.clone();
                 }
             }
+            Event::Continued { vm: id } => {
+                if let Some(vm) = recording.vms.get_mut(&VmKey { process, id }) {
+                    vm.continued |= std::mem::take(&mut vm.late);
+                }
+            }
             Event::VmClosed { vm } => {
                 if self.place(vm).is_some() {
                     self.vm(vm).closed = true;

@@ -129,6 +129,8 @@ pub struct Vm {
     pub version: Text,
     /// Older than the recording, so that its earlier blocks are unknown.
     pub late: bool,
+    /// Older than the first file, which carries its blocks over from earlier ones.
+    pub continued: bool,
     pub closed: bool,
     pub collections: u64,
     pub cpu: CpuTime,

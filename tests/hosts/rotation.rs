@@ -111,3 +111,12 @@ fn live_blocks_that_fill_each_file_do_not_rotate_for_ever(host: &Host) {
     repeat_until(&process, "for _ = 1, 5000 do churn(1) kept = { kept, last } end", "has stopped");
     assert!(process.stderr().contains("the live blocks alone fill"), "{}", process.stderr());
 }
+
+test_on!([luajit]: a_later_file_lacks_older_blocks_only_if_its_recording_does);
+fn a_later_file_lacks_older_blocks_only_if_its_recording_does(host: &Host) {
+    let process = recording(host, "obey").ready();
+    let is_late = |command| process.finish_file(command).json_report()["memory"]["late"] == true;
+    assert_eq!(["rotate", "stop"].map(is_late), [false, false]);
+    process.ljprof(&["start"]).run();
+    assert_eq!(["rotate", "stop"].map(is_late), [true, true]);
+}

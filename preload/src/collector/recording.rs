@@ -1,9 +1,10 @@
 //! One recording: takes its share of the events, which may be gathered for a denser one.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use ljprof_core::capture::CHUNK_BYTES;
-use ljprof_core::event::{Block, Event, Interval, StackId, VmId, VmState};
+use ljprof_core::event::{Block, Event, Interval, StackId, Text, VmId, VmState};
 use ljprof_core::stacks::{Renumbering, Stacks};
 use rustc_hash::FxHashMap;
 
@@ -35,6 +36,8 @@ pub struct Recording {
     chapter: Chapter,
     writer: Writer,
     blocks: BlocksByVm,
+    /// The open VMs that it has seen from their start.
+    whole_vms: BTreeSet<VmId>,
     /// For each thread, the CPU time of the samples that were passed over.
     unsampled: FxHashMap<u32, u64>,
     /// What a C caller's backtracer gave for the next sample, by the file's number.
@@ -61,6 +64,7 @@ impl Recording {
             chapter,
             writer,
             blocks: BlocksByVm::default(),
+            whole_vms: BTreeSet::new(),
             unsampled: FxHashMap::default(),
             backtrace: None,
             random: fastrand::Rng::with_seed(clock::now()),
@@ -102,7 +106,18 @@ impl Recording {
         self.unflushed_since.get_or_insert_with(clock::now);
     }
 
+    /// `late` when the VM is older than the file.
+    pub fn introduce_vm(&mut self, vm: VmId, version: Text, late: bool) {
+        self.note(&Event::VmStarted { vm, version, late });
+        if !late {
+            self.whole_vms.insert(vm);
+        } else if self.whole_vms.contains(&vm) && self.dropped.memory_events == 0 {
+            self.note(&Event::Continued { vm });
+        }
+    }
+
     pub fn close_vm(&mut self, vm: VmId) {
+        self.whole_vms.remove(&vm);
         self.blocks.forget(vm);
         self.note(&Event::VmClosed { vm });
     }

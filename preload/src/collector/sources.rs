@@ -236,11 +236,7 @@ impl Sources {
 impl VmSource {
     fn introduce(&self, recording: &mut Recording, late: bool) {
         if recording.plan.covers(Some(self.facts.id)) {
-            recording.note(&Event::VmStarted {
-                vm: self.facts.id,
-                version: self.facts.version.clone(),
-                late,
-            });
+            recording.introduce_vm(self.facts.id, self.facts.version.clone(), late);
         }
     }
 

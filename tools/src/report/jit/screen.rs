@@ -162,7 +162,7 @@ impl Screen<'_> {
     fn other_aborts(&mut self) -> io::Result<()> {
         let aborts = &self.jit.aborts;
         let count = aborts.iter().fold(0, |sum, abort| abort.count.saturating_add(sum));
-        let since = if self.jit.recording.began_late() {
+        let since = if self.jit.recording.vms.values().any(|vm| vm.late || vm.continued) {
             ", counting those before the recording"
         } else {
             ""
