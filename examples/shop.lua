@@ -18,7 +18,7 @@ box.cfg({
   wal_dir = folder,
   wal_mode = "none",
   log_level = 2,
-  feedback_enabled = false,
+  feedback_enabled = box.internal.feedback_daemon and false, -- some builds lack the option
 })
 
 local products = box.schema.space.create("products")

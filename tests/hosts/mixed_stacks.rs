@@ -34,7 +34,8 @@ fn lua_calls_c_which_calls_lua(host: &Host) {
     assert_order(&cpu, &to_c);
     assert_order(&cpu, &[&to_c[..], &["relayed"]].concat());
     assert_order(&cpu, &["main chunk", "through_ffi", "qsort_r", "compare"]);
-    assert_order(&capture.folded("alloc-bytes"), &[&to_c[..], &["lua_newuserdata"]].concat());
+    let allocated = capture.folded("alloc-bytes").of_script("sandwich.lua");
+    assert_order(&allocated, &[&to_c[..], &["lua_newuserdata"]].concat());
 
     let lua_only = capture.folded_with(&["--frames", "lua"]);
     assert!(lua_only.under("relay") > 0.0 && lua_only.under("relay_inner") == 0.0, "{lua_only}");

@@ -29,7 +29,7 @@ fn compiled_share(folded: &Folded) -> f64 {
 
 test_on!(with_jit: inlined_allocations_are_on_their_lines);
 fn inlined_allocations_are_on_their_lines(host: &Host) {
-    let folded = allocations(host.script("tests/workloads/inlined.lua"));
+    let folded = allocations(host.script("tests/workloads/inlined.lua")).of_script("inlined.lua");
     assert!(compiled_share(&folded) > 0.85, "{folded}");
     let counts = by_stack(&folded, "inlined.lua");
     let marked = [
@@ -48,7 +48,9 @@ fn inlined_allocations_are_on_their_lines(host: &Host) {
 
 test_on!(main + conda_luajit + no_gc64: allocations_are_where_the_interpreter_makes_them);
 fn allocations_are_where_the_interpreter_makes_them(host: &Host) {
-    let run = |jit| allocations(host.script("tests/hosts/lua/inlining.lua").arg(jit));
+    let run = |jit| {
+        allocations(host.script("tests/hosts/lua/inlining.lua").arg(jit)).of_script("inlining.lua")
+    };
     let (compiled, interpreted) = (run("on"), run("off"));
     assert!(compiled_share(&compiled) > 0.7 && compiled_share(&interpreted) < 0.01, "{compiled}");
     let [compiled, interpreted] =
@@ -72,6 +74,7 @@ fn allocations_are_where_the_interpreter_makes_them(host: &Host) {
 test_on!(main + no_gc64: time_is_split_between_inlined_functions);
 fn time_is_split_between_inlined_functions(host: &Host) {
     let cpu = host.script("tests/hosts/lua/unequal.lua").run().capture().folded("cpu");
+    let cpu = cpu.of_script("unequal.lua");
     assert!(compiled_share(&cpu) > 0.9, "{cpu}");
     let (light, heavy) = (cpu.under("light"), cpu.under("heavy"));
     assert!(light + heavy > 0.85 * cpu.total(), "{cpu}");

@@ -2,7 +2,9 @@
 local fiber = require("fiber")
 local json = require("json")
 
-box.cfg({ wal_mode = "none", log_level = 1, feedback_enabled = false })
+-- A build without the feedback daemon refuses its option.
+local feedback = box.internal.feedback_daemon and false
+box.cfg({ wal_mode = "none", log_level = 1, feedback_enabled = feedback })
 local accounts = box.schema.space.create("accounts")
 accounts:create_index("id")
 

@@ -27,6 +27,13 @@ impl Folded {
         Self { stacks: text.lines().map(parse_line).collect() }
     }
 
+    /// The stacks that pass through a script, without those of the host's own start-up.
+    pub fn of_script(mut self, file: &str) -> Self {
+        let is_in_it = |frame: &Frame| frame.place().is_some_and(|place| place.0 == file);
+        self.stacks.retain(|stack| stack.frames.iter().any(is_in_it));
+        self
+    }
+
     pub fn total(&self) -> f64 {
         self.sum(|_| true)
     }

@@ -1,7 +1,9 @@
 -- Keeps Tarantool's network and WAL threads busy, and prints the CPU seconds that they used.
 local clock, fio = require("clock"), require("fio")
 
-box.cfg({ listen = "unix/:./box.sock", log_level = 2, feedback_enabled = false })
+-- A build without the feedback daemon refuses its option.
+local feedback = box.internal.feedback_daemon and false
+box.cfg({ listen = "unix/:./box.sock", log_level = 2, feedback_enabled = feedback })
 box.schema.space.create("rows"):create_index("primary")
 box.schema.user.grant("guest", "read,write", "universe")
 

@@ -1,7 +1,11 @@
 -- A fiber that writes to a space, and stored procedures that are called over net.box.
 local fiber = require("fiber")
 
-box.cfg({ listen = "unix/:./box.sock", wal_mode = "none", log_level = 2, feedback_enabled = false })
+-- A build without the feedback daemon refuses its option.
+local feedback = box.internal.feedback_daemon and false
+box.cfg({
+  listen = "unix/:./box.sock", wal_mode = "none", log_level = 2, feedback_enabled = feedback,
+})
 local space = box.schema.space.create("rows")
 space:create_index("primary")
 box.schema.user.grant("guest", "execute", "universe")

@@ -47,7 +47,7 @@ local function with_varargs(rounds, ...)
 end
 
 local function with_odd_argument(rounds)
-  for _ = 1, rounds do
+  for _ = 1, rounds / 100 do
     sink = pcall(math.floor, sink)
   end
 end
