@@ -10,6 +10,7 @@ pub mod blocks;
 pub mod capture;
 pub mod control;
 pub mod event;
+mod leb128;
 pub mod notes;
 pub mod profile;
 pub mod settings;

@@ -4,9 +4,10 @@ use rustc_hash::FxHashMap;
 use zstd_safe::CCtx;
 
 use super::blocks::Guesses;
-use super::wire::{self, Columns, delta, kind, number_bytes, place_in, put_bytes, put_number};
+use super::wire::{self, Columns, delta, kind, place_in};
 use super::{CHUNK_BYTES, MAGIC, VERSION, chunk, limits, meta};
 use crate::event::{Block, Event, Function, Meta, StackId, Text, VmId};
+use crate::leb128::{number_bytes, put_bytes, put_number};
 
 /// Gathers events, and turns them into a capture one chunk at a time.
 pub struct Encoder {

@@ -1,8 +1,9 @@
 //! The first chunk's contents: tagged, length-prefixed fields, of which unknown ones are skipped.
 
 use super::limits;
-use super::wire::{Damage, Input, number_bytes, put_bytes, put_number};
+use super::wire::{Damage, Input};
 use crate::event::{Interval, Meta};
+use crate::leb128::{number_bytes, put_bytes, put_number};
 
 const PID: u64 = 1;
 const EXECUTABLE: u64 = 2;

@@ -72,25 +72,6 @@ impl<T> Columns<T> {
     }
 }
 
-/// Appends an unsigned LEB128 number.
-#[inline]
-pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-pub fn number_bytes(number: u64) -> u64 {
-    u64::from((number | 1).ilog2() / 7 + 1)
-}
-
-pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_number(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
-}
-
 /// The step between two values, zigzagged so that a short one either way is a small number.
 #[inline]
 pub fn delta(from: u64, to: u64) -> u64 {

@@ -72,17 +72,3 @@ pub fn has_lua_stack(state: VmState) -> bool {
     use VmState::{CFunction, FastFunction, Host, LuaFunction};
     matches!(state, LuaFunction | FastFunction | CFunction | Host)
 }
-
-#[inline]
-pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-pub fn put_text(out: &mut Vec<u8>, text: &[u8]) {
-    put_number(out, text.len() as u64);
-    out.extend_from_slice(text);
-}

@@ -31,6 +31,36 @@ fn a_loop_is_split_with_its_trace(host: &Host) {
     assert!(sum(&places, "INTERNAL") > 0 && sum(&places, ".lua:0") == 0);
 }
 
+fn charging(host: &Host) -> Launch {
+    script(host, "charges").env("LUA_CPATH", cc::module("late_library"))
+}
+
+test_on!([tarantool, luajit, newest, no_gc64]: memprof_charges_alike_with_and_without_whole_stacks);
+fn memprof_charges_alike_with_and_without_whole_stacks(host: &Host) {
+    let charges = |variable, value| {
+        let outcome = charging(host).env(variable, value).run();
+        let events = dumps::memory(outcome.path("memprof.bin"));
+        let mut kinds = [counts(&events.alloc), counts(&events.realloc), counts(&events.free)];
+        for (place, _) in kinds.iter_mut().flatten() {
+            // A C function's address differs from run to run.
+            place.truncate(place.find(":0x").unwrap_or(place.len()));
+        }
+        kinds
+    };
+    let whole = charges("LJPROF_MEM_INTERVAL", "all");
+    assert!(whole[0].len() >= 10 && sum(&whole[0], "") > 10_000, "{whole:?}");
+    assert_eq!(charges("LJPROF_START", "manual"), whole);
+    assert_eq!(charges("LJPROF_MEM_INTERVAL", "4k"), whole);
+}
+
+test_on!([tarantool, luajit]: sampled_stacks_stay_whole_beside_memprof);
+fn sampled_stacks_stay_whole_beside_memprof(host: &Host) {
+    let outcome = charging(host).env("LJPROF_MEM_INTERVAL", "4k").run();
+    let bytes = outcome.capture().folded("alloc-bytes");
+    assert!(bytes.under("each_way") > 0.5 * bytes.total(), "{bytes}");
+    assert_eq!(bytes.under("[truncated]"), 0.0, "{bytes}");
+}
+
 test_on!([tarantool, luajit, no_ffi, no_jit, assertions, lupa]: each_failure_has_its_message);
 fn each_failure_has_its_message(host: &Host) {
     let outcome = script(host, "messages").env("LJPROF_START", "manual").run();

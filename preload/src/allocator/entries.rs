@@ -36,9 +36,10 @@ pub(super) unsafe extern "C-unwind" fn sampling(
     hook: &Hook,
 ) -> *mut c_void {
     let may_be_sampled = !block.is_null() && {
-        let index = tracked::index(block as u64, hook.filter_mask.load(Relaxed));
+        let (word, bit) = tracked::word_and_bit(block as u64);
+        let word = word & hook.filter_mask.load(Relaxed);
         // SAFETY: the recorder keeps its filter for as long as this entry is in use.
-        unsafe { hook.filter.load(Relaxed).add(index).read() != 0 }
+        unsafe { hook.filter.load(Relaxed).add(word).read() & bit != 0 }
     };
     // SAFETY: the VM's own call, passed on in each case.
     unsafe {

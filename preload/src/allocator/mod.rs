@@ -25,17 +25,21 @@ use crate::vms::{self, SLOTS, Vm};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Demand {
     pub every: bool,
+    /// Whether the allocations that are not sampled need more than their innermost frame.
+    pub whole_stacks: bool,
     /// The mean bytes between samples; 0 for no sampling.
     pub interval: u64,
 }
 
 impl Demand {
     fn pack(self) -> u64 {
-        self.interval.min(u64::MAX >> 1) << 1 | u64::from(self.every)
+        self.interval.min(u64::MAX >> 2) << 2
+            | u64::from(self.whole_stacks) << 1
+            | u64::from(self.every)
     }
 
     fn unpack(bits: u64) -> Self {
-        Self { every: bits & 1 != 0, interval: bits >> 1 }
+        Self { every: bits & 1 != 0, whole_stacks: bits & 2 != 0, interval: bits >> 2 }
     }
 }
 
@@ -48,7 +52,7 @@ struct Hook {
     /// The bytes that may be allocated before the recorder must be called.
     countdown: AtomicI64,
     /// The recorder's filter of sampled blocks.
-    filter: AtomicPtr<u8>,
+    filter: AtomicPtr<u64>,
     filter_mask: AtomicUsize,
     demand: AtomicU64,
     /// How often the recorder has been called.

@@ -4,7 +4,7 @@ use std::io;
 
 use ljprof_core::event::{Block, Marker};
 use ljprof_core::vm::heap::{Activity, Collector, Glance};
-use ljprof_core::vm::walk::trail::{Namer, Node, Site, Trail};
+use ljprof_core::vm::walk::trail::{Namer, Node, Reach, Site, Trail};
 use ljprof_core::vm::walk::{self, Frames, RawFrame, Start};
 
 use super::Demand;
@@ -114,7 +114,7 @@ impl Recorder {
         }
         self.look(vm, is_beat);
         if is_sampled || self.demand.every {
-            self.send_stack(vm, thread, old);
+            self.send_stack(vm, thread, old, if is_sampled { Reach::Root } else { self.reach() });
         }
         is_sampled
     }
@@ -151,14 +151,14 @@ impl Recorder {
         let has_stack = self.demand.every
             && vm.heap(&own_state()).activity(vm.global) != Some(Activity::Collecting);
         if has_stack {
-            self.send_stack(vm, thread, 0);
+            self.send_stack(vm, thread, 0, self.reach());
         }
         self.stream.free(block, was_sampled, has_stack);
     }
 
     pub(super) fn refused(&mut self, vm: &Vm, thread: &Thread, size: u64) {
         self.look(vm, true);
-        self.send_stack(vm, thread, 0);
+        self.send_stack(vm, thread, 0, Reach::Root);
         self.stream.out_of_memory(size);
         DOORBELL.ring();
     }
@@ -184,8 +184,14 @@ impl Recorder {
         }
     }
 
+    /// For the calls that are recorded only because all are.
+    #[inline(always)]
+    fn reach(&self) -> Reach {
+        if self.demand.whole_stacks { Reach::Root } else { Reach::Leaf }
+    }
+
     /// `resized` is the block that is about to change, or 0.
-    fn send_stack(&mut self, vm: &Vm, thread: &Thread, resized: u64) {
+    fn send_stack(&mut self, vm: &Vm, thread: &Thread, resized: u64, reach: Reach) {
         let mut workspace = thread.workspace.borrow_mut();
         let Workspace { frames, unwinding, .. } =
             &mut **workspace.get_or_insert_with(Workspace::new);
@@ -206,7 +212,7 @@ impl Recorder {
             let (heap, sp) = (vm.heap(&view), thread.caller.get().sp);
             let site = Site { heap, trusted: &own_state(), vm: vm.slot, global: vm.global, sp };
             if let Some(node) =
-                trail.locate(&site, &mut StreamNamer(&mut self.stream, &view), frames)
+                trail.locate(&site, reach, &mut StreamNamer(&mut self.stream, &view), frames)
             {
                 return self.stream.use_node(node);
             }
@@ -266,6 +272,8 @@ impl Recorder {
     /// Completes what `recall_place` began.
     #[inline(always)]
     pub(super) fn complete(&mut self, old: Block, new: Block) {
+        // SAFETY: the allocator has just given the block. It may be a closure that is about to run.
+        unsafe { self.pages.vouch_for(new.address) };
         match old.address {
             0 => self.stream.alloc(new, false),
             _ => self.stream.realloc(old, new, Sampled { old: false, new: false }),
@@ -278,20 +286,28 @@ impl Recorder {
             && !self.tracked.may_hold(old.address)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn recall_stack(&mut self, vm: &Vm) -> Option<()> {
+        match self.reach() {
+            Reach::Root => self.recall_to_root(vm),
+            Reach::Leaf => self.recall(vm, Reach::Leaf),
+        }
+    }
+
+    /// Apart, since it needs many more registers than a leaf does.
+    #[inline(never)]
+    fn recall_to_root(&mut self, vm: &Vm) -> Option<()> {
+        self.recall(vm, Reach::Root)
+    }
+
+    #[inline(always)]
+    fn recall(&mut self, vm: &Vm, reach: Reach) -> Option<()> {
         let now = (self.stream.refresh(), vm.code().traces.count());
         let trail = self.trail.as_mut().filter(|_| self.trail_holds_for == now)?;
         let (known, sp) = (Known(&self.pages), threads::registers().sp);
         let heap = vm.heap(&known);
-        let node = trail.recall(&Site {
-            heap,
-            trusted: &own_state(),
-            vm: vm.slot,
-            global: vm.global,
-            sp,
-        })?;
-        self.stream.use_node(node);
+        let site = Site { heap, trusted: &own_state(), vm: vm.slot, global: vm.global, sp };
+        self.stream.use_node(trail.recall(&site, reach)?);
         Some(())
     }
 }

@@ -2,31 +2,44 @@
 
 use rustc_hash::FxHashSet;
 
-const SMALLEST_FILTER: usize = 1 << 14;
+/// In cells.
+const SMALLEST_FILTER: usize = 1 << 16;
 /// Filling a larger one would stop the host for too long.
 const LARGEST_FILTER: usize = 1 << 20;
-/// The filter grows so that at most one counter in this many is in use.
-const SPARSENESS: usize = 16;
+/// The filter grows so that at most one cell in this many is in use.
+const SPARSENESS: usize = 32;
 /// A set that grows stops the host while it moves its entries, so each is kept small.
 const SHARDS: usize = 64;
 
 /// Neighbours share a cache line, since a sweep frees them together.
 #[inline(always)]
-pub fn index(address: u64, mask: usize) -> usize {
-    (address >> 4) as usize & mask
+fn cell(address: u64) -> usize {
+    (address >> 4) as usize
+}
+
+/// The word of the filter that has an address's cell, before it is masked, and the bit in that.
+#[inline(always)]
+pub fn word_and_bit(address: u64) -> (usize, u64) {
+    (cell(address) / 64, 1 << (cell(address) % 64))
 }
 
 pub struct Tracked {
-    /// How many blocks have each index. A counter that fills up stays full.
-    filter: Vec<u8>,
+    filter: Filter,
     shards: [FxHashSet<u64>; SHARDS],
     count: usize,
+}
+
+struct Filter {
+    /// Which cells have a block. Each free reads one, so they must take little of the host's cache.
+    bits: Vec<u64>,
+    /// How many each has. A counter that fills up stays full.
+    counters: Vec<u8>,
 }
 
 impl Default for Tracked {
     fn default() -> Self {
         Self {
-            filter: vec![0; SMALLEST_FILTER],
+            filter: Filter::new(SMALLEST_FILTER),
             shards: std::array::from_fn(|_| FxHashSet::default()),
             count: 0,
         }
@@ -36,14 +49,15 @@ impl Default for Tracked {
 impl Tracked {
     /// Its length is a power of two.
     #[inline]
-    pub fn filter(&self) -> &[u8] {
-        &self.filter
+    pub fn filter(&self) -> &[u64] {
+        &self.filter.bits
     }
 
     #[inline(always)]
     pub fn may_hold(&self, address: u64) -> bool {
-        let counter = || self.filter.get(index(address, self.filter.len().wrapping_sub(1)));
-        self.count != 0 && address != 0 && counter() != Some(&0)
+        let (bits, (word, bit)) = (&self.filter.bits, word_and_bit(address));
+        let word = || bits.get(word & bits.len().wrapping_sub(1));
+        self.count != 0 && address != 0 && word().is_some_and(|word| word & bit != 0)
     }
 
     fn shard(&mut self, address: u64) -> &mut FxHashSet<u64> {
@@ -55,30 +69,41 @@ impl Tracked {
             return;
         }
         self.count += 1;
-        if self.count * SPARSENESS > self.filter.len() && self.filter.len() < LARGEST_FILTER {
-            self.filter = vec![0; self.filter.len() * 4];
-            self.shards.iter().flatten().for_each(|&address| mark(&mut self.filter, address));
+        let cells = self.filter.counters.len();
+        if self.count * SPARSENESS > cells && cells < LARGEST_FILTER {
+            self.filter = Filter::new(cells * 4);
+            self.shards.iter().flatten().for_each(|&address| self.filter.count(address, 1));
         } else {
-            mark(&mut self.filter, address);
+            self.filter.count(address, 1);
         }
     }
 
     /// Whether it was there.
     #[inline]
     pub fn remove(&mut self, address: u64) -> bool {
-        let index = index(address, self.filter.len() - 1);
-        let removed = self.filter[index] != 0 && self.shard(address).remove(&address);
+        let removed = self.may_hold(address) && self.shard(address).remove(&address);
         if removed {
             self.count -= 1;
-            self.filter[index] -= u8::from(self.filter[index] != u8::MAX);
+            self.filter.count(address, -1);
         }
         removed
     }
 }
 
-fn mark(filter: &mut [u8], address: u64) {
-    let counter = &mut filter[index(address, filter.len() - 1)];
-    *counter = counter.saturating_add(1);
+impl Filter {
+    fn new(cells: usize) -> Self {
+        Self { bits: vec![0; cells / 64], counters: vec![0; cells] }
+    }
+
+    fn count(&mut self, address: u64, change: i8) {
+        let cell = cell(address) & (self.counters.len() - 1);
+        let counter = &mut self.counters[cell];
+        if *counter != u8::MAX {
+            *counter = counter.saturating_add_signed(change);
+        }
+        let (word, bit) = (&mut self.bits[cell / 64], word_and_bit(address).1);
+        *word = if *counter == 0 { *word & !bit } else { *word | bit };
+    }
 }
 
 #[cfg(test)]
@@ -90,15 +115,15 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let mut tracked = Tracked::default();
         // Half of them share one counter, which fills up.
-        let addresses: FxHashSet<u64> = (0..10_000)
+        let addresses: FxHashSet<u64> = (1..10_000)
             .map(|n| if n % 2 == 0 { n << 32 } else { random.u64(..1 << 40) << 4 })
             .collect();
         addresses.iter().for_each(|&address| tracked.insert(address));
         for &address in &addresses {
-            assert_ne!(tracked.filter()[index(address, tracked.filter().len() - 1)], 0);
+            assert!(tracked.may_hold(address));
             assert!(tracked.remove(address));
             assert!(!tracked.remove(address));
         }
-        assert_eq!(tracked.filter().iter().filter(|&&counter| counter != 0).count(), 1);
+        assert_eq!(tracked.filter().iter().map(|word| word.count_ones()).sum::<u32>(), 1);
     }
 }

@@ -67,9 +67,13 @@ impl Plan {
 /// What a VM must record to serve all of `plans`; with no `vm`, what a new one must.
 pub fn demand<'a>(plans: impl Iterator<Item = &'a Plan>, vm: Option<VmId>) -> Demand {
     let mut demand = Demand::default();
-    for interval in plans.filter(|plan| plan.covers(vm)).filter_map(Plan::memory) {
+    for plan in plans.filter(|plan| plan.covers(vm)) {
+        let Some(interval) = plan.memory() else { continue };
         match interval {
-            Interval::All => demand.every = true,
+            Interval::All => {
+                demand.every = true;
+                demand.whole_stacks |= plan.owner != Owner::Memprof;
+            }
             Interval::Mean(bytes) if demand.interval == 0 => demand.interval = bytes,
             Interval::Mean(bytes) => demand.interval = demand.interval.min(bytes),
         }

@@ -5,6 +5,7 @@ mod file;
 pub mod plain;
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -26,16 +27,18 @@ pub trait Format {
     /// Pushes the allocator's calls among `records`, with their stacks' entries in `numbers`.
     fn push_calls(&mut self, vm: VmId, records: &[Record], numbers: &[u32]) {
         let number = |stack: StackId| StackId(numbers.get(stack.0 as usize).copied().unwrap_or(0));
+        // These events own nothing, and a call to drop one would keep it out of registers.
+        let plain = ManuallyDrop::new;
         for &record in records {
             match record {
                 Record::Alloc { stack, block, .. } => {
-                    self.push(&Event::Alloc { vm, stack: number(stack), block });
+                    self.push(&plain(Event::Alloc { vm, stack: number(stack), block }));
                 }
                 Record::Realloc { stack, old, new, .. } => {
-                    self.push(&Event::Realloc { vm, stack: number(stack), old, new });
+                    self.push(&plain(Event::Realloc { vm, stack: number(stack), old, new }));
                 }
                 Record::Free { stack, block, .. } => {
-                    self.push(&Event::Free { vm, stack: number(stack), block });
+                    self.push(&plain(Event::Free { vm, stack: number(stack), block }));
                 }
                 _ => {}
             }

@@ -7,10 +7,18 @@ use nix::errno::Errno;
 
 const PAGE_BITS: u32 = 12;
 const LOWEST_PAGE: u64 = 16;
+/// How many there can be, to the end of the address space.
+const ALL_PAGES: u64 = 1 << (64 - PAGE_BITS);
 const PAGES: u64 = 1 << (47 - PAGE_BITS);
+const ENTRIES: usize = 4096;
 
 /// Asks the kernel about each page before the first read of it, and remembers the answer.
-pub struct Pages([Cell<u64>; 256]);
+pub struct Pages {
+    /// Each is a page's number, plus the `era` in which it was readable.
+    entries: Box<[Cell<u64>; ENTRIES]>,
+    /// A multiple of `ALL_PAGES`, but never 0.
+    era: Cell<u64>,
+}
 
 impl Default for Pages {
     fn default() -> Self {
@@ -19,13 +27,32 @@ impl Default for Pages {
 }
 
 impl Pages {
+    /// Not signal-safe.
     pub fn new() -> Self {
-        Self([const { Cell::new(u64::MAX) }; 256])
+        let entries = vec![Cell::new(0); ENTRIES].try_into().unwrap_or_else(|_| unreachable!());
+        Self { entries, era: Cell::new(ALL_PAGES) }
     }
 
     /// To be called whenever a page may have been unmapped since it was read.
     pub fn forget(&self) {
-        self.0.iter().for_each(|page| page.set(u64::MAX));
+        self.era.set(self.era.get().checked_add(ALL_PAGES).unwrap_or_else(|| {
+            self.entries.iter().for_each(|entry| entry.set(0));
+            ALL_PAGES
+        }));
+    }
+
+    /// Spares the kernel a question.
+    ///
+    /// # Safety
+    /// `address` must be readable.
+    #[inline(always)]
+    pub unsafe fn vouch_for(&self, address: u64) {
+        self.remember(address >> PAGE_BITS);
+    }
+
+    #[inline(always)]
+    fn remember(&self, page: u64) {
+        self.entry(page).set(page | self.era.get());
     }
 
     /// Whether the kernel answers as we expect. Sandboxes and emulators need not.
@@ -38,22 +65,22 @@ impl Pages {
     #[inline(always)]
     fn is_known(&self, address: u64, length: usize) -> bool {
         let last = address.wrapping_add(length.saturating_sub(1) as u64) >> PAGE_BITS;
-        self.entry(address >> PAGE_BITS).get() == last && length <= 1 << PAGE_BITS
+        self.entry(address >> PAGE_BITS).get() == last | self.era.get() && length <= 1 << PAGE_BITS
     }
 
     #[inline(always)]
     fn entry(&self, page: u64) -> &Cell<u64> {
-        &self.0[page as usize % self.0.len()]
+        &self.entries[page as usize % ENTRIES]
     }
 
     #[cold]
     fn ask(&self, address: u64, length: usize) -> bool {
         let Some(last) = address.checked_add(length.saturating_sub(1) as u64) else { return false };
         (address >> PAGE_BITS..=last >> PAGE_BITS).all(|page| {
-            let readable = self.entry(page).get() == page
+            let readable = self.is_known(page << PAGE_BITS, 1)
                 || (LOWEST_PAGE..PAGES).contains(&page) && kernel_can_read(page << PAGE_BITS);
             if readable {
-                self.entry(page).set(page);
+                self.remember(page);
             }
             readable
         })
@@ -126,6 +153,19 @@ mod tests {
         assert_eq!(pages.u64(&raw const value as u64), Some(value));
         for wild in [0, 8, 1 << 46, u64::MAX - 3] {
             assert_eq!(pages.u64(wild), None, "{wild:#x}");
+        }
+    }
+
+    #[test]
+    fn no_page_is_known_again_once_it_is_forgotten() {
+        let (pages, value) = (Pages::new(), 7_u64);
+        let address = &raw const value as u64;
+        assert_eq!([0, address].map(|address| Known(&pages).u64(address)), [None, None]);
+        assert_eq!([pages.u64(address), Known(&pages).u64(address)], [Some(7); 2]);
+        // The eras come round more than once.
+        for _ in 0..10_000 {
+            pages.forget();
+            assert_eq!([0, address].map(|address| Known(&pages).u64(address)), [None, None]);
         }
     }
 

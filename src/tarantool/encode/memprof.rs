@@ -4,7 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::stream::Stream;
 use crate::event::{Block, Event, Frame, Function, FunctionId, Role, StackId, Text};
-use crate::tarantool::wire::{MEMORY_HEADER, memory, put_number};
+use crate::leb128::put_number;
+use crate::tarantool::wire::{MEMORY_HEADER, memory};
 
 /// Whom Tarantool charges for what a stack allocates.
 #[derive(Clone, Copy, Default)]
@@ -114,19 +115,22 @@ impl MemprofEncoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn record<const BLOCKS: usize>(&mut self, kind: u8, stack: StackId, blocks: [Block; BLOCKS]) {
         let charge = self.leaf(stack).charge;
         let stream = &mut self.stream;
-        let (source, fields) = match charge {
-            Charge::Internal => (memory::INTERNAL, [None, None]),
-            Charge::Line(id, line) => (memory::LUA, [Some(stream.address(id)), Some(line.into())]),
-            Charge::Native(id) => (memory::NATIVE, [Some(stream.address(id)), None]),
-            Charge::Trace(id) => (memory::TRACE, [Some(stream.trace_number(id)), None]),
+        let (source, key) = match charge {
+            Charge::Internal => (memory::INTERNAL, None),
+            Charge::Line(id, _) => (memory::LUA, Some(stream.address(id))),
+            Charge::Native(id) => (memory::NATIVE, Some(stream.address(id))),
+            Charge::Trace(id) => (memory::TRACE, Some(stream.trace_number(id))),
         };
         stream.bytes.push(kind | source);
-        for field in fields.into_iter().flatten() {
-            put_number(&mut stream.bytes, field);
+        if let Some(key) = key {
+            put_number(&mut stream.bytes, key);
+        }
+        if let Charge::Line(_, line) = charge {
+            put_number(&mut stream.bytes, line.into());
         }
         for block in blocks {
             put_number(&mut stream.bytes, block.address);

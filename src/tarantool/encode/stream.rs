@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use crate::capture::limits::TEXT_BYTES;
 use crate::event::{Function, FunctionId, Text};
-use crate::tarantool::wire::{END, Header, SYMBOLS_HEADER, SymbolKind, put_number, put_text};
+use crate::leb128::{put_bytes, put_number};
+use crate::tarantool::wire::{END, Header, SYMBOLS_HEADER, SymbolKind};
 
 /// Above every real address, and exact in the doubles of Tarantool's parser.
 const FIRST_MADE_UP_ADDRESS: u64 = 1 << 48;
@@ -30,6 +31,8 @@ pub struct Stream {
     functions: Vec<(Function, u64)>,
     /// What each trace number means to a reader now: a flush lets the VM use a number again.
     traces: FxHashMap<u32, FunctionId>,
+    /// The last of them to be asked for.
+    last_trace: Option<(FunctionId, u32)>,
     made_up: FxHashMap<Unplaced, u64>,
     made_up_bytes: usize,
     next_address: u64,
@@ -45,6 +48,7 @@ impl Stream {
             symbol_events,
             functions: Vec::new(),
             traces: FxHashMap::default(),
+            last_trace: None,
             made_up: FxHashMap::default(),
             made_up_bytes: 0,
             next_address: FIRST_MADE_UP_ADDRESS,
@@ -62,6 +66,7 @@ impl Stream {
     pub fn renumber(&mut self) {
         self.functions.clear();
         self.traces.clear();
+        self.last_trace = None;
         if self.made_up_bytes > KEPT_BYTES {
             (self.made_up, self.made_up_bytes) = Default::default();
         }
@@ -83,9 +88,17 @@ impl Stream {
     }
 
     /// The number of a trace, or 0 for anything else. May write symbol events.
-    #[inline]
+    #[inline(always)]
     pub fn trace_number(&mut self, id: FunctionId) -> u64 {
+        match self.last_trace {
+            Some((last, number)) if last == id => number.into(),
+            _ => self.turn_to_trace(id),
+        }
+    }
+
+    fn turn_to_trace(&mut self, id: FunctionId) -> u64 {
         let Some(&Function::Trace { number, start_line, .. }) = self.function(id) else { return 0 };
+        self.last_trace = Some((id, number));
         if self.traces.get(&number) != Some(&id) {
             self.traces.insert(number, id);
             let address = self.address(id);
@@ -144,7 +157,7 @@ impl Stream {
                     return self.address_of_name(name.into());
                 }
                 self.begin_symbol(SymbolKind::Native, address);
-                put_text(&mut self.bytes, bounded(&name));
+                put_bytes(&mut self.bytes, bounded(&name));
                 address
             }
             Function::Marker(_) => 0,
@@ -162,7 +175,7 @@ impl Stream {
             Unplaced::Named(name) => (SymbolKind::Native, name),
         };
         self.begin_symbol(kind, address);
-        put_text(&mut self.bytes, bounded(text));
+        put_bytes(&mut self.bytes, bounded(text));
         if let Unplaced::Lua { line, .. } = unplaced {
             put_number(&mut self.bytes, line.into());
         }

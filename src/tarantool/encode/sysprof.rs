@@ -3,8 +3,9 @@
 use super::stream::Stream;
 use crate::capture::limits::DEPTH;
 use crate::event::{Event, Frame, Function, Role, StackId, Text, VmState};
+use crate::leb128::put_number;
 use crate::tarantool::wire::{
-    CPU_HEADER, END, GAPS, INTERPRETER, cpu, has_lua_stack, put_number, state_number,
+    CPU_HEADER, END, GAPS, INTERPRETER, cpu, has_lua_stack, state_number,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 //!
 //! [`Trail::recall`] neither allocates nor needs much stack. [`Trail::locate`] does both.
 
+mod leaf;
 mod scout;
 
 use self::scout::{NoScout, Scout, Walking};
@@ -69,6 +70,8 @@ struct Step {
     node: Node,
 }
 
+type Steps = [Step; 1 << STEP_BITS];
+
 pub struct Trail {
     natives: bool,
     /// The Lua stack that `levels` are in.
@@ -81,8 +84,25 @@ pub struct Trail {
     /// How many of `levels` know the stack below them.
     named: usize,
     surroundings: Box<[Surroundings; 1 << SURROUNDINGS_BITS]>,
-    steps: Box<[Step; 1 << STEP_BITS]>,
+    steps: Box<Steps>,
     generation: u32,
+}
+
+/// How much of a stack is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Root,
+    /// The innermost frame, and its caller if it is a builtin's, under `[truncated]`.
+    Leaf,
+}
+
+/// The innermost frame.
+#[derive(Clone, Copy)]
+struct Top {
+    base: u64,
+    /// In a trace, a return address.
+    pc: u64,
+    trace: Option<u32>,
 }
 
 /// The VM that is calling its allocator.
@@ -109,6 +129,34 @@ fn hash(word: u64, bits: u32) -> usize {
 #[inline(always)]
 fn holds(memory: &impl Memory, &(address, word): &Witness) -> bool {
     memory.u64(address) == Some(word)
+}
+
+/// In order, since a witness that has changed leaves those after it unsafe to read.
+#[inline(always)]
+fn all_hold(memory: &impl Memory, witnesses: &[Witness]) -> bool {
+    // The compiler unrolls no loop that can end early.
+    let mut rest = witnesses;
+    while let [a, b, c, d, later @ ..] = rest {
+        if !(holds(memory, a) && holds(memory, b) && holds(memory, c) && holds(memory, d)) {
+            return false;
+        }
+        rest = later;
+    }
+    rest.iter().all(|witness| holds(memory, witness))
+}
+
+/// What the frame at `base` runs. Its function object would not do: those come and go.
+#[inline(always)]
+fn callee<M: Memory>(heap: Heap<M>, base: u64) -> Option<Callee> {
+    heap.callee(heap.frame_function(base)?)
+}
+
+#[inline(always)]
+fn word(callee: Callee) -> u64 {
+    match callee {
+        Callee::Lua { proto: word } | Callee::C { address: word } => word,
+        Callee::Builtin { number } => number.into(),
+    }
 }
 
 impl Trail {
@@ -145,12 +193,16 @@ impl Trail {
 
     /// The stack, if each step of it has been seen before.
     #[inline(always)]
-    pub fn recall<M: Memory, T: Memory>(&mut self, site: &Site<M, T>) -> Option<Node> {
+    pub fn recall<M: Memory, T: Memory>(
+        &mut self,
+        site: &Site<M, T>,
+        reach: Reach,
+    ) -> Option<Node> {
         // In each branch the offsets are constants.
         if site.heap.layout.objects.gc64 {
-            self.recall_with(Objects::GC64, site)
+            self.recall_with(Objects::GC64, site, reach)
         } else {
-            self.recall_with(Objects::GC32, site)
+            self.recall_with(Objects::GC32, site, reach)
         }
     }
 
@@ -159,25 +211,32 @@ impl Trail {
         &mut self,
         objects: Objects,
         site: &Site<M, T>,
+        reach: Reach,
     ) -> Option<Node> {
         let layout = Layout { objects, ..site.heap.layout.clone() };
-        self.follow(&Site { heap: Heap { layout: &layout, ..site.heap }, ..*site }, &mut NoScout)
+        self.follow(
+            &Site { heap: Heap { layout: &layout, ..site.heap }, ..*site },
+            reach,
+            &mut NoScout,
+        )
     }
 
     /// As `recall`, for any stack. `None` when it takes a full walk.
     pub fn locate<M: Machine, T: Memory>(
         &mut self,
         site: &Site<M, T>,
+        reach: Reach,
         namer: &mut impl Namer,
         scratch: &mut Frames,
     ) -> Option<Node> {
-        self.follow(site, &mut Walking { natives: self.natives, namer, scratch })
+        self.follow(site, reach, &mut Walking { natives: self.natives, namer, scratch })
     }
 
     #[inline(always)]
     fn follow<M: Memory, T: Memory>(
         &mut self,
         site: &Site<M, T>,
+        reach: Reach,
         scout: &mut impl Scout<M>,
     ) -> Option<Node> {
         let (layout, global) = (site.heap.layout, site.global);
@@ -200,7 +259,14 @@ impl Trail {
             }
             _ => return None,
         };
-        if self.climb(site, thread, base).is_none() {
+        let stack = state.reference(thread + layout.objects.thread_stack)?;
+        if std::mem::replace(&mut self.stack, stack) != stack {
+            self.levels.clear();
+        }
+        if reach == Reach::Leaf {
+            return self.leaf(&cframe, Top { base, pc, trace }, scout);
+        }
+        if self.climb(site, base).is_none() {
             self.stack = 0;
             return None;
         }
@@ -212,31 +278,25 @@ impl Trail {
         }
         while let Some(&Level { caller_pc, .. }) = self.levels.get(self.named) {
             let is_proof = caller_pc != 0 && caller_pc & 1 == 0;
-            let function = if is_proof { 0 } else { self.function(site, self.named - 1)? };
+            let function = if is_proof {
+                0
+            } else {
+                word(callee(site.heap, self.levels[self.named - 1].base)?)
+            };
             self.levels[self.named].below =
                 self.step(&cframe, self.named - 1, (function, caller_pc & !1), None, scout)?;
             self.named += 1;
         }
         // While a C function runs, the saved place is left over from some other.
         let leaf = self.levels.len() - 1;
-        let function = if trace.is_none() { self.function(site, leaf)? } else { 0 };
+        let function = if trace.is_none() { word(callee(site.heap, base)?) } else { 0 };
         self.step(&cframe, leaf, (function, pc), trace, scout)
     }
 
     /// Brings `levels` up to the frame at `top`.
     #[inline(always)]
-    fn climb<M: Memory, T: Memory>(
-        &mut self,
-        site: &Site<M, T>,
-        thread: u64,
-        top: u64,
-    ) -> Option<()> {
+    fn climb<M: Memory, T: Memory>(&mut self, site: &Site<M, T>, top: u64) -> Option<()> {
         let (heap, objects) = (site.heap, &site.heap.layout.objects);
-        let stack = Heap { memory: site.trusted, layout: heap.layout }
-            .reference(thread + objects.thread_stack)?;
-        if std::mem::replace(&mut self.stack, stack) != stack {
-            self.levels.clear();
-        }
         let mut kept = &self.levels[..];
         while let [lower @ .., last] = kept
             && last.base > top
@@ -246,7 +306,7 @@ impl Trail {
         let in_use = &self.witnesses[..kept.last().map_or(0, |last| last.witnesses as usize)];
         let sound = in_use.iter().take_while(|witness| holds(site.trusted, witness)).count();
 
-        let floor = stack + objects.frame_slots * SLOT;
+        let floor = self.stack + objects.frame_slots * SLOT;
         let mut base = top;
         self.new_levels.clear();
         loop {
@@ -300,22 +360,13 @@ impl Trail {
         let known = &mut self.surroundings[hash(cframe.address ^ cframe.thread, SURROUNDINGS_BITS)];
         let key = (cframe.address, self.resumes_at, self.generation);
         if (known.cframe, known.resumes_at, known.generation) != key
-            || !known.witnesses.iter().all(|witness| holds(site.trusted, witness))
+            || !all_hold(site.trusted, &known.witnesses)
         {
             (known.cframe, known.resumes_at) = (0, self.resumes_at);
             known.node = scout.surroundings(cframe, known)?;
             (known.cframe, known.resumes_at, known.generation) = key;
         }
         Some(known.node)
-    }
-
-    /// What the frame at a level runs. Its function object would not do: those come and go.
-    #[inline(always)]
-    fn function<M: Memory, T>(&self, site: &Site<M, T>, index: usize) -> Option<u64> {
-        Some(match site.heap.callee(site.heap.frame_function(self.levels[index].base)?)? {
-            Callee::Lua { proto: word } | Callee::C { address: word } => word,
-            Callee::Builtin { number } => number.into(),
-        })
     }
 
     /// The stack whose leaf is the frame at a level.
@@ -329,13 +380,22 @@ impl Trail {
         scout: &mut impl Scout<M>,
     ) -> Option<Node> {
         let (Level { caller_pc, below, .. }, generation) = (self.levels[index], self.generation);
+        let step = Step { caller_pc, function, pc, below, generation, node: 0 };
+        step.take(&mut self.steps, || scout.step(cframe, &self.levels[..=index], pc, trace))
+    }
+}
+
+impl Step {
+    /// Where it leads, which `find` tells the first time.
+    #[inline(always)]
+    fn take(self, steps: &mut Steps, find: impl FnOnce() -> Option<Node>) -> Option<Node> {
+        let Self { caller_pc, function, pc, below, generation, .. } = self;
         let mixed = u64::from(below) ^ caller_pc << 7 ^ function << 17 ^ pc << 24;
-        let known = &mut self.steps[hash(mixed, STEP_BITS)];
+        let known = &mut steps[hash(mixed, STEP_BITS)];
         if (known.pc, known.below, known.caller_pc, known.function, known.generation)
             != (pc, below, caller_pc, function, generation)
         {
-            let node = scout.step(cframe, &self.levels[..=index], pc, trace)?;
-            *known = Step { caller_pc, function, pc, below, generation, node };
+            *known = Self { node: find()?, ..self };
         }
         Some(known.node)
     }

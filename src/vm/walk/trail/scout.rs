@@ -1,6 +1,8 @@
 //! Finds out what a trail has not seen before.
 
-use super::{Level, Namer, Node, Surroundings};
+use super::{Level, Namer, Node, Surroundings, Top};
+use crate::event::Marker;
+use crate::vm::heap::Trace;
 use crate::vm::link::{Cursor, Pc};
 use crate::vm::walk::cframe::CFrame;
 use crate::vm::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top, walk_beyond};
@@ -15,6 +17,8 @@ pub(super) trait Scout<M> {
         pc: u64,
         trace: Option<u32>,
     ) -> Option<Node>;
+    /// The truncated stack of `top` and its `caller`, which is a base and a place.
+    fn leaf(&mut self, cframe: &CFrame<M>, top: Top, caller: Option<(u64, u64)>) -> Option<Node>;
 }
 
 /// Finds out nothing.
@@ -36,6 +40,11 @@ impl<M> Scout<M> for NoScout {
     fn step(&mut self, _: &CFrame<M>, _: &[Level], _: u64, _: Option<u32>) -> Option<Node> {
         None
     }
+
+    #[inline(always)]
+    fn leaf(&mut self, _: &CFrame<M>, _: Top, _: Option<(u64, u64)>) -> Option<Node> {
+        None
+    }
 }
 
 impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
@@ -51,9 +60,7 @@ impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
         pc: u64,
         trace: Option<u32>,
     ) -> Option<Node> {
-        let frame_at = |level: &Level, pc| {
-            segment::read(cframe, Cursor { base: level.base, pc: Pc::Doubtful(pc) })?.0
-        };
+        let frame_at = |level: &Level, pc| frame_at(cframe, level.base, pc);
         let (level, lower) = levels.split_last()?;
         let caller = match lower.last() {
             Some(below) => Some(frame_at(below, level.caller_pc & !1)?),
@@ -62,8 +69,7 @@ impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
         let frames = &mut *self.scratch;
         frames.clear();
         if let Some(number) = trace {
-            let trace = cframe.heap.trace(cframe.global, number);
-            let trace = trace.filter(|trace| trace.code.contains(&pc))?;
+            let trace = trace_at(cframe, number, pc)?;
             let frame = frame_at(level, trace.start + 4)?;
             let inlined = top::trace_frames(cframe.heap.memory, cframe.vm, &trace, pc - 1);
             frames.extend(inlined.take(MAX_DEPTH));
@@ -76,4 +82,29 @@ impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
         }
         Some(self.namer.extend(level.below, caller, frames))
     }
+
+    fn leaf(&mut self, cframe: &CFrame<M>, top: Top, caller: Option<(u64, u64)>) -> Option<Node> {
+        let frames = &mut *self.scratch;
+        frames.clear();
+        frames.push(match top.trace {
+            Some(number) => {
+                let trace = trace_at(cframe, number, top.pc)?;
+                top::trace_frames(cframe.heap.memory, cframe.vm, &trace, top.pc - 1).next()?
+            }
+            None => frame_at(cframe, top.base, top.pc)?,
+        });
+        if let Some((base, pc)) = caller {
+            frames.push(frame_at(cframe, base, pc)?);
+        }
+        frames.push(RawFrame::Marker(Marker::Truncated));
+        Some(self.namer.extend(0, None, frames))
+    }
+}
+
+fn frame_at<M: Machine>(cframe: &CFrame<M>, base: u64, pc: u64) -> Option<RawFrame> {
+    segment::read(cframe, Cursor { base, pc: Pc::Doubtful(pc) })?.0
+}
+
+fn trace_at<M: Machine>(cframe: &CFrame<M>, number: u32, address: u64) -> Option<Trace> {
+    cframe.heap.trace(cframe.global, number).filter(|trace| trace.code.contains(&address))
 }

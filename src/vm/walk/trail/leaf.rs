@@ -1,0 +1,46 @@
+//! Follows only the innermost frame, which is all that Tarantool's memprof keeps.
+
+use super::scout::Scout;
+use super::{Node, Step, Top, Trail, callee, word};
+use crate::vm::Memory;
+use crate::vm::heap::{Callee, SLOT};
+use crate::vm::link::{self, Caller, Cursor, Pc};
+use crate::vm::walk::cframe::CFrame;
+
+/// In place of the stack below a step, so that no step of a whole stack is taken for it.
+const NOTHING: Node = Node::MAX;
+
+impl Trail {
+    #[inline(always)]
+    pub(super) fn leaf<M: Memory>(
+        &mut self,
+        cframe: &CFrame<M>,
+        top: Top,
+        scout: &mut impl Scout<M>,
+    ) -> Option<Node> {
+        let heap = cframe.heap;
+        (top.base > self.stack + heap.layout.objects.frame_slots * SLOT).then_some(())?;
+        let (mut function, mut pc, mut caller) = (0, top.pc, None);
+        if top.trace.is_none() {
+            let running = callee(heap, top.base)?;
+            function = word(running);
+            match running {
+                Callee::Lua { .. } => {}
+                Callee::C { .. } => pc = 0,
+                Callee::Builtin { .. } => {
+                    let link = link::at(heap, top.base)?;
+                    let Caller::Lua(Cursor { base, pc: Pc::Certain(at) | Pc::Doubtful(at) }) =
+                        link::follow(heap, top.base, link)?
+                    else {
+                        return None;
+                    };
+                    // A builtin has no place of its own, which leaves room for its caller.
+                    (pc, caller) = (word(callee(heap, base)?), Some((base, at)));
+                }
+            }
+        }
+        let (caller_pc, generation) = (caller.map_or(0, |(_, at)| at), self.generation);
+        let step = Step { caller_pc, function, pc, below: NOTHING, generation, node: 0 };
+        step.take(&mut self.steps, || scout.leaf(cframe, top, caller))
+    }
+}
