@@ -37,7 +37,7 @@ impl Interval {
     pub fn chance(self, size: u64) -> f64 {
         match self {
             Self::All => 1.0,
-            Self::Mean(bytes) => -(-(size as f64) / bytes as f64).exp_m1(),
+            Self::Mean(bytes) => -libm::expm1(-(size as f64) / bytes as f64),
         }
     }
 }

@@ -40,7 +40,15 @@ pub struct View<'a> {
     objects: OnceCell<Option<table::Lease>>,
     unwinding: &'a RefCell<UnwindCache>,
     /// The probe's VM, in place of those that we are attached to.
-    scratch: Option<(&'a Layout, u64)>,
+    scratch: Option<Scratch<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scratch<'a> {
+    pub layout: &'a Layout,
+    pub global: u64,
+    /// The stack pointer of the function that runs the VM. A walk ends there.
+    pub root: u64,
 }
 
 impl<'a> View<'a> {
@@ -53,8 +61,8 @@ impl<'a> View<'a> {
         self.objects.get_or_init(Table::lease).as_deref()
     }
 
-    pub fn of_scratch_vm(self, layout: &'a Layout, global: u64) -> Self {
-        Self { scratch: Some((layout, global)), ..self }
+    pub fn of_scratch_vm(self, scratch: Scratch<'a>) -> Self {
+        Self { scratch: Some(scratch), ..self }
     }
 
     fn traces(&self, vm: VmSlot) -> Option<&'static TraceMaps> {
@@ -73,12 +81,15 @@ impl Machine for View<'_> {
     #[inline]
     fn layouts(&self) -> impl Iterator<Item = &Layout> {
         let known = attach::runtimes().filter_map(|runtime| Some(&runtime.known()?.layout));
-        self.scratch.map(|(layout, _)| layout).into_iter().chain(known.map(|layout| layout as _))
+        self.scratch
+            .map(|scratch| scratch.layout)
+            .into_iter()
+            .chain(known.map(|layout| layout as _))
     }
 
     fn vm(&self, global: u64, layout: &Layout) -> Option<VmSlot> {
-        if let Some((_, scratch)) = self.scratch {
-            return (global == scratch).then_some(0);
+        if let Some(scratch) = self.scratch {
+            return (global == scratch.global).then_some(0);
         }
         let vm = vms::by_global(global)?;
         std::ptr::eq(&vm.knowledge.layout, layout).then_some(vm.slot)
@@ -100,6 +111,9 @@ impl Machine for View<'_> {
     }
 
     fn step(&self, registers: Registers, address: u64) -> Step {
+        if self.scratch.is_some_and(|scratch| registers.sp >= scratch.root) {
+            return Step::Root;
+        }
         let step = |objects: &Table| {
             objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
         };

@@ -38,7 +38,10 @@ fn contenders(host: &Host, has_built_ins: bool, script: &str) -> Vec<(&'static s
     let mut all = vec![("", under("none").bare())];
     all.extend(MODES.map(|(name, variable)| (name, with(under("none"), variable))));
     if has_built_ins {
-        all.push(("built-in memprof", under("memprof").bare()));
+        // Under box.lua it writes gigabytes, and does not finish.
+        if script != BOX {
+            all.push(("built-in memprof", under("memprof").bare()));
+        }
         all.push(("built-in sysprof", under("sysprof").bare()));
     } else {
         all.push(("our misc.memprof", under("memprof").env("LJPROF_START", "manual")));

@@ -91,7 +91,7 @@ impl Recorder {
     fn gap(&mut self) -> u64 {
         match self.demand.interval {
             0 => u64::MAX,
-            mean => ((-(1.0 - self.random.f64()).ln() * mean as f64).ceil() as u64).max(1),
+            mean => ((-libm::log(1.0 - self.random.f64()) * mean as f64).ceil() as u64).max(1),
         }
     }
 

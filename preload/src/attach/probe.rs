@@ -17,7 +17,7 @@ use ljprof_core::vm::walk::{self, Code, Machine, RawFrame, Start, Step};
 use super::api::{Allocator, State};
 use super::{Knowledge, Runtime};
 use crate::sys::pages::Pages;
-use crate::view::{View, Workspace};
+use crate::view::{Scratch, View, Workspace};
 use crate::{guard, threads};
 
 const SCRIPT: &str = include_str!("probe.lua");
@@ -31,6 +31,7 @@ thread_local! {
 struct Probe {
     runtime: &'static Runtime,
     main_thread: u64,
+    first_sp: u64,
     objects: Objects,
     allocator: (Allocator, *mut c_void),
     workspace: Box<Workspace>,
@@ -93,6 +94,7 @@ pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
     PROBE.set(Some(Box::new(Probe {
         runtime,
         main_thread: state.address(),
+        first_sp: threads::registers().sp,
         objects: objects.unwrap_or(Objects::GC64),
         allocator,
         workspace: Workspace::new(),
@@ -153,6 +155,10 @@ unsafe extern "C-unwind" fn watch_allocation(
         return std::ptr::null_mut();
     };
     guard::contain(|| with_probe(|probe| probe.attempt(|probe| probe.allocate(new_size))));
+    if !block.is_null() {
+        // The block's pages may be about to go.
+        with_probe(|probe| probe.workspace.pages.forget());
+    }
     // SAFETY: the VM's own call, passed on.
     unsafe { original(data, block, old_size, new_size) }
 }
@@ -164,7 +170,6 @@ fn unknown(what: &str) -> String {
 impl Probe {
     fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result<(), String>) {
         if self.failure.is_none() {
-            self.workspace.pages.forget();
             self.failure = step(self).err();
         }
     }
@@ -283,8 +288,9 @@ impl Probe {
     fn walk(&mut self) -> Option<VmState> {
         let global = self.heap()?.1;
         let Workspace { frames, pages, unwinding } = &mut *self.workspace;
-        let view =
-            View::new(pages, unwinding).of_scratch_vm(&self.knowledge.as_ref()?.layout, global);
+        let scratch =
+            Scratch { layout: &self.knowledge.as_ref()?.layout, global, root: self.first_sp };
+        let view = View::new(pages, unwinding).of_scratch_vm(scratch);
         let start = Start::Called { registers: threads::registers(), cframe: 0 };
         Some(walk::walk(&view, start, false, frames).state)
     }
