@@ -16,6 +16,8 @@ local function write_rows()
     for i = 1, 10000 do
       space:replace({ i * 7919 % 100000, i })
     end
+    -- Tarantool 3 stops a fiber that goes a second without it.
+    fiber.yield()
   until os.clock() > started + 1.5
 end
 
