@@ -7,6 +7,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// A reason for `Fact::Declined` begins with one of these when a sandbox is to blame.
+pub const CODE_IS_SEALED: &str = "its code cannot be changed";
+pub const POINTERS_ARE_UNTESTABLE: &str =
+    "this kernel or sandbox gives no safe way to test a pointer";
+
 /// A fact about an executable or a shared library.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Note {

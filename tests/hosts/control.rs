@@ -153,6 +153,22 @@ fn children_takes_in_the_workers(host: &Host) {
     assert_eq!(states(&nginx), ["idle"; 3]);
 }
 
+test_on!([nginx]: record_gives_one_report_of_all_the_workers);
+fn record_gives_one_report_of_all_the_workers(host: &Host) {
+    let nginx = start_two_workers(host, "all");
+    nginx.process.wait_until("two workers", |_| states(&nginx) == ["idle"; 3]);
+    let record = nginx.process.ljprof(&["record", "--children"]).spawn();
+    record.wait_for_message("Ctrl-C", 1);
+    assert!(nginx.get().starts_with("HTTP/1.1 200"), "{}", nginx.process.stderr());
+    record.signal(Signal::INT);
+    let outcome = record.wait();
+    assert!(outcome.status.success() && outcome.stdout.contains("3 processes"), "{outcome}");
+    assert!(outcome.stdout.contains("spin ("), "{outcome}");
+    assert_eq!(outcome.stdout.matches("CPU: ").count(), 1, "{outcome}");
+    assert_eq!(outcome.stderr.matches("wrote ").count(), 3, "{outcome}");
+    assert!(!outcome.stderr.contains("no CPU samples"), "{outcome}");
+}
+
 test_on!([nginx]: workers_are_left_alone_when_children_is_none);
 fn workers_are_left_alone_when_children_is_none(host: &Host) {
     let nginx = start_two_workers(host, "none");

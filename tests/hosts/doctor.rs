@@ -178,6 +178,21 @@ fn another_architecture() {
     assert_diagnosed(Launch::new(program), "another architecture (386, 32-bit)", "x86-64");
 }
 
+#[test]
+fn a_program_for_musl() {
+    let program = plain_host("musl_host", &["-Wl,--dynamic-linker=/missing/ld-musl-x86_64.so.1"]);
+    assert_diagnosed(Launch::new("nice").arg(program), "musl_host uses musl", "for glibc");
+}
+
+test_on!([luajit]: a_policy_against_changing_code);
+fn a_policy_against_changing_code(host: &Host) {
+    let launch = host.command().args(["-joff", "-e", "print('ran')"]);
+    let launch = launch.through([cc::program("refuse_new_code", &[])]);
+    let outcome = launch.run();
+    assert_eq!((&*outcome.stdout, outcome.messages().len()), ("ran\n", 1), "{outcome}");
+    assert_diagnosed(launch, "its code cannot be changed", "MemoryDenyWriteExecute=");
+}
+
 test_on!([luajit]: a_wrapper_that_clears_the_environment);
 fn a_wrapper_that_clears_the_environment(host: &Host) {
     let remedy = "put `ljprof run --` directly before /usr/bin/luajit";

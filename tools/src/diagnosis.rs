@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
-use ljprof_core::notes::{Fact, Note};
+use ljprof_core::notes::{CODE_IS_SEALED, Fact, Note, POINTERS_ARE_UNTESTABLE};
 
 use self::program::{Lua, Obstacle, Program};
 use crate::text::{plain, plain_path};
@@ -67,7 +67,14 @@ impl Evidence<'_> {
             )),
             Fact::Declined { reason } => Some(Problem::new(
                 format!("cannot profile the LuaJIT in {name}: {}", plain(reason.as_bytes())),
-                "ljprof needs LuaJIT 2.1 or a fork of it; if this is one, report it as a bug",
+                if reason.starts_with(CODE_IS_SEALED) {
+                    "lift the policy that keeps code from being made writable, such as systemd's \
+                     MemoryDenyWriteExecute= or SELinux's execmod"
+                } else if reason.starts_with(POINTERS_ARE_UNTESTABLE) {
+                    "run it on Linux itself, outside any emulator"
+                } else {
+                    "ljprof needs LuaJIT 2.1 or a fork of it; if this is one, report it as a bug"
+                },
             )),
             _ => None,
         })

@@ -8,6 +8,7 @@ use std::ops::Range;
 use iced_x86::{
     BlockEncoder, BlockEncoderOptions, Code, Decoder, FlowControl, Instruction, InstructionBlock,
 };
+use ljprof_core::notes::CODE_IS_SEALED;
 
 const PAGE: u64 = 4096;
 const JUMP_SIZE: usize = 5;
@@ -88,8 +89,7 @@ impl Patcher {
     }
 
     pub fn apply(self) -> Result<(), String> {
-        let refusal =
-            |error| format!("its code cannot be changed ({})", crate::sys::describe(&error));
+        let refusal = |error| format!("{CODE_IS_SEALED} ({})", crate::sys::describe(&error));
         let entries = || self.jumps.iter().map(|&(entry, _)| entry);
         let span = entries().min().unwrap_or(0)..entries().max().unwrap_or(0) + JUMP_SIZE as u64;
         let stubs = &self.stubs[..self.stubs.len().min(PAGE as usize)];

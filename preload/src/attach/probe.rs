@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use ljprof_core::event::VmState;
+use ljprof_core::notes::POINTERS_ARE_UNTESTABLE;
 use ljprof_core::vm::heap::{Activity, Callee, Heap};
 use ljprof_core::vm::layout::{Compiler, Objects, Strings};
 use ljprof_core::vm::learn::{self, Evidence, Snapshot};
@@ -80,7 +81,7 @@ fn with_probe<T>(work: impl FnOnce(&mut Probe) -> T) -> Option<T> {
 
 pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
     if !Pages::are_trustworthy() {
-        return Err("this kernel or sandbox gives no safe way to test a pointer".into());
+        return Err(POINTERS_ARE_UNTESTABLE.into());
     }
     let api = &runtime.api;
     // SAFETY: it takes no arguments.

@@ -11,11 +11,18 @@
 #ifndef REFUSED
 #define REFUSED SYS_perf_event_open
 #endif
+/* Only a call whose third argument has all of these bits is refused. */
+#ifndef WITH_BITS
+#define WITH_BITS 0
+#endif
 
 int main(int argc, char **argv) {
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, REFUSED, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, REFUSED, 0, 4),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+      BPF_STMT(BPF_ALU | BPF_AND | BPF_K, WITH_BITS),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, WITH_BITS, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };

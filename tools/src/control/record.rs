@@ -1,6 +1,5 @@
 //! `ljprof record`: starts a recording, waits, stops it and reports.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -62,14 +61,22 @@ impl Record {
         })?;
         wait(&all, &interrupted);
 
-        let files: Vec<_> = all.iter().map(Started::finish).collect();
-        for (started, file) in all.iter().zip(files) {
-            if let Err(error) = file.and_then(|file| report(file, all.len() > 1)) {
-                if crate::is_closed_pipe(&error) {
-                    break;
+        let mut files = Vec::new();
+        for started in &all {
+            match started.finish() {
+                Ok(file) => files.push(file),
+                Err(error) => {
+                    say(format_args!("process {}: {error:#}", started.pid));
+                    code = ExitCode::FAILURE;
                 }
-                say(format_args!("process {}: {error:#}", started.pid));
-                code = ExitCode::FAILURE;
+            }
+        }
+        if !files.is_empty() {
+            let reported = Report::overview(files.clone()).run();
+            files.iter().for_each(|file| say(format_args!("wrote {}", plain_path(file))));
+            match reported {
+                Err(error) if !crate::is_closed_pipe(&error) => return Err(error),
+                _ => {}
             }
         }
         Ok(code)
@@ -115,14 +122,4 @@ impl Started {
         };
         file(self.pid, &last).context("it has written no file")
     }
-}
-
-fn report(file: PathBuf, is_one_of_many: bool) -> Result<()> {
-    let name = plain_path(&file);
-    Report::overview(file).run()?;
-    say(format_args!("wrote {name}"));
-    if is_one_of_many {
-        writeln!(io::stdout())?;
-    }
-    Ok(())
 }

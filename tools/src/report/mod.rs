@@ -64,10 +64,10 @@ enum Topic<'a> {
 }
 
 impl Report {
-    /// What `ljprof report FILE` prints.
-    pub fn overview(file: PathBuf) -> Self {
+    /// What `ljprof report FILE...` prints.
+    pub fn overview(files: Vec<PathBuf>) -> Self {
         let view = ViewOptions { by: By::Function, frames: Frames::Mixed };
-        let inputs = Inputs::new(vec![file], Filters::default());
+        let inputs = Inputs::new(files, Filters::default());
         Self {
             inputs,
             metric: None,
