@@ -20,9 +20,12 @@ fn files(process: &Process) -> Vec<String> {
 
 /// Also checks that each file is complete.
 fn disk_used(process: &Process) -> u64 {
-    let captures = files(process).into_iter().map(|path| process.capture_at(path));
-    let captures = captures.inspect(|capture| capture.assert_complete());
-    captures.map(|capture| capture.path.metadata().unwrap().len()).sum()
+    files(process).iter().for_each(|path| process.capture_at(path).assert_complete());
+    bytes_so_far(process)
+}
+
+fn bytes_so_far(process: &Process) -> u64 {
+    files(process).iter().flat_map(|path| process.path(path).metadata()).map(|it| it.len()).sum()
 }
 
 test_on!([tarantool]: duration_stops_the_recording_of_a_sleeping_host);
@@ -103,6 +106,47 @@ fn max_disk_with_rotation_drops_the_oldest_file(host: &Host) {
     process.finish_file("stop");
     assert!(disk_used(&process) <= 256 << 10);
     assert!(files(&process).len() > 1 && !process.path("out/0001").exists());
+}
+
+test_on!([luajit]: rotation_makes_room_for_a_scripts_recording);
+fn rotation_makes_room_for_a_scripts_recording(host: &Host) {
+    let process = limited(host).env("LJPROF_ROTATE", "1h").ready();
+    while process.path("out/0001").exists() {
+        process.order("churn(2000)");
+        process.finish_file("rotate");
+    }
+    // A new file needs an eighth of the allowance.
+    process.wait_until("less room than that", |process| {
+        process.order("churn(500)");
+        bytes_so_far(process) > 224 << 10
+    });
+    process.order(
+        "local ljprof = require('ljprof')
+        assert(ljprof.start({ out = 'out/script', rotate = 'none' })) leak(100) assert(ljprof.stop())",
+    );
+    let script = files(&process).pop().unwrap();
+    assert_eq!(process.capture_at(script).folded("alloc-count").under("leak"), 100.0);
+    process.finish_file("stop").assert_complete();
+    assert!(disk_used(&process) <= 256 << 10);
+}
+
+test_on!([luajit]: the_files_of_a_recording_that_has_stopped_are_never_dropped);
+fn the_files_of_a_recording_that_has_stopped_are_never_dropped(host: &Host) {
+    let process = limited(host).env("LJPROF_ROTATE", "1h").ready();
+    let earlier = ["rotate", "stop"].map(|command| process.finish_file(command));
+    process.ljprof(&["start"]).run();
+    repeat_until(&process, "churn(10000)", "out/0009");
+    assert!(!process.path("out/0003").exists());
+    earlier.iter().for_each(|capture| capture.assert_complete());
+}
+
+test_on!([luajit]: rotation_deletes_only_regular_files);
+fn rotation_deletes_only_regular_files(host: &Host) {
+    let drained = ["sh", "-c", r#"mkfifo pipe && (cat pipe >/dev/null &) && exec "$@""#, "sh"];
+    let launch = limited(host).env("LJPROF_ROTATE", "1h").env("LJPROF_OUT", "pipe");
+    let process = launch.through(drained).ready();
+    repeat_until(&process, "churn(10000)", "pipe-0008");
+    assert!(process.path("pipe").exists() && !process.path("pipe-0002").exists());
 }
 
 test_on!([luajit]: live_blocks_that_fill_each_file_do_not_rotate_for_ever);

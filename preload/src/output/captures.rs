@@ -1,6 +1,7 @@
 //! Names and opens capture files, and keeps them within the allowance of disk.
 //! Runs on a writer's thread.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -8,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use ljprof_core::settings::{NameFacts, Options, OutPattern};
 
@@ -26,6 +27,9 @@ struct Ledger {
     last_number: u32,
     /// The closed files that were there when we last looked, and their sizes.
     files: Vec<(PathBuf, u64)>,
+    /// Those that a rotating recording has closed, oldest first. While it runs, they make room for
+    /// any recording: it would otherwise leave none.
+    expendable: VecDeque<(Weak<()>, PathBuf)>,
     closed_bytes: u64,
     open_bytes: u64,
     /// The names that a user spelled out, and that we have used.
@@ -49,6 +53,11 @@ impl Ledger {
         self.closed_bytes + self.open_bytes
     }
 
+    fn expendable(&mut self) -> &mut VecDeque<(Weak<()>, PathBuf)> {
+        self.expendable.retain(|(running, _)| running.strong_count() > 0);
+        &mut self.expendable
+    }
+
     /// A file that someone has moved away no longer counts.
     fn recount(&mut self) {
         self.files.retain(|(path, _)| path.exists());
@@ -60,8 +69,8 @@ pub struct Captures {
     pattern: OutPattern,
     max_disk: u64,
     drops_oldest: bool,
-    /// This recording's closed files, oldest first.
-    closed: Vec<PathBuf>,
+    /// Tells the ledger that the recording still runs.
+    running: Arc<()>,
     file: Option<OwnFile>,
     written: u64,
 }
@@ -70,7 +79,7 @@ impl Captures {
     pub fn new(options: &Options) -> Self {
         let (pattern, max_disk, drops_oldest) =
             (options.out.clone(), options.max_disk, options.rotate.is_some());
-        Self { pattern, max_disk, drops_oldest, closed: Vec::new(), file: None, written: 0 }
+        Self { pattern, max_disk, drops_oldest, running: Arc::default(), file: None, written: 0 }
     }
 
     fn expand(&self, number: u32) -> PathBuf {
@@ -97,7 +106,7 @@ impl Captures {
             if process::is_descendant() && !self.pattern.has_pid() && !is_device(&path) {
                 path = with_suffix(&path, std::process::id().to_string());
             } else if is_first_use || is_device(&path) {
-                ledger().spelled.push(path.clone());
+                ledger().spelled.extend(is_first_use.then(|| path.clone()));
                 if let Some(file) = replace(&path).map_err(|error| (path.clone(), error))? {
                     return Ok(file);
                 }
@@ -122,8 +131,10 @@ impl Captures {
         if !fits(&ledger) {
             ledger.recount();
         }
-        while !fits(&ledger) && self.drops_oldest && !self.closed.is_empty() {
-            let _ = fs::remove_file(self.closed.remove(0));
+        while !fits(&ledger)
+            && let Some((_, oldest)) = ledger.expendable().pop_front()
+        {
+            let _ = fs::remove_file(oldest);
             ledger.recount();
         }
         fits(&ledger)
@@ -132,13 +143,19 @@ impl Captures {
     fn settle(&mut self) -> Option<OwnFile> {
         let (file, bytes) = (self.file.take()?, std::mem::take(&mut self.written));
         let mut ledger = ledger();
-        (ledger.open_bytes, ledger.closed_bytes) =
-            (ledger.open_bytes - bytes, ledger.closed_bytes + bytes);
+        ledger.open_bytes -= bytes;
+        // A device or a pipe takes no disk, and is not ours to delete.
+        if !file.is_regular {
+            return Some(file);
+        }
+        ledger.closed_bytes += bytes;
         ledger.files.push((file.path.clone(), bytes));
         if ledger.files.len().is_multiple_of(256) && ledger.files.len().is_power_of_two() {
             ledger.recount();
         }
-        self.closed.extend(self.drops_oldest.then(|| file.path.clone()));
+        if self.drops_oldest {
+            ledger.expendable().push_back((Arc::downgrade(&self.running), file.path.clone()));
+        }
         Some(file)
     }
 
@@ -221,8 +238,8 @@ fn with_suffix(path: &Path, suffix: String) -> PathBuf {
 /// Opens the file that the user has named, unless it is the capture of a process of this run.
 fn replace(path: &Path) -> io::Result<Option<OwnFile>> {
     let mut own = OwnFile::open(path, OpenOptions::new().create(true))?;
-    let file = own.get()?;
-    if file.metadata()?.is_file() {
+    if own.is_regular {
+        let file = own.get()?;
         // SAFETY: the descriptor is open.
         let result = unsafe {
             libc::flock(std::os::fd::AsRawFd::as_raw_fd(file), libc::LOCK_EX | libc::LOCK_NB)

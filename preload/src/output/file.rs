@@ -14,6 +14,7 @@ use crate::sys::background;
 pub struct OwnFile {
     file: Option<File>,
     pub path: PathBuf,
+    pub is_regular: bool,
     identity: (u64, u64),
 }
 
@@ -29,7 +30,8 @@ impl OwnFile {
     /// A new file is private, since chunk names can hold source text.
     pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
         let file = open_high(options.write(true).mode(0o600), path)?;
-        Ok(Self { identity: identity(&file)?, file: Some(file), path: path.into() })
+        let is_regular = file.metadata()?.is_file();
+        Ok(Self { is_regular, identity: identity(&file)?, file: Some(file), path: path.into() })
     }
 
     fn take(&mut self) -> Option<File> {
@@ -54,8 +56,7 @@ impl OwnFile {
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let mut file = self.get()?;
         file.write_all(bytes)?;
-        let metadata = file.metadata()?;
-        if metadata.is_file() && metadata.nlink() == 0 {
+        if file.metadata()?.nlink() == 0 && self.is_regular {
             return Err(io::Error::other("it has been deleted"));
         }
         Ok(())

@@ -62,8 +62,10 @@ impl Launch {
     pub fn spawn(&self) -> Process {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).env_clear().env("PATH", "/usr/bin:/bin");
+        // The first call builds it, which is not to happen while a process waits.
+        let library = product::library();
         if self.preloaded {
-            command.env("LD_PRELOAD", product::library());
+            command.env("LD_PRELOAD", library);
         }
         command.envs(&self.variables);
         Process::start(command, &self.files)

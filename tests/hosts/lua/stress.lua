@@ -149,11 +149,9 @@ end
 
 local is_profiled, ljprof = pcall(require, "ljprof")
 local profilers = {
-  function() return ljprof.start({ out = "/dev/null", hz = 10000 }), ljprof.stop end,
-  function() return misc.memprof.start("/dev/null"), misc.memprof.stop end,
-  function()
-    return misc.sysprof.start({ mode = "C", interval = 1, path = "/dev/null" }), misc.sysprof.stop
-  end,
+  function() return ljprof, { out = "/dev/null", hz = 10000 } end,
+  function() return misc.memprof, "/dev/null" end,
+  function() return misc.sysprof, { mode = "C", interval = 1, path = "/dev/null" } end,
 }
 
 local cycles_done = 0
@@ -162,10 +160,10 @@ local function cycle_until(count)
     cycles_done = cycles_done + 1
     -- A host's own misc is not ours to test.
     local is_ours = not misc.getmetrics
-    local started, stop = profilers[is_ours and cycles_done % #profilers + 1 or 1]()
-    assert(started)
+    local profiler, options = profilers[is_ours and cycles_done % #profilers + 1 or 1]()
+    assert(profiler.start(options))
     descend(20, os.clock)
-    assert(stop())
+    assert(profiler.stop())
   end
 end
 
