@@ -2,13 +2,10 @@
 
 use ljprof_core::event::{Event, Timer};
 
-use crate::harness::{Capture, Host, Launch, assert_near, cc};
-
-/// Enough for some thousands of samples, even at one a kernel tick.
-const SECONDS: &str = "10";
+use crate::harness::{Capture, Host, Launch, assert_near, cc, cores};
 
 fn check_split(launch: Launch) -> Capture {
-    let outcome = launch.arg(SECONDS).run();
+    let outcome = launch.run();
     let capture = outcome.capture();
     let samples = capture.samples();
     assert!(samples >= 2000, "only {samples} samples");
@@ -36,13 +33,17 @@ fn check_split(launch: Launch) -> Capture {
 
 test_on!(main: phases_get_their_shares);
 fn phases_get_their_shares(host: &Host) {
-    check_split(host.script("tests/workloads/cpu_split.lua"));
+    check_split(host.script("tests/workloads/cpu_split.lua").arg("6"));
 }
 
 test_on!(main: phases_get_their_shares_without_perf_events);
 fn phases_get_their_shares_without_perf_events(host: &Host) {
     let launcher = cc::program("refuse_perf", &[]);
-    let capture = check_split(host.script("tests/workloads/cpu_split.lua").through([launcher]));
+    // On a shared core the ticks favour some phases, as docs/limits.md says.
+    cores::wait_for_quiet();
+    // There is one sample a kernel tick.
+    let script = host.script("tests/workloads/cpu_split.lua").arg("16");
+    let capture = check_split(script.through([launcher]));
     let threads = |wanted| {
         capture.count(|event| matches!(event, Event::Thread { timer, .. } if *timer == wanted))
     };

@@ -2,6 +2,7 @@
 
 mod capture;
 pub mod cc;
+pub mod cores;
 pub mod dumps;
 mod folded;
 pub mod hosts;
@@ -45,6 +46,7 @@ macro_rules! test_on {
             $(
                 #[test]
                 fn $host() {
+                    let _turn = $crate::harness::cores::Turn::take();
                     let host = $crate::harness::hosts::$host();
                     if host.is_installed() {
                         super::$scenario(&host);
@@ -55,6 +57,7 @@ macro_rules! test_on {
                 #[test]
                 #[ignore = "needs LJTEST_EXTRA_HOSTS"]
                 fn $extra() {
+                    let _turn = $crate::harness::cores::Turn::take();
                     $crate::harness::hosts::$extra().iter().for_each(super::$scenario);
                 }
             )?

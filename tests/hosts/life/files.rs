@@ -23,7 +23,7 @@ fn reused_descriptors_are_never_written_to(host: &Host) {
 test_on!([luajit]: nor_are_they_where_close_range_is_refused);
 fn nor_are_they_where_close_range_is_refused(host: &Host) {
     let launcher = cc::program("refuse_close_range", &[]);
-    check_descriptors(script(host, "descriptors.lua").through([launcher]));
+    check_descriptors(script(host, "descriptors.lua").arg("shared").through([launcher]));
 }
 
 /// The shell's `$$` becomes the host's id.
