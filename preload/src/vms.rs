@@ -40,7 +40,7 @@ pub struct Code {
     pub definitions: Definitions,
     pub traces: TraceMaps,
     pub watcher: Watcher,
-    /// What the watcher reads through.
+    /// What the watcher reads through, and the pruning of `definitions`.
     pub pages: Pages,
 }
 

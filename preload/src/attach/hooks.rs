@@ -10,7 +10,7 @@ use ljprof_core::vm::heap::{Callee, Heap};
 use super::api::State;
 use super::patch::Patcher;
 use super::{Runtime, probe};
-use crate::sys::pages::{Pages, Trusted};
+use crate::sys::pages::Trusted;
 use crate::vms::{self, Vm};
 use crate::{guard, process, threads};
 
@@ -189,7 +189,8 @@ fn note_chunk(vm: &Vm, state: State) {
     if let Some(Callee::Lua { proto }) = heap.callee(function) {
         vm.change_code(|code| {
             code.definitions.add(heap.proto(proto));
-            code.definitions.prune(vm.heap(&Pages::new()));
+            code.pages.forget();
+            code.definitions.prune(vm.heap(&code.pages));
         });
     }
 }
