@@ -72,9 +72,12 @@ if arg[1] == "verbose" then
   require("jit.v").on("verbose.txt")
 end
 for _, loop in ipairs({
-  with_closure, around_closure, compiled, switched_off, calls_switched_off, with_varargs,
+  with_closure, around_closure, compiled, calls_switched_off, switched_off, with_varargs,
   with_odd_argument, with_pattern, has_ffi and with_struct_by_value or nil,
 }) do
+  -- This resets the hot counters, which code shares by address. If `switched_off` got hot before
+  -- its caller's loop did, LuaJIT would only ever call it blacklisted.
+  jit.opt.start("hotloop=56")
   local started = os.clock()
   repeat
     loop(100000, 1, 2)
