@@ -6,15 +6,15 @@
 #![forbid(unsafe_code)]
 #![doc(hidden)]
 
+pub mod analysis;
 pub mod blocks;
-pub mod capture;
 pub mod control;
 pub mod event;
+pub mod format;
 mod leb128;
+pub mod luajit;
 pub mod notes;
-pub mod profile;
 pub mod settings;
 pub mod source;
 pub mod stacks;
 pub mod tarantool;
-pub mod vm;

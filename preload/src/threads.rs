@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use ljprof_core::vm::walk::Registers;
+use ljprof_core::luajit::walk::Registers;
 use once_cell::sync::OnceCell;
 
 use crate::collector::{self, Message};
@@ -235,18 +235,18 @@ impl Thread {
 /// The registers of the calling function, from which its callers can be unwound.
 #[inline(always)]
 pub fn registers() -> Registers {
-    let (ip, sp, bp);
+    let (pc, sp, fp);
     // SAFETY: it only reads registers.
     unsafe {
         asm!(
             "lea {0}, [rip]",
             "mov {1}, rsp",
             "mov {2}, rbp",
-            out(reg) ip,
+            out(reg) pc,
             out(reg) sp,
-            out(reg) bp,
+            out(reg) fp,
             options(nomem, preserves_flags),
         );
     }
-    Registers { ip, sp, bp }
+    Registers { pc, sp, fp }
 }

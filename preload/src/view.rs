@@ -2,11 +2,11 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use ljprof_core::vm::Memory;
-use ljprof_core::vm::heap::Trace;
-use ljprof_core::vm::layout::Layout;
-use ljprof_core::vm::trace::TraceMaps;
-use ljprof_core::vm::walk::{Code, Frames, Machine, RawFrame, Registers, Step, VmSlot};
+use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::heap::Trace;
+use ljprof_core::luajit::layout::Layout;
+use ljprof_core::luajit::trace::TraceMaps;
+use ljprof_core::luajit::walk::{Code, Frames, Machine, RawFrame, Registers, Step, VmSlot};
 
 use crate::objects::table::{self, Table, UnwindCache};
 use crate::sys::pages::Pages;
@@ -92,7 +92,7 @@ impl Machine for View<'_> {
             return (global == scratch.global).then_some(0);
         }
         let vm = vms::by_global(global)?;
-        std::ptr::eq(&vm.knowledge.layout, layout).then_some(vm.slot)
+        std::ptr::eq(&vm.build.layout, layout).then_some(vm.slot)
     }
 
     fn expect_wild_pointers(&self) {

@@ -5,15 +5,15 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 use ljprof_core::event::VmId;
-use ljprof_core::vm::definitions::Definitions;
-use ljprof_core::vm::heap::{Collector, Heap};
-use ljprof_core::vm::trace::TraceMaps;
-use ljprof_core::vm::trace::watch::Watcher;
-use ljprof_core::vm::walk::VmSlot;
+use ljprof_core::luajit::definitions::Definitions;
+use ljprof_core::luajit::heap::{GcState, Heap};
+use ljprof_core::luajit::trace::TraceMaps;
+use ljprof_core::luajit::trace::watch::Watcher;
+use ljprof_core::luajit::walk::VmSlot;
 
 use crate::allocator::{self, Recorder};
 use crate::attach::api::State;
-use crate::attach::{Knowledge, Runtime};
+use crate::attach::{BuildInfo, Runtime};
 use crate::collector::{self, Message, VmFacts};
 use crate::sys::pages::Pages;
 use crate::{log, threads};
@@ -27,7 +27,7 @@ pub struct Vm {
     pub slot: VmSlot,
     pub global: u64,
     pub runtime: &'static Runtime,
-    pub knowledge: &'static Knowledge,
+    pub build: &'static BuildInfo,
     pub is_closing: Cell<bool>,
     code: UnsafeCell<Code>,
     pub recorder: RefCell<Option<Box<Recorder>>>,
@@ -101,7 +101,7 @@ pub fn by_global(global: u64) -> Option<&'static Vm> {
 }
 
 /// Starts to watch the VM of `state`.
-pub fn open(state: State, global: u64, runtime: &'static Runtime, knowledge: &'static Knowledge) {
+pub fn open(state: State, global: u64, runtime: &'static Runtime, build: &'static BuildInfo) {
     let claim = |slot: &Slot| slot.global.compare_exchange(0, global, SeqCst, Relaxed).is_ok();
     let Some(index) = TABLE.iter().position(claim) else {
         static SAID: AtomicBool = AtomicBool::new(false);
@@ -115,7 +115,7 @@ pub fn open(state: State, global: u64, runtime: &'static Runtime, knowledge: &'s
         slot: index as VmSlot,
         global,
         runtime,
-        knowledge,
+        build,
         is_closing: Cell::new(false),
         code: UnsafeCell::default(),
         recorder: RefCell::new(None),
@@ -123,7 +123,7 @@ pub fn open(state: State, global: u64, runtime: &'static Runtime, knowledge: &'s
     }));
     TABLE[index].vm.store(vm, Release);
     SLOTS_USED.fetch_max(index + 1, SeqCst);
-    MISSES_LOADS.fetch_or(!knowledge.shows_loads, Relaxed);
+    MISSES_LOADS.fetch_or(!build.shows_loads, Relaxed);
     code_changed();
     allocator::install(vm, state);
     collector::send(Message::VmOpened(vm.facts(false)));
@@ -131,7 +131,7 @@ pub fn open(state: State, global: u64, runtime: &'static Runtime, knowledge: &'s
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.
 pub fn begin_close(vm: &Vm, state: State) {
-    let last_look = vm.heap(&Pages::new()).collector(vm.global);
+    let last_look = vm.heap(&Pages::new()).gc_state(vm.global);
     allocator::remove(vm, state);
     let slot = &TABLE[usize::from(vm.slot)];
     // Another thread can get this address for a new VM before `end_close` runs.
@@ -153,13 +153,13 @@ pub fn end_close(slot: VmSlot) {
 }
 
 /// Looks at the collector of a VM that another thread may be running.
-pub fn visit(slot: VmSlot, id: VmId) -> Option<Collector> {
+pub fn visit(slot: VmSlot, id: VmId) -> Option<GcState> {
     let visited = &TABLE[usize::from(slot)].visited;
     if visited.swap(true, Acquire) {
         return None;
     }
     let vm = get(slot).filter(|vm| vm.id == id);
-    let collector = vm.and_then(|vm| vm.heap(&Pages::new()).collector(vm.global));
+    let collector = vm.and_then(|vm| vm.heap(&Pages::new()).gc_state(vm.global));
     visited.store(false, Release);
     collector
 }
@@ -186,7 +186,7 @@ pub fn announce_all() {
 impl Vm {
     #[inline(always)]
     pub fn heap<'a, M>(&self, memory: &'a M) -> Heap<'a, M> {
-        Heap { memory, layout: &self.knowledge.layout }
+        Heap { memory, layout: &self.build.layout }
     }
 
     #[inline]
@@ -202,7 +202,7 @@ impl Vm {
     }
 
     fn facts(&self, is_inherited: bool) -> VmFacts {
-        let version = self.knowledge.version.clone();
+        let version = self.build.version.clone();
         VmFacts { id: self.id, slot: self.slot, version, is_inherited }
     }
 }

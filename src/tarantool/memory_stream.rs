@@ -5,8 +5,8 @@ use std::io::Read;
 use super::bytes::ByteReader;
 use super::symbols::{Location, Symbols};
 use super::wire::{END, MEMORY_HEADER, SymbolKind, memory};
-use crate::capture::limits::BLOCK_BYTES;
 use crate::event::Block;
+use crate::format::limits::BLOCK_BYTES;
 use crate::source::ReadError;
 
 pub struct Record {

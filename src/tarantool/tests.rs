@@ -7,8 +7,8 @@ use proptest::test_runner::RngSeed;
 
 use super::report::{Units, write_heap_summary};
 use super::*;
+use crate::analysis::Profile;
 use crate::event::*;
-use crate::profile::Profile;
 use crate::source::{ReadError, Source};
 
 const VM: VmId = VmId(1);

@@ -15,9 +15,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use ljprof_core::capture::Reader;
+use ljprof_core::analysis::{Profile, Recording};
+use ljprof_core::format::Reader;
 use ljprof_core::notes::{Fact, Note};
-use ljprof_core::profile::{Profile, Recording};
 use ljprof_core::settings::{MANIFEST_VARIABLE, Settings};
 
 use self::sheet::Sheet;

@@ -1,7 +1,7 @@
 //! The facts of a recording that several outputs give, so that they all give them alike.
 
+use ljprof_core::analysis::Recording;
 use ljprof_core::event::{Meta, Timer, VmState};
-use ljprof_core::profile::Recording;
 
 use crate::text::{counted, plain, time};
 

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
-use ljprof_core::profile::{Builder, File, Metric, Observer, Profile};
+use ljprof_core::analysis::{Builder, File, Metric, Observer, Profile};
 
 use crate::debug_files::{DebugFolders, Named, Names};
 use crate::text::{counted, plain_path};

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ljprof_core::analysis::{Estimate, Unit};
 use ljprof_core::event::Meta;
-use ljprof_core::profile::{Estimate, Unit};
 use ljprof_core::tarantool::report::moves_text;
 
 /// Longer than any real name or path, and short enough that no file can flood a report.

@@ -13,7 +13,7 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
 
-use ljprof_core::vm::walk::VmSlot;
+use ljprof_core::luajit::walk::VmSlot;
 
 use self::entries::{recalling, reconfiguring, sampling};
 pub use self::recorder::{HEARTBEAT, Recorder};

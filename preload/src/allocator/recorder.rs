@@ -3,9 +3,9 @@
 use std::io;
 
 use ljprof_core::event::{Block, Marker};
-use ljprof_core::vm::heap::{Activity, Collector, Glance};
-use ljprof_core::vm::walk::trail::{Namer, Node, Reach, Site, Trail};
-use ljprof_core::vm::walk::{self, Frames, RawFrame, Start};
+use ljprof_core::luajit::heap::{Activity, GcFingerprint, GcState};
+use ljprof_core::luajit::walk::cache::{Interner, Node, Reach, Site, StackCache};
+use ljprof_core::luajit::walk::{self, Frames, RawFrame, Start};
 
 use super::Demand;
 use super::tracked::Tracked;
@@ -26,8 +26,8 @@ const DENSE_INTERVAL: u64 = 4096;
 /// How many walks may rely on a page having been readable.
 const WALKS_BETWEEN_CHECKS: u64 = 4096;
 
-/// A VM that ends sooner is not worth a trail's tables.
-const WALKS_WITHOUT_TRAIL: u64 = 64;
+/// A VM that ends sooner is not worth a cache's tables.
+const WALKS_WITHOUT_CACHE: u64 = 64;
 
 pub struct Recorder {
     /// The bytes left until the next sample or heartbeat. The hook counts it down too.
@@ -38,17 +38,17 @@ pub struct Recorder {
     demand: Demand,
     random: fastrand::Rng,
     stream: Writer,
-    last_look: Collector,
+    last_look: GcState,
     last_look_nanos: u64,
     /// As of the last look, while every call is recorded.
-    glance: Option<Glance>,
+    fingerprint: Option<GcFingerprint>,
     walks: u64,
     /// The count of walks at which the pages are next forgotten.
     next_check: u64,
     pages: Pages,
-    trail: Option<Box<Trail>>,
-    /// The stream's generation and the count of traces that the trail holds for.
-    trail_holds_for: (u64, u64),
+    cache: Option<Box<StackCache>>,
+    /// The stream's generation and the count of traces that the cache holds for.
+    cache_holds_for: (u64, u64),
 }
 
 impl Recorder {
@@ -62,14 +62,14 @@ impl Recorder {
             demand: Demand::default(),
             random: fastrand::Rng::with_seed(clock::now() ^ vm.global),
             stream,
-            last_look: Collector::default(),
+            last_look: GcState::default(),
             last_look_nanos: 0,
-            glance: None,
+            fingerprint: None,
             walks: 0,
             next_check: 0,
             pages: Pages::new(),
-            trail: None,
-            trail_holds_for: (0, 0),
+            cache: None,
+            cache_holds_for: (0, 0),
         }))
     }
 
@@ -78,7 +78,7 @@ impl Recorder {
             self.tracked = Tracked::default();
         }
         self.demand = demand;
-        self.trail = None;
+        self.cache = None;
         self.stream.ring.is_patient = demand.every || demand.interval < DENSE_INTERVAL;
         self.stream.interval(demand.interval);
         let gap = self.gap();
@@ -166,9 +166,9 @@ impl Recorder {
     /// Reports a change in the collector's phase, which must come before the events that follow it.
     #[inline]
     fn look(&mut self, vm: &Vm, at_clock: bool) {
-        let Some(now) = vm.heap(&own_state()).collector(vm.global) else { return };
+        let Some(now) = vm.heap(&own_state()).gc_state(vm.global) else { return };
         if self.demand.every {
-            self.glance = vm.heap(&own_state()).glance(vm.global);
+            self.fingerprint = vm.heap(&own_state()).gc_fingerprint(vm.global);
         }
         let is_new_phase = now.phase() != self.last_look.phase();
         if !is_new_phase && !at_clock {
@@ -203,16 +203,16 @@ impl Recorder {
         let view = View::new(&self.pages, unwinding);
         let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
         let natives = !self.demand.every;
-        if self.walks > WALKS_WITHOUT_TRAIL && !grows_stack {
-            let trail = self.trail.get_or_insert_with(|| Box::new(Trail::new(natives)));
+        if self.walks > WALKS_WITHOUT_CACHE && !grows_stack {
+            let cache = self.cache.get_or_insert_with(|| Box::new(StackCache::new(natives)));
             let now = (self.stream.refresh(), vm.code().traces.count());
-            if std::mem::replace(&mut self.trail_holds_for, now) != now {
-                trail.forget();
+            if std::mem::replace(&mut self.cache_holds_for, now) != now {
+                cache.forget();
             }
             let (heap, sp) = (vm.heap(&view), thread.caller.get().sp);
             let site = Site { heap, trusted: &own_state(), vm: vm.slot, global: vm.global, sp };
             if let Some(node) =
-                trail.locate(&site, reach, &mut StreamNamer(&mut self.stream, &view), frames)
+                cache.locate(&site, reach, &mut StreamInterner(&mut self.stream, &view), frames)
             {
                 return self.stream.use_node(node);
             }
@@ -251,7 +251,10 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn recall_sweep(&mut self, block: Block) -> bool {
         self.is_routine(block)
-            && self.glance.as_ref().is_some_and(|glance| glance.is_collecting(&own_state()))
+            && self
+                .fingerprint
+                .as_ref()
+                .is_some_and(|fingerprint| fingerprint.is_collecting(&own_state()))
             && self.stream.try_sweep(block)
     }
 
@@ -266,7 +269,7 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn recall_place(&mut self, vm: &Vm, old: Block) -> Option<()> {
         self.is_routine(old).then(|| self.recall_stack(vm))??;
-        (self.trail.as_ref()?.lua_stack() != old.address).then_some(())
+        (self.cache.as_ref()?.lua_stack() != old.address).then_some(())
     }
 
     /// Completes what `recall_place` began.
@@ -282,7 +285,7 @@ impl Recorder {
 
     #[inline(always)]
     fn is_routine(&self, old: Block) -> bool {
-        self.glance.as_ref().is_some_and(|glance| glance.is_current(&own_state()))
+        self.fingerprint.as_ref().is_some_and(|fingerprint| fingerprint.is_current(&own_state()))
             && !self.tracked.may_hold(old.address)
     }
 
@@ -303,18 +306,18 @@ impl Recorder {
     #[inline(always)]
     fn recall(&mut self, vm: &Vm, reach: Reach) -> Option<()> {
         let now = (self.stream.refresh(), vm.code().traces.count());
-        let trail = self.trail.as_mut().filter(|_| self.trail_holds_for == now)?;
+        let cache = self.cache.as_mut().filter(|_| self.cache_holds_for == now)?;
         let (known, sp) = (Known(&self.pages), threads::registers().sp);
         let heap = vm.heap(&known);
         let site = Site { heap, trusted: &own_state(), vm: vm.slot, global: vm.global, sp };
-        self.stream.use_node(trail.recall(&site, reach)?);
+        self.stream.use_node(cache.recall(&site, reach)?);
         Some(())
     }
 }
 
-struct StreamNamer<'a>(&'a mut Writer, &'a View<'a>);
+struct StreamInterner<'a>(&'a mut Writer, &'a View<'a>);
 
-impl Namer for StreamNamer<'_> {
+impl Interner for StreamInterner<'_> {
     fn extend(&mut self, parent: Node, caller: Option<RawFrame>, frames: &[RawFrame]) -> Node {
         self.0.extend(self.1, parent, caller, frames)
     }

@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 
 use iced_x86::FlowControl;
-use ljprof_core::vm::trace::watch::{Moment, Recorder};
+use ljprof_core::luajit::trace::watch::{Moment, TraceRecorder};
 
 use super::api::State;
 use super::hooks::{self, Hook};
@@ -42,13 +42,12 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
 ) -> usize {
     // SAFETY: the VM's own call, passed on once in each case.
     let pass_on = || unsafe { (hook.original)(state, function, argument, step, 0) };
-    let Some(knowledge) = hook.runtime.known() else {
+    let Some(build) = hook.runtime.known() else {
         let status = pass_on();
         crate::guard::contain(|| probe::note_protected_call(state, argument as u64));
         return status;
     };
-    let (Some(compiler), Some(global)) = (&knowledge.compiler, hooks::find(state, hook.runtime))
-    else {
+    let (Some(compiler), Some(global)) = (&build.compiler, hooks::find(state, hook.runtime)) else {
         return pass_on();
     };
     let Some(vm) =
@@ -58,7 +57,8 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
     };
     // SAFETY: a moment is read from the compiler's state, at offsets that the probe has checked.
     let memory = unsafe { Trusted::new() };
-    let recorder = Recorder { heap: vm.heap(&memory), compiler, global, thread: state.address() };
+    let recorder =
+        TraceRecorder { heap: vm.heap(&memory), compiler, global, thread: state.address() };
     let before = recorder.moment();
     let status = pass_on();
     let has_failed = status as c_int != 0;
@@ -72,9 +72,9 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
 
 /// `after` is `None` for a step that has failed.
 fn follow(vm: &Vm, state: State, before: Moment, after: Option<Moment>) -> Option<()> {
-    let compiler = vm.knowledge.compiler.as_ref()?;
+    let compiler = vm.build.compiler.as_ref()?;
     let abort = vm.change_code(|Code { definitions, traces, watcher, pages }| {
-        let recorder = Recorder {
+        let recorder = TraceRecorder {
             heap: vm.heap::<Pages>(pages),
             compiler,
             global: vm.global,
@@ -89,7 +89,7 @@ fn follow(vm: &Vm, state: State, before: Moment, after: Option<Moment>) -> Optio
         }
         None
     })?;
-    let builtin = abort.builtin.and_then(|number| vm.knowledge.builtins.get(&number).cloned());
+    let builtin = abort.builtin.and_then(|number| vm.build.builtins.get(&number).cloned());
     collector::post(Message::TraceAborted(vm.id, Box::new(abort), builtin));
     Some(())
 }

@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use ljprof_core::vm::heap::{Callee, Heap};
+use ljprof_core::luajit::heap::{Callee, Heap};
 
 use super::api::State;
 use super::patch::Patcher;
@@ -168,12 +168,12 @@ fn attach(state: State, runtime: &'static Runtime) -> Option<&'static Vm> {
     if probe::is_running() {
         return None;
     }
-    let knowledge = runtime.learn()?;
+    let build = runtime.learn()?;
     let global = find(state, runtime)?;
     vms::by_global(global).or_else(|| {
         process::on_first_vm();
         threads::announce_current();
-        vms::open(state, global, runtime, knowledge);
+        vms::open(state, global, runtime, build);
         vms::by_global(global)
     })
 }

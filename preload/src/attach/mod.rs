@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use ljprof_core::event::Text;
+use ljprof_core::luajit::layout::{Compiler, Layout};
 use ljprof_core::notes::Fact;
-use ljprof_core::vm::layout::{Compiler, Layout};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 
@@ -26,11 +26,11 @@ pub struct Runtime {
     pub object: Arc<Loaded>,
     pub api: Api,
     /// `None` inside when the probe has declined it.
-    knowledge: OnceCell<Option<Knowledge>>,
+    build: OnceCell<Option<BuildInfo>>,
 }
 
 /// What the probe learns.
-pub struct Knowledge {
+pub struct BuildInfo {
     pub layout: Layout,
     /// `None` when traces cannot be tied to their lines.
     pub compiler: Option<Compiler>,
@@ -110,14 +110,14 @@ fn decline(object: &Loaded, reason: String) {
 
 fn hook(object: &Arc<Loaded>, api: Api) -> Result<(), String> {
     let runtime =
-        Box::leak(Box::new(Runtime { object: object.clone(), api, knowledge: OnceCell::new() }));
+        Box::leak(Box::new(Runtime { object: object.clone(), api, build: OnceCell::new() }));
     if !replace(std::ptr::null(), runtime) {
         return Err(format!("the process already has {} others", RUNTIMES.len()));
     }
     hooks::install(runtime)
 }
 
-impl Knowledge {
+impl BuildInfo {
     fn as_fact(&self) -> Fact {
         Fact::Checked {
             version: String::from_utf8_lossy(&self.version).into(),
@@ -151,23 +151,23 @@ impl Knowledge {
 impl Runtime {
     /// Signal-safe.
     #[inline]
-    pub fn known(&self) -> Option<&Knowledge> {
-        self.knowledge.get()?.as_ref()
+    pub fn known(&self) -> Option<&BuildInfo> {
+        self.build.get()?.as_ref()
     }
 
     /// Runs the probe, the first time.
-    fn learn(&'static self) -> Option<&'static Knowledge> {
+    fn learn(&'static self) -> Option<&'static BuildInfo> {
         let learn = || match probe::run(self) {
-            Ok(knowledge) => {
-                knowledge.log();
-                note(&self.object, knowledge.as_fact());
-                Some(knowledge)
+            Ok(build) => {
+                build.log();
+                note(&self.object, build.as_fact());
+                Some(build)
             }
             Err(reason) => {
                 decline(&self.object, reason);
                 None
             }
         };
-        self.knowledge.get_or_init(learn).as_ref()
+        self.build.get_or_init(learn).as_ref()
     }
 }

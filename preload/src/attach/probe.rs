@@ -7,16 +7,16 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use ljprof_core::event::VmState;
+use ljprof_core::luajit::heap::{Activity, Callee, Heap};
+use ljprof_core::luajit::layout::{Compiler, Objects, Strings};
+use ljprof_core::luajit::learn::{self, Evidence, Snapshot};
+use ljprof_core::luajit::names;
+use ljprof_core::luajit::trace::watch;
+use ljprof_core::luajit::walk::{self, Code, Machine, RawFrame, Start, Step};
 use ljprof_core::notes::POINTERS_ARE_UNTESTABLE;
-use ljprof_core::vm::heap::{Activity, Callee, Heap};
-use ljprof_core::vm::layout::{Compiler, Objects, Strings};
-use ljprof_core::vm::learn::{self, Evidence, Snapshot};
-use ljprof_core::vm::names;
-use ljprof_core::vm::trace::watch;
-use ljprof_core::vm::walk::{self, Code, Machine, RawFrame, Start, Step};
 
 use super::api::{Allocator, State};
-use super::{Knowledge, Runtime};
+use super::{BuildInfo, Runtime};
 use crate::sys::pages::Pages;
 use crate::view::{Scratch, View, Workspace};
 use crate::{guard, threads};
@@ -43,7 +43,7 @@ struct Probe {
     resumer_lines: Vec<u8>,
     loads: u32,
     compiler: Option<Compiler>,
-    knowledge: Option<Knowledge>,
+    build: Option<BuildInfo>,
     stacks_agree: bool,
     failure: Option<String>,
 }
@@ -79,7 +79,7 @@ fn with_probe<T>(work: impl FnOnce(&mut Probe) -> T) -> Option<T> {
     PROBE.try_with(|probe| probe.try_borrow_mut().ok()?.as_deref_mut().map(work)).ok()?
 }
 
-pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
+pub fn run(runtime: &'static Runtime) -> Result<BuildInfo, String> {
     if !Pages::are_trustworthy() {
         return Err(POINTERS_ARE_UNTESTABLE.into());
     }
@@ -106,7 +106,7 @@ pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
         resumer_lines: Vec::new(),
         loads: 0,
         compiler: None,
-        knowledge: None,
+        build: None,
         stacks_agree: false,
         failure: objects.is_none().then(|| "its threads have an unknown layout".into()),
     })));
@@ -121,9 +121,9 @@ pub fn run(runtime: &'static Runtime) -> Result<Knowledge, String> {
         error
     };
     let probe = PROBE.take().ok_or("the probe was lost")?;
-    match (error.or(probe.failure), probe.knowledge) {
+    match (error.or(probe.failure), probe.build) {
         (Some(reason), _) => Err(reason),
-        (None, Some(knowledge)) if probe.stacks_agree => Ok(knowledge),
+        (None, Some(build)) if probe.stacks_agree => Ok(build),
         _ => Err("its stacks could not be checked".into()),
     }
 }
@@ -189,12 +189,12 @@ impl Probe {
             }
             b"coroutine" | b"nested" => self.snapshot(state.address())?,
             b"collecting" => self.awaited = Awaited::Sweep,
-            b"learn" => self.knowledge = Some(self.learn()?),
+            b"learn" => self.build = Some(self.learn()?),
             b"expect" => self.resumer_lines = text.into(),
             b"check" => self.check_lines(&[text, &self.resumer_lines].concat())?,
             b"loads" => self.loads = 0,
             b"loaded" => {
-                self.knowledge.iter_mut().for_each(|known| known.shows_loads = self.loads == 2)
+                self.build.iter_mut().for_each(|known| known.shows_loads = self.loads == 2)
             }
             // SAFETY: the state is live.
             b"builtin" => _ = self.name_builtin(text, unsafe { (api.to_pointer)(state, 3) } as u64),
@@ -213,7 +213,7 @@ impl Probe {
         {
             let traces =
                 learn::traces(heap, global, number).ok_or_else(|| unknown("the list of traces"))?;
-            self.knowledge.iter_mut().for_each(|known| known.layout.global.traces = Some(traces));
+            self.build.iter_mut().for_each(|known| known.layout.global.traces = Some(traces));
             self.awaited = Awaited::Nothing;
             self.learn_compiler(number);
             let is_right = self.walk() == Some(VmState::Trace)
@@ -227,7 +227,7 @@ impl Probe {
         let (heap, global) = self.heap()?;
         let (new_table, new_key) =
             watch::learn_operations(heap, heap.trace_address(global, trace)?)?;
-        self.knowledge.as_mut()?.compiler = Some(Compiler { new_table, new_key, ..self.compiler? });
+        self.build.as_mut()?.compiler = Some(Compiler { new_table, new_key, ..self.compiler? });
         Some(())
     }
 
@@ -237,7 +237,7 @@ impl Probe {
         Ok(())
     }
 
-    fn learn(&mut self) -> Result<Knowledge, String> {
+    fn learn(&mut self) -> Result<BuildInfo, String> {
         let [on_main, in_coroutine, nested, collecting] = std::mem::take(&mut self.snapshots)
             .try_into()
             .map_err(|_| "it did not run our probe")?;
@@ -254,11 +254,11 @@ impl Probe {
         let layout = learn::layout(&evidence).map_err(unknown)?;
         let heap = Heap { memory: &self.workspace.pages, layout: &layout };
         // A full collection has just ended.
-        let collector = heap.global_of(self.main_thread).and_then(|global| heap.collector(global));
+        let collector = heap.global_of(self.main_thread).and_then(|global| heap.gc_state(global));
         if !collector.is_some_and(|c| c.paused && c.bytes.abs_diff(c.estimate) < c.bytes / 8) {
             return Err(unknown("the collector's state"));
         }
-        Ok(Knowledge {
+        Ok(BuildInfo {
             layout,
             compiler: None,
             version: self.version[..].into(),
@@ -272,25 +272,24 @@ impl Probe {
     fn interpreter(&self) -> Option<Range<u64>> {
         let view = View::new(&self.workspace.pages, &self.workspace.unwinding);
         let mut registers = threads::registers();
-        while matches!(view.code(registers.ip), Code::Profiler) {
-            let Step::Caller(caller) = view.step(registers, registers.ip - 1) else { return None };
+        while matches!(view.code(registers.pc), Code::Profiler) {
+            let Step::Caller(caller) = view.step(registers, registers.pc - 1) else { return None };
             registers = caller;
         }
         let object = &self.runtime.object;
-        let bounds = object.unwind_info?.function_at(registers.ip.checked_sub(object.bias)?)?;
+        let bounds = object.unwind_info?.function_at(registers.pc.checked_sub(object.bias)?)?;
         Some(bounds.start + object.bias..bounds.end + object.bias)
     }
 
     fn heap(&self) -> Option<(Heap<'_, Pages>, u64)> {
-        let heap = Heap { memory: &self.workspace.pages, layout: &self.knowledge.as_ref()?.layout };
+        let heap = Heap { memory: &self.workspace.pages, layout: &self.build.as_ref()?.layout };
         Some((heap, heap.global_of(self.main_thread)?))
     }
 
     fn walk(&mut self) -> Option<VmState> {
         let global = self.heap()?.1;
         let Workspace { frames, pages, unwinding } = &mut *self.workspace;
-        let scratch =
-            Scratch { layout: &self.knowledge.as_ref()?.layout, global, root: self.first_sp };
+        let scratch = Scratch { layout: &self.build.as_ref()?.layout, global, root: self.first_sp };
         let view = View::new(pages, unwinding).of_scratch_vm(scratch);
         let start = Start::Called { registers: threads::registers(), cframe: 0 };
         Some(walk::walk(&view, start, false, frames).state)
@@ -323,14 +322,14 @@ impl Probe {
             Callee::Builtin { number } => {
                 // Of two names for one builtin, the shorter is the usual one.
                 let known =
-                    self.knowledge.as_mut()?.builtins.entry(number).or_insert_with(|| name.into());
+                    self.build.as_mut()?.builtins.entry(number).or_insert_with(|| name.into());
                 if (name.len(), name) < (known.len(), known) {
                     *known = name.into();
                 }
             }
             Callee::Lua { proto } if heap.proto(proto).is_builtin() => {
                 let chunk = names::copy(heap.memory, heap.string(heap.proto(proto).chunk()?)?)?;
-                self.knowledge.as_mut()?.lua_builtins.insert(chunk[..].into(), name.into());
+                self.build.as_mut()?.lua_builtins.insert(chunk[..].into(), name.into());
             }
             _ => {}
         }

@@ -1,8 +1,8 @@
 //! A VM's trace aborts. Most happen as it warms up, long before anyone records, so they are kept.
 
 use ljprof_core::event::{Frame, Function, Role, StackId, Text};
+use ljprof_core::luajit::trace::aborts::{Abort, Place};
 use ljprof_core::stacks::Stacks;
-use ljprof_core::vm::trace::aborts::{Abort, Place};
 use rustc_hash::FxHashMap;
 
 /// With more kinds than this, the rarest are forgotten.

@@ -1,7 +1,7 @@
 //! Infers a VM's collections from occasional looks at its collector.
 
 use arrayvec::ArrayVec;
-use ljprof_core::vm::heap::Collector;
+use ljprof_core::luajit::heap::GcState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
@@ -11,7 +11,7 @@ pub enum Milestone {
 
 #[derive(Default)]
 pub struct Cycles {
-    last: Option<Collector>,
+    last: Option<GcState>,
     /// The estimate when it was last not sweeping.
     settled_estimate: Option<u64>,
     is_marked: bool,
@@ -19,7 +19,7 @@ pub struct Cycles {
 
 impl Cycles {
     /// What has happened since the last look. Collections that leave no sign are not counted.
-    pub fn look(&mut self, now: Collector) -> ArrayVec<Milestone, 3> {
+    pub fn look(&mut self, now: GcState) -> ArrayVec<Milestone, 3> {
         let mut milestones = ArrayVec::new();
         let has_flipped = self.last.replace(now).is_some_and(|last| last.white != now.white);
         // Two collections in a row flip the white back, but leave a new estimate.
@@ -58,7 +58,7 @@ mod tests {
             (2, false, 300, &[Marked, Swept]),
         ];
         for (white, sweeping, estimate, expected) in looks {
-            let now = Collector { white, sweeping, estimate, ..Collector::default() };
+            let now = GcState { white, sweeping, estimate, ..GcState::default() };
             assert_eq!(&cycles.look(now)[..], expected, "{now:?}");
         }
     }

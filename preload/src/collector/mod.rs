@@ -22,10 +22,10 @@ use std::time::Duration;
 
 use crossbeam_channel::{Sender, bounded, unbounded};
 use ljprof_core::event::{Text, VmId};
+use ljprof_core::luajit::heap::GcState;
+use ljprof_core::luajit::trace::aborts::Abort;
+use ljprof_core::luajit::walk::VmSlot;
 use ljprof_core::settings::Options;
-use ljprof_core::vm::heap::Collector;
-use ljprof_core::vm::trace::aborts::Abort;
-use ljprof_core::vm::walk::VmSlot;
 
 pub use self::plan::{MakeFormat, Owner, Plan};
 use self::requests::{Answer, Request};
@@ -68,7 +68,7 @@ pub enum Message {
     VmStream(VmId, Reader),
     VmClosing {
         vm: VmId,
-        last_look: Option<Collector>,
+        last_look: Option<GcState>,
         reply: Reply<()>,
     },
     /// With the name of the builtin that it came to, if any.
@@ -167,7 +167,7 @@ pub fn after_fork() -> Option<Option<Options>> {
     was_running.then(|| unsafe { INHERITANCE.load(SeqCst).as_ref() }.cloned())
 }
 
-pub fn close_vm(vm: VmId, last_look: Option<Collector>) {
+pub fn close_vm(vm: VmId, last_look: Option<GcState>) {
     let patience = if IS_RECORDING.load(SeqCst) { CLOSE_PATIENCE } else { Duration::ZERO };
     ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
 }

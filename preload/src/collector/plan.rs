@@ -1,7 +1,7 @@
 //! What a recording is to hold, and where it goes.
 
-use ljprof_core::capture::Encoder;
 use ljprof_core::event::{Interval, Meta, VmId};
+use ljprof_core::format::Encoder;
 use ljprof_core::settings::Options;
 
 use super::Origin;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use ljprof_core::capture::CHUNK_BYTES;
 use ljprof_core::event::{Block, Event, Interval, StackId, Text, VmId, VmState};
+use ljprof_core::format::CHUNK_BYTES;
 use ljprof_core::stacks::{Renumbering, Stacks};
 use rustc_hash::FxHashMap;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use ljprof_core::event::{Event, VmId};
+use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
-use ljprof_core::vm::heap::Collector;
 
 use super::aborts::{Aborted, History};
 use super::bypass::Bypass;
@@ -77,12 +77,7 @@ impl Sources {
         }
     }
 
-    pub fn close_vm(
-        &mut self,
-        id: VmId,
-        last_look: Option<Collector>,
-        recordings: &mut [Recording],
-    ) {
+    pub fn close_vm(&mut self, id: VmId, last_look: Option<GcState>, recordings: &mut [Recording]) {
         self.drain(recordings);
         let Some(mut vm) = self.vms.remove(&id) else { return };
         if let Some(collector) = last_look {
@@ -271,7 +266,7 @@ fn look(
     cycles: &mut Cycles,
     vm: VmId,
     time: u64,
-    collector: Collector,
+    collector: GcState,
     recordings: &mut [Recording],
 ) {
     let milestones = cycles.look(collector);

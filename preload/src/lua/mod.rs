@@ -46,7 +46,7 @@ pub unsafe fn vm_of(state: State) -> Option<&'static Vm> {
     let memory = unsafe { Trusted::new() };
     attach::runtimes().filter(|_| state.address() != 0).find_map(|runtime| {
         let layout = &runtime.known()?.layout;
-        let heap = ljprof_core::vm::heap::Heap { memory: &memory, layout };
+        let heap = ljprof_core::luajit::heap::Heap { memory: &memory, layout };
         vms::by_global(heap.global_of(state.address())?)
             .filter(|vm| std::ptr::eq(vm.runtime, runtime))
     })

@@ -8,8 +8,8 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{
     ExplicitModuleSectionInfo, FrameAddress, Module, MustNotAllocateDuringUnwind, Unwinder,
 };
-use ljprof_core::vm::Memory;
-use ljprof_core::vm::walk::{Registers, Step};
+use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::walk::{Registers, Step};
 
 use super::loaded::Loaded;
 
@@ -84,7 +84,7 @@ impl Table {
         Some(&**self.objects[..after].last()?).filter(|object| address < object.code.end)
     }
 
-    /// Unwinds one frame. `address` is `registers.ip` for an interrupted function, and just before
+    /// Unwinds one frame. `address` is `registers.pc` for an interrupted function, and just before
     /// it for one that has made a call.
     pub fn step(
         &self,
@@ -93,16 +93,16 @@ impl Table {
         cache: &mut UnwindCache,
         memory: &impl Memory,
     ) -> Step {
-        let frame = match FrameAddress::from_return_address(registers.ip) {
-            Some(returns_to) if address != registers.ip => returns_to,
+        let frame = match FrameAddress::from_return_address(registers.pc) {
+            Some(returns_to) if address != registers.pc => returns_to,
             _ => FrameAddress::from_instruction_pointer(address),
         };
-        let mut next = UnwindRegsX86_64::new(registers.ip, registers.sp, registers.bp);
+        let mut next = UnwindRegsX86_64::new(registers.pc, registers.sp, registers.fp);
         let mut read = |at| memory.u64(at).ok_or(());
         match self.unwinder.unwind_frame(frame, &mut next, cache, &mut read) {
             Ok(None | Some(0)) => Step::Root,
-            Ok(Some(ip)) if (1..LARGEST_FRAME).contains(&next.sp().wrapping_sub(registers.sp)) => {
-                Step::Caller(Registers { ip, sp: next.sp(), bp: next.bp() })
+            Ok(Some(pc)) if (1..LARGEST_FRAME).contains(&next.sp().wrapping_sub(registers.sp)) => {
+                Step::Caller(Registers { pc, sp: next.sp(), fp: next.bp() })
             }
             _ => Step::Lost,
         }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use ljprof_core::capture::Encoder;
 use ljprof_core::event::{Event, StackId, VmId};
+use ljprof_core::format::Encoder;
 
 use crate::collector::{self, Message};
 use crate::stream::Record;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use libc::{REG_RBP, REG_RBX, REG_RCX, REG_RDX, REG_RIP, REG_RSP, siginfo_t, ucontext_t};
 use ljprof_core::event::{Marker, VmState};
-use ljprof_core::vm::walk::{self, Code, Machine, Outcome, RawFrame, Registers, Start};
+use ljprof_core::luajit::walk::{self, Code, Machine, Outcome, RawFrame, Registers, Start};
 
 pub use self::pace::Schedule;
 use self::pace::{Pace, Tick};
@@ -67,11 +67,11 @@ impl Sampler {
     fn tick(&mut self, thread: &Thread, timer: ljprof_core::event::Timer, context: &ucontext_t) {
         let register = |number: i32| context.uc_mcontext.gregs[number as usize] as u64;
         let registers =
-            Registers { ip: register(REG_RIP), sp: register(REG_RSP), bp: register(REG_RBP) };
+            Registers { pc: register(REG_RIP), sp: register(REG_RSP), fp: register(REG_RBP) };
         // `syscall` leaves its return address in rcx.
         let tick = Tick {
             timer,
-            ends_system_call: register(REG_RCX) == registers.ip,
+            ends_system_call: register(REG_RCX) == registers.pc,
             cpu: clock::own_cpu(),
         };
         let Some(nanos) = self.pace.weigh(tick) else { return };
@@ -84,8 +84,8 @@ impl Sampler {
         let start = match place {
             Place::Host => Some(Start::Interrupted {
                 registers,
-                rdx: register(REG_RDX),
-                rbx: register(REG_RBX),
+                vm_base: register(REG_RDX),
+                vm_pc: register(REG_RBX),
             }),
             Place::Detour => Some(Start::Called { registers: thread.caller.get(), cframe: 0 }),
             Place::Busy => None,
@@ -93,14 +93,14 @@ impl Sampler {
         frames.clear();
         let idle = Outcome { vm: None, state: VmState::Host };
         let outcome = start.map_or(idle, |start| walk::walk(&view, start, true, frames));
-        if place != Place::Host || matches!(view.code(registers.ip), Code::Profiler) {
+        if place != Place::Host || matches!(view.code(registers.pc), Code::Profiler) {
             // At the greatest depth there is no room, and the frame below takes the time.
             let _ = frames.try_insert(0, RawFrame::Marker(Marker::Profiler));
         }
         let (vm, state) = (outcome.vm.and_then(vms::get).map(|vm| vm.id), outcome.state);
         let intervals = ticks::count(thread, vm, state, nanos);
         if intervals > 0 {
-            ticks::backtrace(state, registers.ip, |frames| self.stream.backtrace(&view, frames));
+            ticks::backtrace(state, registers.pc, |frames| self.stream.backtrace(&view, frames));
         }
         self.stream.stack(&view, frames);
         self.stream.sample(vm, state, time, nanos, intervals);

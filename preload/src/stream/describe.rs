@@ -5,12 +5,12 @@ use std::fmt::Write;
 
 use arrayvec::ArrayString;
 use ljprof_core::event::Marker;
-use ljprof_core::vm::Memory;
-use ljprof_core::vm::heap::Callee;
-use ljprof_core::vm::names::{self, CHUNK_NAME_BYTES, CallSite, Name};
-use ljprof_core::vm::proto::Proto;
-use ljprof_core::vm::stored::{self, Hint};
-use ljprof_core::vm::walk::{LuaFrame, RawFrame};
+use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::heap::Callee;
+use ljprof_core::luajit::names::{self, CHUNK_NAME_BYTES, CallSite, Name};
+use ljprof_core::luajit::proto::Proto;
+use ljprof_core::luajit::stored::{self, Hint};
+use ljprof_core::luajit::walk::{LuaFrame, RawFrame};
 
 use super::ring::Producer;
 use super::{SLOT_BITS, Tag};
@@ -131,7 +131,7 @@ impl Description<'_> {
         if proto.is_builtin() {
             let short = names::copy(self.view, chunk)?;
             self.header(Tag::Builtin, 0);
-            self.text(vm.knowledge.lua_builtins.get(&short[..]).map_or(&short, |name| name));
+            self.text(vm.build.lua_builtins.get(&short[..]).map_or(&short, |name| name));
         } else {
             let line = proto.first_line()?;
             let own = name(vm, proto, frame, caller);
@@ -150,7 +150,7 @@ impl Description<'_> {
         self.header(Tag::Builtin, number.into());
         let mut numbered = ArrayString::<16>::new();
         let _ = write!(numbered, "builtin#{number}");
-        self.text(vm.knowledge.builtins.get(&number).map_or(numbered.as_bytes(), |name| name));
+        self.text(vm.build.builtins.get(&number).map_or(numbered.as_bytes(), |name| name));
     }
 
     fn native(&mut self, address: u64) -> Option<()> {

@@ -4,8 +4,8 @@ use arrayvec::ArrayVec;
 use ljprof_core::event::{
     Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, VmId, VmState,
 };
+use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
-use ljprof_core::vm::heap::Collector;
 
 use super::natives::{Kind, Natives, Side};
 use super::ring::Consumer;
@@ -34,7 +34,7 @@ pub enum Record {
     Realloc { stack: StackId, old: Block, new: Block, sampled: Sampled },
     Free { stack: StackId, block: Block, was_sampled: bool },
     OutOfMemory { stack: StackId, size: u64 },
-    Collector { time: u64, collector: Collector },
+    Collector { time: u64, collector: GcState },
     Interval(u64),
 }
 
@@ -208,7 +208,7 @@ impl Reader {
             Tag::OutOfMemory => return Some(Record::OutOfMemory { stack, size: ring.take() }),
             Tag::Collector => {
                 let (time, estimate) = (ring.take(), ring.take());
-                let collector = Collector {
+                let collector = GcState {
                     bytes: value,
                     white: flags & 3,
                     sweeping: flag(4),

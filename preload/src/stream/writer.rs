@@ -1,9 +1,9 @@
 //! Writes records. Signal-safe.
 
 use ljprof_core::event::{Block, Role, VmId, VmState};
-use ljprof_core::vm::heap::Collector;
-use ljprof_core::vm::walk::trail::Node;
-use ljprof_core::vm::walk::{MAX_DEPTH, RawFrame};
+use ljprof_core::luajit::heap::GcState;
+use ljprof_core::luajit::walk::cache::Node;
+use ljprof_core::luajit::walk::{MAX_DEPTH, RawFrame};
 use rustc_hash::FxHashMap;
 
 use super::describe::{self, Description, Key, Searches};
@@ -226,7 +226,7 @@ impl Writer {
         self.commit();
     }
 
-    pub fn collector(&mut self, time: u64, collector: Collector) {
+    pub fn collector(&mut self, time: u64, collector: GcState) {
         if let Some(interval) = self.unsent_interval {
             self.interval(interval);
         }

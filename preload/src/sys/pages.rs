@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ljprof_core::vm::Memory;
+use ljprof_core::luajit::Memory;
 use nix::errno::Errno;
 
 const PAGE_BITS: u32 = 12;

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use ljprof_core::event::{VmId, VmState};
+use ljprof_core::luajit::walk::{Frames, MAX_DEPTH, RawFrame};
 use ljprof_core::tarantool::state_number;
-use ljprof_core::vm::walk::{Frames, MAX_DEPTH, RawFrame};
 
 use crate::threads::{self, Thread};
 
@@ -95,8 +95,8 @@ pub fn count(thread: &Thread, vm: Option<VmId>, mut state: VmState, nanos: u64) 
 }
 
 /// Runs the caller's backtracer, if there is one, and gives its frames to `take`, leaf first.
-/// `ip` is where the signal came.
-pub fn backtrace(state: VmState, ip: u64, take: impl FnOnce(&[RawFrame])) {
+/// `pc` is where the signal came.
+pub fn backtrace(state: VmState, pc: u64, take: impl FnOnce(&[RawFrame])) {
     // SAFETY: it holds 0, or a function of this type.
     let backtracer =
         unsafe { std::mem::transmute::<usize, Option<Backtracer>>(BACKTRACER.load(SeqCst)) };
@@ -113,7 +113,7 @@ pub fn backtrace(state: VmState, ip: u64, take: impl FnOnce(&[RawFrame])) {
         &*EMITTED.frames.get()
     };
     // What comes before the interrupted instruction is the handler's own stack.
-    let top = frames.iter().position(|&frame| frame == RawFrame::Native { address: ip });
+    let top = frames.iter().position(|&frame| frame == RawFrame::Native { address: pc });
     take(&frames[top.unwrap_or(0)..]);
     EMITTED.is_in_use.store(false, SeqCst);
 }

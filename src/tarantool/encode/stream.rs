@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::capture::limits::TEXT_BYTES;
 use crate::event::{Function, FunctionId, Text};
+use crate::format::limits::TEXT_BYTES;
 use crate::leb128::{put_bytes, put_number};
 use crate::tarantool::wire::{END, Header, SYMBOLS_HEADER, SymbolKind};
 

@@ -1,8 +1,8 @@
 //! CPU samples to a sysprof file, version 2.
 
 use super::stream::Stream;
-use crate::capture::limits::DEPTH;
 use crate::event::{Event, Frame, Function, Role, StackId, Text, VmState};
+use crate::format::limits::DEPTH;
 use crate::leb128::put_number;
 use crate::tarantool::wire::{
     CPU_HEADER, END, GAPS, INTERPRETER, cpu, has_lua_stack, state_number,

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::PathBuf;
 
-use ljprof_core::capture::Reader;
 use ljprof_core::event::Event;
+use ljprof_core::format::Reader;
 use ljprof_core::source::Source;
 
 use super::process::Sandbox;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use ljprof_core::analysis::Unit;
 use ljprof_core::control::{Recording, Request, Response};
 use ljprof_core::event::Interval;
-use ljprof_core::profile::Unit;
 use serde_json::{Value, json};
 
 use super::{Targets, file, to_file};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use ljprof_core::analysis::Profile;
 use ljprof_core::event::{Frame, Function, FunctionId, Role, Text};
-use ljprof_core::profile::Profile;
 use rustc_hash::FxHashMap;
 
 use super::search::{Found, Search};

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use ljprof_core::profile::Estimate;
+use ljprof_core::analysis::Estimate;
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {

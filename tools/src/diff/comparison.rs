@@ -1,8 +1,8 @@
 //! Two runs as one call tree.
 
 use anyhow::{Result, bail, ensure};
+use ljprof_core::analysis::{Estimate, Metric, Unit};
 use ljprof_core::event::{Interval, Meta};
-use ljprof_core::profile::{Estimate, Metric, Unit};
 use rustc_hash::FxHashMap;
 
 use super::change::{Amount, Amounts, Change, Scale};

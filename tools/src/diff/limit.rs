@@ -1,6 +1,6 @@
 //! The value of `--fail-above`.
 
-use ljprof_core::profile::{Metric, Unit};
+use ljprof_core::analysis::{Metric, Unit};
 use ljprof_core::settings::size;
 
 use super::change::Change;

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use ljprof_core::profile::Metric;
+use ljprof_core::analysis::Metric;
 
 use crate::debug_files::DebugFolders;
 use crate::input::{Filters, Input, Inputs, metric_parser, print_warning};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use ljprof_core::profile::Unit;
+use ljprof_core::analysis::Unit;
 
 use super::Outcome;
 use super::change::Change;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ljprof_core::analysis::{Metric, Recording, Unit};
 use ljprof_core::event::Interval;
-use ljprof_core::profile::{Metric, Recording, Unit};
 use serde::Serialize;
 
 use super::comparison::Comparison;

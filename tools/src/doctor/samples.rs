@@ -1,7 +1,7 @@
 //! What a trial's captures show of the timer and of the stacks.
 
+use ljprof_core::analysis::{CpuTime, Recording};
 use ljprof_core::event::Timer;
-use ljprof_core::profile::{CpuTime, Recording};
 use rustix::time::{ClockId, clock_getres};
 
 use super::sheet::Sheet;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use ljprof_core::profile::Metric;
+use ljprof_core::analysis::Metric;
 
 use crate::view::{Rounding, Step, View};
 

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use ljprof_core::profile::Metric;
+use ljprof_core::analysis::Metric;
 
 use crate::input::{Inputs, Opened, metric_parser};
 use crate::output::{Content, Output};

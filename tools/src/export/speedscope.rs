@@ -6,7 +6,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use ljprof_core::profile::{Metric, Unit};
+use ljprof_core::analysis::{Metric, Unit};
 use serde::Serialize;
 
 use crate::flame::DEEPER;

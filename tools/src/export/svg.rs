@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use ljprof_core::profile::Metric;
+use ljprof_core::analysis::Metric;
 
 use super::category::Category;
 use crate::flame::{Flame, GREY, Look, Rgb};

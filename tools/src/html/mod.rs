@@ -12,8 +12,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use ljprof_core::analysis::{Metric, Unit};
 use ljprof_core::event::Interval;
-use ljprof_core::profile::{Metric, Unit};
 use serde::Serialize;
 
 use crate::facts::{heading_facts, other_programs};

@@ -1,7 +1,7 @@
 //! Lays the slices out as the page reads them. `page/data.js` describes each field.
 
+use ljprof_core::analysis::{Blocks, Estimate, Metric, Profile, Recording};
 use ljprof_core::event::StackId;
-use ljprof_core::profile::{Blocks, Estimate, Metric, Profile, Recording};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 

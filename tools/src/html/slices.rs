@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::ops::AddAssign;
 
+use ljprof_core::analysis::observer::{Allocation, End, Sample};
+use ljprof_core::analysis::{Blocks, Estimate, Observer, VmKey};
 use ljprof_core::event::{StackId, VmState};
-use ljprof_core::profile::observer::{Allocation, End, Sample};
-use ljprof_core::profile::{Blocks, Estimate, Observer, VmKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const FINEST_NANOS: u64 = 1_000_000;

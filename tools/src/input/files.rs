@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use ljprof_core::analysis::Process;
 use ljprof_core::event::Meta;
-use ljprof_core::profile::Process;
 use ljprof_core::source::ReadError;
 use rustc_hash::FxHashSet;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use ljprof_core::analysis::{Recording, Selection};
 use ljprof_core::event::{Function, VmId};
-use ljprof_core::profile::{Recording, Selection};
 use regex_lite::Regex;
 
 use super::Origin;

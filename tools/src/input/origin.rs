@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use flate2::bufread::MultiGzDecoder;
 use ljprof_core::source::{ReadError, Source};
-use ljprof_core::{capture, tarantool};
+use ljprof_core::{format, tarantool};
 
 use super::progress::Meter;
 use crate::text::plain_path;
@@ -66,7 +66,7 @@ impl Opened {
 
     pub(super) fn into_source(self) -> Result<BoxedSource, ReadError> {
         Ok(match self.origin {
-            Origin::Ljprof => Box::new(capture::Reader::new(self.file)?),
+            Origin::Ljprof => Box::new(format::Reader::new(self.file)?),
             Origin::Tarantool => Box::new(tarantool::Reader::new(self.file)?),
         })
     }

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use ljprof_core::analysis::{File, Metric, Unit};
 use ljprof_core::event::{Interval, Meta};
-use ljprof_core::profile::{File, Metric, Unit};
 use ljprof_core::source::ReadError;
 use ljprof_core::tarantool::ASSUMED_HZ;
 use serde::Serialize;

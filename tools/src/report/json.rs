@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use ljprof_core::analysis::{CpuTime, Estimate, File, Metric, Recording};
 use ljprof_core::event::{Interval, VmState};
-use ljprof_core::profile::{CpuTime, Estimate, File, Metric, Recording};
 use serde_json::{Map, Value, json};
 
 use super::memory::{self, Question};

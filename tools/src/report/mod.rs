@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use ljprof_core::profile::Metric;
+use ljprof_core::analysis::Metric;
 
 use crate::input::{Code, Filters, Inputs, metric_parser};
 use crate::style;

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use ljprof_core::analysis::{Metric, Recording, Unit};
 use ljprof_core::event::Interval;
-use ljprof_core::profile::{Metric, Recording, Unit};
 
 use super::memory::{self, Answer, Question};
 use super::{Topic, jit, table};

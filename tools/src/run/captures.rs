@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use ljprof_core::capture::Reader;
 use ljprof_core::event::Event;
+use ljprof_core::format::Reader;
 use ljprof_core::source::{ReadError, Source};
 
 use crate::input::is_capture;

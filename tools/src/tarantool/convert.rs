@@ -3,8 +3,8 @@
 use std::io::{self, Cursor, Read};
 
 use anyhow::{Result, bail};
+use ljprof_core::analysis::Metric;
 use ljprof_core::event::{Event, Interval};
-use ljprof_core::profile::Metric;
 use ljprof_core::source::{ReadError, Source};
 use ljprof_core::tarantool::{MemprofEncoder, SysprofEncoder, SysprofMode};
 

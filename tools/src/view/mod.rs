@@ -11,8 +11,8 @@ pub use tables::{FunctionRow, Site};
 pub use tree::{Placed, ROOT, Rounding, Step, Traces, Tree};
 
 use clap::{Args, ValueEnum};
+use ljprof_core::analysis::{Estimate, Metric, Profile};
 use ljprof_core::event::{Function, Role};
-use ljprof_core::profile::{Estimate, Metric, Profile};
 
 use crate::debug_files::{DebugFolders, NativeLines};
 

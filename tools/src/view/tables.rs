@@ -1,7 +1,7 @@
 //! Flat tables drawn from the call tree.
 
+use ljprof_core::analysis::{Estimate, Metric, Weights};
 use ljprof_core::event::{Marker, StackId};
-use ljprof_core::profile::{Estimate, Metric, Weights};
 use rustc_hash::FxHashMap;
 
 use super::{Kind, Label, ROOT, View};

@@ -4,8 +4,8 @@ use std::hash::Hash;
 use std::ops::AddAssign;
 
 use indexmap::IndexSet;
+use ljprof_core::analysis::{Estimate, Metric, Profile};
 use ljprof_core::event::{Frame, Function, Marker, StackId};
-use ljprof_core::profile::{Estimate, Metric, Profile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{By, Label, View};

@@ -1,8 +1,8 @@
 //! A file written by format version 1, with every kind of event. It is never written again: a
 //! change that fails these tests would break the captures and scripts that users have.
 
-use ljprof_core::capture::Reader;
 use ljprof_core::event::*;
+use ljprof_core::format::Reader;
 use ljprof_core::source::Source;
 use serde_json::Value;
 

@@ -2,8 +2,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use ljprof_core::capture::Encoder;
 use ljprof_core::event::*;
+use ljprof_core::format::Encoder;
 use ljprof_core::stacks::Stacks;
 use serde_json::Value;
 

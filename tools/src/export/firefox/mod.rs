@@ -9,9 +9,9 @@ use std::io::Write;
 
 use anyhow::Result;
 use fxprof_processed_profile as fx;
+use ljprof_core::analysis::observer::Sample;
+use ljprof_core::analysis::{Recording, ThreadKey, VmKey};
 use ljprof_core::event::{Role, StackId};
-use ljprof_core::profile::observer::Sample;
-use ljprof_core::profile::{Recording, ThreadKey, VmKey};
 use rustc_hash::FxHashMap;
 
 use super::category::Category;

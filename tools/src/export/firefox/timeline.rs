@@ -2,9 +2,9 @@
 
 use std::collections::hash_map::Entry;
 
+use ljprof_core::analysis::observer::{Allocation, End, Sample};
+use ljprof_core::analysis::{Metric, Observer, VmKey};
 use ljprof_core::event::StackId;
-use ljprof_core::profile::observer::{Allocation, End, Sample};
-use ljprof_core::profile::{Metric, Observer, VmKey};
 use rustc_hash::FxHashMap;
 
 /// Beyond this many, the browser would be slow to open the file.
@@ -123,8 +123,8 @@ impl Observer for Timeline {
 
 #[cfg(test)]
 mod tests {
+    use ljprof_core::analysis::{Blocks, Estimate};
     use ljprof_core::event::VmId;
-    use ljprof_core::profile::{Blocks, Estimate};
 
     use super::*;
 

@@ -12,8 +12,8 @@ use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use indexmap::IndexSet;
+use ljprof_core::analysis::{Metric, Recording};
 use ljprof_core::event::Interval;
-use ljprof_core::profile::{Metric, Recording};
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 

@@ -1,8 +1,8 @@
 //! The values of pprof's samples: one row for each stack of each VM.
 
+use ljprof_core::analysis::observer::{Allocation, End, Sample};
+use ljprof_core::analysis::{Metric, Observer, Profile, VmKey};
 use ljprof_core::event::{StackId, VmId};
-use ljprof_core::profile::observer::{Allocation, End, Sample};
-use ljprof_core::profile::{Metric, Observer, Profile, VmKey};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

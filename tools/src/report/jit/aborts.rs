@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use ljprof_core::analysis::Profile;
 use ljprof_core::event::{Frame, Function, StackId};
-use ljprof_core::profile::Profile;
-use ljprof_core::vm::trace::aborts::{Bearing, Reason};
+use ljprof_core::luajit::trace::aborts::{Bearing, Reason};
 use rustc_hash::FxHashSet;
 
 use super::Definition;

@@ -1,6 +1,6 @@
 //! The `jit` field of the report for scripts. docs/jit.md is its contract.
 
-use ljprof_core::vm::trace::aborts::Bearing;
+use ljprof_core::luajit::trace::aborts::Bearing;
 use serde_json::{Value, json};
 
 use super::Jit;

@@ -5,8 +5,8 @@ pub mod json;
 pub mod screen;
 mod time;
 
+use ljprof_core::analysis::{Profile, Recording};
 use ljprof_core::event::{Function, Text};
-use ljprof_core::profile::{Profile, Recording};
 
 use self::aborts::Abort;
 use self::time::{FunctionTime, Split, TraceTime};

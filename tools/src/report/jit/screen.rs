@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use ljprof_core::profile::Unit;
-use ljprof_core::vm::trace::aborts::Bearing;
+use ljprof_core::analysis::Unit;
+use ljprof_core::luajit::trace::aborts::Bearing;
 use rustc_hash::FxHashSet;
 
 use super::Jit;

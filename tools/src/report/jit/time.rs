@@ -2,8 +2,8 @@
 
 use std::ops::AddAssign;
 
+use ljprof_core::analysis::{Metric, Profile};
 use ljprof_core::event::{Frame, Function, FunctionId, Marker, Role, StackId};
-use ljprof_core::profile::{Metric, Profile};
 use ljprof_core::stacks::Stacks;
 use rustc_hash::FxHashMap;
 

@@ -1,6 +1,6 @@
 //! An answer for scripts. docs/leaks.md is its contract.
 
-use ljprof_core::profile::Trend;
+use ljprof_core::analysis::Trend;
 use serde_json::{Value, json};
 
 use super::{Answer, Question, Row};

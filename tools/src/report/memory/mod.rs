@@ -5,7 +5,7 @@ pub mod screen;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use ljprof_core::profile::{Estimate, Growth, Metric, Profile, Trend};
+use ljprof_core::analysis::{Estimate, Growth, Metric, Profile, Trend};
 
 use crate::input::{Input, Origin};
 use crate::view::{Path, Paths, View};

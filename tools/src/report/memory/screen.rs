@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use ljprof_core::profile::{Estimate, Trend, Unit};
+use ljprof_core::analysis::{Estimate, Trend, Unit};
 
 use super::{Answer, Question, Row};
 use crate::report::table;

@@ -7,9 +7,9 @@ use iced_x86::{Decoder, FlowControl, Mnemonic, OpKind};
 
 use super::align::align;
 use super::ir::{Instruction, Ir, op};
-use crate::vm::Memory;
-use crate::vm::heap::Trace;
-use crate::vm::layout::Compiler;
+use crate::luajit::Memory;
+use crate::luajit::heap::Trace;
+use crate::luajit::layout::Compiler;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mark {

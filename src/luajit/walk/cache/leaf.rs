@@ -1,22 +1,22 @@
 //! Follows only the innermost frame, which is all that Tarantool's memprof keeps.
 
-use super::scout::Scout;
-use super::{Node, Step, Top, Trail, callee, word};
-use crate::vm::Memory;
-use crate::vm::heap::{Callee, SLOT};
-use crate::vm::link::{self, Caller, Cursor, Pc};
-use crate::vm::walk::cframe::CFrame;
+use super::miss::OnMiss;
+use super::{Node, StackCache, Step, Top, callee, word};
+use crate::luajit::Memory;
+use crate::luajit::heap::{Callee, SLOT};
+use crate::luajit::link::{self, Caller, Cursor, Pc};
+use crate::luajit::walk::cframe::CFrame;
 
 /// In place of the stack below a step, so that no step of a whole stack is taken for it.
 const NOTHING: Node = Node::MAX;
 
-impl Trail {
+impl StackCache {
     #[inline(always)]
     pub(super) fn leaf<M: Memory>(
         &mut self,
         cframe: &CFrame<M>,
         top: Top,
-        scout: &mut impl Scout<M>,
+        on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
         let heap = cframe.heap;
         (top.base > self.stack + heap.layout.objects.frame_slots * SLOT).then_some(())?;
@@ -41,6 +41,6 @@ impl Trail {
         }
         let (caller_pc, generation) = (caller.map_or(0, |(_, at)| at), self.generation);
         let step = Step { caller_pc, function, pc, below: NOTHING, generation, node: 0 };
-        step.take(&mut self.steps, || scout.leaf(cframe, top, caller))
+        step.take(&mut self.steps, || on_miss.leaf(cframe, top, caller))
     }
 }

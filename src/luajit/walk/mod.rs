@@ -4,10 +4,10 @@
 //! there names a coroutine, whose Lua frames come next. So it never trusts the VM's own note of
 //! the running coroutine, which is stale after a host switches fibers.
 
+pub mod cache;
 mod cframe;
 mod segment;
 mod top;
-pub mod trail;
 
 use arrayvec::ArrayVec;
 
@@ -82,16 +82,16 @@ impl LuaFrame {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
-    pub ip: u64,
+    pub pc: u64,
     pub sp: u64,
-    pub bp: u64,
+    pub fp: u64,
 }
 
 /// Where a walk starts.
 #[derive(Clone, Copy, Debug)]
 pub enum Start {
-    /// At any instruction. The interpreter keeps its frame in `rdx` and its place in `rbx`.
-    Interrupted { registers: Registers, rdx: u64, rbx: u64 },
+    /// At any instruction. The interpreter keeps its frame in `vm_base` and its place in `vm_pc`.
+    Interrupted { registers: Registers, vm_base: u64, vm_pc: u64 },
     /// In a call from the VM or its API, before which the VM has saved its place.
     /// `cframe` is that of the coroutine that the VM believes to be running, or 0.
     Called { registers: Registers, cframe: u64 },
@@ -261,7 +261,7 @@ impl<'a, M: Machine> Walker<'a, M> {
 
     /// Unwinds as far as the next code that is not ordinary; the inner `None` is the root.
     fn native_run(&mut self, registers: &mut Registers, is_first: bool) -> Option<Option<Stop>> {
-        let mut address = registers.ip.wrapping_sub(u64::from(!is_first));
+        let mut address = registers.pc.wrapping_sub(u64::from(!is_first));
         for _ in 0..MAX_DEPTH {
             self.depend_on(registers.sp.wrapping_sub(8));
             match self.machine.code(address) {
@@ -275,7 +275,7 @@ impl<'a, M: Machine> Walker<'a, M> {
                 Step::Root => return Some(None),
                 Step::Lost => return Some(Some(Stop::Lost)),
             }
-            address = registers.ip.wrapping_sub(1);
+            address = registers.pc.wrapping_sub(1);
         }
         None
     }

@@ -1,6 +1,6 @@
 //! What a profile refuses to grow past. A few kilobytes of compressed events can ask for more.
 
-use crate::capture::limits;
+use crate::format::limits;
 
 #[derive(Clone, Copy)]
 pub struct Limits {

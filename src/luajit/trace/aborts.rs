@@ -2,12 +2,12 @@
 
 use self::Bearing::{Cause, Indirect, Routine};
 use super::NodeFunction;
-use super::watch::Recorder;
+use super::watch::TraceRecorder;
 use crate::event::{Function, Text};
-use crate::vm::Memory;
-use crate::vm::definitions::Definitions;
-use crate::vm::heap::SLOT;
-use crate::vm::proto::Proto;
+use crate::luajit::Memory;
+use crate::luajit::definitions::Definitions;
+use crate::luajit::heap::SLOT;
+use crate::luajit::proto::Proto;
 
 /// A function and its running line.
 pub type Place = (Function, u32);
@@ -150,7 +150,7 @@ fn unsupported(op: u8) -> Option<Reason> {
 
 /// The recorder has just raised an error, which is on top of the stack. `frames` are leaf first.
 pub(super) fn describe<M: Memory>(
-    recorder: &Recorder<M>,
+    recorder: &TraceRecorder<M>,
     frames: impl DoubleEndedIterator<Item = NodeFunction>,
     definitions: &Definitions,
 ) -> Option<Abort> {
@@ -180,7 +180,7 @@ pub(super) fn describe<M: Memory>(
 
 fn place<M: Memory>(proto: Proto<M>, pc: u64, definitions: &Definitions) -> Option<Place> {
     let (address, length) = proto.heap.string(proto.chunk()?).filter(|_| !proto.is_builtin())?;
-    let mut chunk = vec![0; length.min(crate::vm::names::CHUNK_NAME_BYTES)];
+    let mut chunk = vec![0; length.min(crate::luajit::names::CHUNK_NAME_BYTES)];
     proto.heap.memory.read(address, &mut chunk)?;
     let name = Text::from(definitions.name(proto).unwrap_or_default());
     Some((

@@ -6,12 +6,12 @@
 use super::aborts::{self, Abort};
 use super::ir::{BIAS, Ir, live_at_exit};
 use super::{Node, NodeFunction, NodeId, TraceMap, TraceMaps, landmarks};
-use crate::vm::Memory;
-use crate::vm::definitions::Definitions;
-use crate::vm::heap::{Callee, Heap, SLOT};
-use crate::vm::layout::Compiler;
-use crate::vm::link::{self, Caller, Pc};
-use crate::vm::names::CallSite;
+use crate::luajit::Memory;
+use crate::luajit::definitions::Definitions;
+use crate::luajit::heap::{Callee, Heap, SLOT};
+use crate::luajit::layout::Compiler;
+use crate::luajit::link::{self, Caller, Pc};
+use crate::luajit::names::CallSite;
 
 /// The recorder's state, before or after one of its steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Moment {
 }
 
 /// A VM, stopped around one step of its recorder.
-pub struct Recorder<'a, M> {
+pub struct TraceRecorder<'a, M> {
     pub heap: Heap<'a, M>,
     pub compiler: &'a Compiler,
     pub global: u64,
@@ -41,7 +41,7 @@ impl Moment {
     }
 }
 
-impl<M: Memory> Recorder<'_, M> {
+impl<M: Memory> TraceRecorder<'_, M> {
     fn state(&self) -> u64 {
         self.global + self.compiler.state
     }
@@ -114,7 +114,7 @@ impl Watcher {
     /// Takes in a step that ended normally.
     pub fn step<M: Memory>(
         &mut self,
-        recorder: &Recorder<M>,
+        recorder: &TraceRecorder<M>,
         (before, after): (Moment, Moment),
         definitions: &Definitions,
         maps: &mut TraceMaps,
@@ -141,7 +141,7 @@ impl Watcher {
     /// Takes in a step that raised an error.
     pub fn fail<M: Memory>(
         &mut self,
-        recorder: &Recorder<M>,
+        recorder: &TraceRecorder<M>,
         before: Moment,
         definitions: &Definitions,
     ) -> Option<Abort> {
@@ -158,7 +158,7 @@ impl Watcher {
 
     fn note<M: Memory>(
         &mut self,
-        recorder: &Recorder<M>,
+        recorder: &TraceRecorder<M>,
         index: usize,
         moment: Moment,
         definitions: &Definitions,
@@ -209,7 +209,7 @@ impl Watcher {
     /// Does nothing if the trace was abandoned.
     fn finish<M: Memory>(
         &mut self,
-        recorder: &Recorder<M>,
+        recorder: &TraceRecorder<M>,
         number: u32,
         maps: &mut TraceMaps,
     ) -> Option<()> {
@@ -260,7 +260,7 @@ impl TraceMap {
     /// Gives their leaves, in order.
     fn inherit<M: Memory>(
         &mut self,
-        recorder: &Recorder<M>,
+        recorder: &TraceRecorder<M>,
         [parent, exit]: [u16; 2],
         maps: &TraceMaps,
     ) -> Option<Vec<Option<NodeId>>> {

@@ -1,13 +1,13 @@
-//! Finds out what a trail has not seen before.
+//! Finds out what a cache has not seen before.
 
-use super::{Level, Namer, Node, Surroundings, Top};
+use super::{Interner, Level, Node, Surroundings, Top};
 use crate::event::Marker;
-use crate::vm::heap::Trace;
-use crate::vm::link::{Cursor, Pc};
-use crate::vm::walk::cframe::CFrame;
-use crate::vm::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top, walk_beyond};
+use crate::luajit::heap::Trace;
+use crate::luajit::link::{Cursor, Pc};
+use crate::luajit::walk::cframe::CFrame;
+use crate::luajit::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top, walk_beyond};
 
-pub(super) trait Scout<M> {
+pub(super) trait OnMiss<M> {
     fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node>;
     /// The stack whose leaf is the last of `levels`, at `pc`, which in a trace is a return address.
     fn step(
@@ -22,15 +22,15 @@ pub(super) trait Scout<M> {
 }
 
 /// Finds out nothing.
-pub(super) struct NoScout;
+pub(super) struct GiveUp;
 
-pub(super) struct Walking<'a, N> {
+pub(super) struct WalkAgain<'a, N> {
     pub natives: bool,
-    pub namer: &'a mut N,
+    pub interner: &'a mut N,
     pub scratch: &'a mut Frames,
 }
 
-impl<M> Scout<M> for NoScout {
+impl<M> OnMiss<M> for GiveUp {
     #[inline(always)]
     fn surroundings(&mut self, _: &CFrame<M>, _: &mut Surroundings) -> Option<Node> {
         None
@@ -47,10 +47,10 @@ impl<M> Scout<M> for NoScout {
     }
 }
 
-impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
+impl<M: Machine, N: Interner> OnMiss<M> for WalkAgain<'_, N> {
     fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node> {
         walk_beyond(cframe, known.resumes_at, self.natives, self.scratch, &mut known.witnesses)?;
-        Some(self.namer.extend(0, None, self.scratch))
+        Some(self.interner.extend(0, None, self.scratch))
     }
 
     fn step(
@@ -80,7 +80,7 @@ impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
             let is_whole = |frame: &RawFrame| !self.natives || !matches!(frame, RawFrame::C { .. });
             frames.push(frame_at(level, pc).filter(is_whole)?);
         }
-        Some(self.namer.extend(level.below, caller, frames))
+        Some(self.interner.extend(level.below, caller, frames))
     }
 
     fn leaf(&mut self, cframe: &CFrame<M>, top: Top, caller: Option<(u64, u64)>) -> Option<Node> {
@@ -97,7 +97,7 @@ impl<M: Machine, N: Namer> Scout<M> for Walking<'_, N> {
             frames.push(frame_at(cframe, base, pc)?);
         }
         frames.push(RawFrame::Marker(Marker::Truncated));
-        Some(self.namer.extend(0, None, frames))
+        Some(self.interner.extend(0, None, frames))
     }
 }
 

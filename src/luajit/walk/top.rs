@@ -3,8 +3,8 @@
 use super::cframe::CFrame;
 use super::{LuaFrame, Machine, RawFrame, Registers, Start, Stop, VmSlot, Walker};
 use crate::event::{Marker, VmState};
-use crate::vm::heap::{Activity, Trace};
-use crate::vm::link::{self, Caller, Cursor, Pc};
+use crate::luajit::heap::{Activity, Trace};
+use crate::luajit::link::{self, Caller, Cursor, Pc};
 
 /// How the walk came to the first C frame that has Lua frames.
 pub struct Arrival {
@@ -71,26 +71,26 @@ impl<M: Machine> Walker<'_, M> {
     }
 
     fn interpreted_segment(&mut self, cframe: &CFrame<M>, arrival: &Arrival) -> Option<()> {
-        let Start::Interrupted { rdx, rbx, .. } = arrival.start else {
+        let Start::Interrupted { vm_base, vm_pc, .. } = arrival.start else {
             return self.saved_segment(cframe);
         };
-        let bp = arrival.registers.bp;
+        let fp = arrival.registers.fp;
         if arrival.stop != Stop::Interpreter || arrival.below_protected_call {
             return self.saved_segment(cframe);
         }
         let at = |base, pc| Some(Caller::Lua(Cursor { base, pc }));
-        // During a call or a return, `rbx` holds the frame's link, and its slots may hold anything.
-        let from_link = |base| link::follow(cframe.heap, base, rbx);
+        // During a call or a return, `vm_pc` holds the frame's link, and its slots may hold anything.
+        let from_link = |base| link::follow(cframe.heap, base, vm_pc);
         // The interpreter keeps its frame in `rbp` around the helpers that cannot raise errors.
         let candidates = if arrival.is_at_start() {
             [
-                at(rdx, Pc::Certain(rbx)),
-                from_link(rdx),
-                at(bp, Pc::Certain(rbx)),
-                at(rdx, Pc::Doubtful(rbx)),
+                at(vm_base, Pc::Certain(vm_pc)),
+                from_link(vm_base),
+                at(fp, Pc::Certain(vm_pc)),
+                at(vm_base, Pc::Doubtful(vm_pc)),
             ]
         } else {
-            [at(bp, Pc::Doubtful(rbx)), None, None, None]
+            [at(fp, Pc::Doubtful(vm_pc)), None, None, None]
         };
         for candidate in candidates.into_iter().flatten() {
             if self.segment(cframe, candidate).is_some() {
@@ -101,7 +101,7 @@ impl<M: Machine> Walker<'_, M> {
             }
         }
         // Around every other call it keeps the coroutine there, having saved its place.
-        let is_saved = bp == cframe.thread || !arrival.is_at_start();
+        let is_saved = fp == cframe.thread || !arrival.is_at_start();
         is_saved.then(|| self.saved_segment(cframe))?
     }
 
@@ -140,7 +140,7 @@ impl<M: Machine> Walker<'_, M> {
         let heap = cframe.heap;
         let in_code = arrival.stop == Stop::Generated;
         // An interrupt comes once the slow instruction is over, and so also points past it.
-        let address = arrival.registers.ip.wrapping_sub(1);
+        let address = arrival.registers.pc.wrapping_sub(1);
         let announced = match activity {
             Activity::Trace(number) => heap.trace(cframe.global, number),
             _ => None,

@@ -1,8 +1,8 @@
 //! A finished trace's IR.
 
 use super::align::align;
-use crate::vm::Memory;
-use crate::vm::heap::Heap;
+use crate::luajit::Memory;
+use crate::luajit::heap::Heap;
 
 /// References count from here. Constants and literal operands are below.
 pub const BIAS: u32 = 0x8000;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::profile::limits::Limits;
-use crate::profile::observer::{Allocation, End};
+use crate::analysis::limits::Limits;
+use crate::analysis::observer::{Allocation, End};
 
 const SECOND: u64 = 1_000_000_000;
 

@@ -2,8 +2,8 @@
 
 use super::cframe::CFrame;
 use super::{LuaFrame, Machine, RawFrame, Walker};
-use crate::vm::heap::{Callee, SLOT};
-use crate::vm::link::{self, Caller, Cursor, Pc};
+use crate::luajit::heap::{Callee, SLOT};
+use crate::luajit::link::{self, Caller, Cursor, Pc};
 
 /// The stack can run this far past its nominal end while an error is raised.
 const STACK_SLACK: u64 = 16 * SLOT;

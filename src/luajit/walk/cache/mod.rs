@@ -1,20 +1,20 @@
 //! Follows a stack from one allocation to the next.
 //!
-//! Between two allocations, most of a stack stays as it is. So the trail keeps the words that the
+//! Between two allocations, most of a stack stays as it is. So the cache keeps the words that the
 //! last walk depended on. Checking them takes independent loads, where walking takes a chain.
 //!
-//! [`Trail::recall`] neither allocates nor needs much stack. [`Trail::locate`] does both.
+//! [`StackCache::recall`] neither allocates nor needs much stack. [`StackCache::locate`] does both.
 
 mod leaf;
-mod scout;
+mod miss;
 
-use self::scout::{NoScout, Scout, Walking};
+use self::miss::{GiveUp, OnMiss, WalkAgain};
 use super::cframe::CFrame;
 use super::{Frames, MAX_DEPTH, Machine, RawFrame, VmSlot};
-use crate::vm::Memory;
-use crate::vm::heap::{Activity, Callee, Heap, SLOT};
-use crate::vm::layout::{Layout, Objects};
-use crate::vm::link::{self, Caller, Cursor, Pc};
+use crate::luajit::Memory;
+use crate::luajit::heap::{Activity, Callee, Heap, SLOT};
+use crate::luajit::layout::{Layout, Objects};
+use crate::luajit::link::{self, Caller, Cursor, Pc};
 
 /// Within this distance of the stack pointer, a C frame is on the running stack.
 const NEAR: u64 = 4096;
@@ -24,10 +24,10 @@ const SURROUNDINGS_BITS: u32 = 10;
 /// The most words that one frame's link depends on.
 const WORDS_A_LEVEL: usize = 4;
 
-/// A stack, as a [`Namer`] numbers it.
+/// A stack, as a [`Interner`] numbers it.
 pub type Node = u32;
 
-pub trait Namer {
+pub trait Interner {
     /// The stack made of `frames`, which are leaf first, above `parent`, whose leaf is `caller`.
     fn extend(&mut self, parent: Node, caller: Option<RawFrame>, frames: &[RawFrame]) -> Node;
 }
@@ -72,7 +72,7 @@ struct Step {
 
 type Steps = [Step; 1 << STEP_BITS];
 
-pub struct Trail {
+pub struct StackCache {
     natives: bool,
     /// The Lua stack that `levels` are in.
     stack: u64,
@@ -159,7 +159,7 @@ fn word(callee: Callee) -> u64 {
     }
 }
 
-impl Trail {
+impl StackCache {
     /// Without `natives`, the only native frames are the C functions that Lua has called.
     pub fn new(natives: bool) -> Self {
         Self {
@@ -217,7 +217,7 @@ impl Trail {
         self.follow(
             &Site { heap: Heap { layout: &layout, ..site.heap }, ..*site },
             reach,
-            &mut NoScout,
+            &mut GiveUp,
         )
     }
 
@@ -226,10 +226,10 @@ impl Trail {
         &mut self,
         site: &Site<M, T>,
         reach: Reach,
-        namer: &mut impl Namer,
+        interner: &mut impl Interner,
         scratch: &mut Frames,
     ) -> Option<Node> {
-        self.follow(site, reach, &mut Walking { natives: self.natives, namer, scratch })
+        self.follow(site, reach, &mut WalkAgain { natives: self.natives, interner, scratch })
     }
 
     #[inline(always)]
@@ -237,7 +237,7 @@ impl Trail {
         &mut self,
         site: &Site<M, T>,
         reach: Reach,
-        scout: &mut impl Scout<M>,
+        on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
         let (layout, global) = (site.heap.layout, site.global);
         let state = Heap { memory: site.trusted, layout };
@@ -264,14 +264,14 @@ impl Trail {
             self.levels.clear();
         }
         if reach == Reach::Leaf {
-            return self.leaf(&cframe, Top { base, pc, trace }, scout);
+            return self.leaf(&cframe, Top { base, pc, trace }, on_miss);
         }
         if self.climb(site, base).is_none() {
             self.stack = 0;
             return None;
         }
 
-        let outside = self.surroundings(site, &cframe, scout)?;
+        let outside = self.surroundings(site, &cframe, on_miss)?;
         let first = self.levels.first_mut()?;
         if std::mem::replace(&mut first.below, outside) != outside || self.named == 0 {
             self.named = 1;
@@ -284,13 +284,13 @@ impl Trail {
                 word(callee(site.heap, self.levels[self.named - 1].base)?)
             };
             self.levels[self.named].below =
-                self.step(&cframe, self.named - 1, (function, caller_pc & !1), None, scout)?;
+                self.step(&cframe, self.named - 1, (function, caller_pc & !1), None, on_miss)?;
             self.named += 1;
         }
         // While a C function runs, the saved place is left over from some other.
         let leaf = self.levels.len() - 1;
         let function = if trace.is_none() { word(callee(site.heap, base)?) } else { 0 };
-        self.step(&cframe, leaf, (function, pc), trace, scout)
+        self.step(&cframe, leaf, (function, pc), trace, on_miss)
     }
 
     /// Brings `levels` up to the frame at `top`.
@@ -355,7 +355,7 @@ impl Trail {
         &mut self,
         site: &Site<M, T>,
         cframe: &CFrame<M>,
-        scout: &mut impl Scout<M>,
+        on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
         let known = &mut self.surroundings[hash(cframe.address ^ cframe.thread, SURROUNDINGS_BITS)];
         let key = (cframe.address, self.resumes_at, self.generation);
@@ -363,7 +363,7 @@ impl Trail {
             || !all_hold(site.trusted, &known.witnesses)
         {
             (known.cframe, known.resumes_at) = (0, self.resumes_at);
-            known.node = scout.surroundings(cframe, known)?;
+            known.node = on_miss.surroundings(cframe, known)?;
             (known.cframe, known.resumes_at, known.generation) = key;
         }
         Some(known.node)
@@ -377,11 +377,11 @@ impl Trail {
         index: usize,
         (function, pc): (u64, u64),
         trace: Option<u32>,
-        scout: &mut impl Scout<M>,
+        on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
         let (Level { caller_pc, below, .. }, generation) = (self.levels[index], self.generation);
         let step = Step { caller_pc, function, pc, below, generation, node: 0 };
-        step.take(&mut self.steps, || scout.step(cframe, &self.levels[..=index], pc, trace))
+        step.take(&mut self.steps, || on_miss.step(cframe, &self.levels[..=index], pc, trace))
     }
 }
 

@@ -1,9 +1,9 @@
 //! The frame that the interpreter keeps on the C stack for each call into it.
 
 use super::{Machine, Registers, Stop, VmSlot};
-use crate::vm::Memory;
-use crate::vm::heap::Heap;
-use crate::vm::layout::{Layout, kind};
+use crate::luajit::Memory;
+use crate::luajit::heap::Heap;
+use crate::luajit::layout::{Layout, kind};
 
 /// How far above the stack pointer a C frame can be: past a trace's spills and saved registers.
 const NEAR: u64 = 4096;
@@ -84,7 +84,7 @@ impl<M: Memory> CFrame<'_, M> {
     pub fn caller(&self) -> Option<Registers> {
         let memory = self.heap.memory;
         let sp = self.address + self.heap.layout.cframe_size;
-        Some(Registers { ip: memory.u64(sp - 8)?, sp, bp: memory.u64(sp - 16)? })
+        Some(Registers { pc: memory.u64(sp - 8)?, sp, fp: memory.u64(sp - 16)? })
     }
 }
 

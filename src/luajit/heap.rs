@@ -45,7 +45,7 @@ pub enum Activity {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Collector {
+pub struct GcState {
     pub bytes: u64,
     /// Flips each time that marking ends.
     pub white: u8,
@@ -57,7 +57,7 @@ pub struct Collector {
     pub estimate: u64,
 }
 
-impl Collector {
+impl GcState {
     /// Changes whenever a collection has finished marking or sweeping, even if two have run since.
     #[inline]
     pub fn phase(self) -> (u8, bool, u64) {
@@ -67,15 +67,15 @@ impl Collector {
 
 /// A few raw words of one VM, to be compared at each allocation.
 #[derive(Clone, Copy)]
-pub struct Glance {
+pub struct GcFingerprint {
     phase: (u64, u16),
     /// With a mask, which is 0 while a sweep keeps changing it.
     estimate: (u64, u32, u32),
     collecting: (u64, u32),
 }
 
-impl Glance {
-    /// If so, `Collector::phase` is as it was too.
+impl GcFingerprint {
+    /// If so, `GcState::phase` is as it was too.
     #[inline(always)]
     pub fn is_current(&self, memory: &impl Memory) -> bool {
         let (address, estimate, mask) = self.estimate;
@@ -229,11 +229,11 @@ impl<M: Memory> Heap<'_, M> {
     }
 
     #[inline]
-    pub fn collector(self, global: u64) -> Option<Collector> {
+    pub fn gc_state(self, global: u64) -> Option<GcState> {
         let objects = &self.layout.objects;
         let collector = global + self.layout.global.collector;
         let [white, phase] = self.memory.array(collector + 2 * objects.reference)?;
-        Some(Collector {
+        Some(GcState {
             bytes: self.reference(collector)?,
             white: white & 3,
             sweeping: phase >= 3,
@@ -242,12 +242,12 @@ impl<M: Memory> Heap<'_, M> {
         })
     }
 
-    pub fn glance(self, global: u64) -> Option<Glance> {
+    pub fn gc_fingerprint(self, global: u64) -> Option<GcFingerprint> {
         let (objects, offsets) = (&self.layout.objects, &self.layout.global);
         let phase = global + offsets.collector + 2 * objects.reference;
         let estimate = global + offsets.collector + objects.collector_estimate;
-        let mask = if self.collector(global)?.sweeping { 0 } else { u32::MAX };
-        Some(Glance {
+        let mask = if self.gc_state(global)?.sweeping { 0 } else { u32::MAX };
+        Some(GcFingerprint {
             phase: (phase, self.memory.u16(phase)?),
             estimate: (estimate, self.memory.u32(estimate)?, mask),
             collecting: (global + offsets.vmstate, !(offsets.c_state + 1)),
