@@ -1,12 +1,13 @@
 //! Typed reads of LuaJIT's objects.
 
 use super::Memory;
+use super::arch::{ADDRESS_MASK, cframe};
 use super::layout::{Layout, kind};
 
 /// The size of a Lua value, and so of a stack slot.
 pub const SLOT: u64 = 8;
-/// User space on x86-64. Masking keeps a wild value from overflowing the sums made from it.
-const ADDRESS_MASK: u64 = (1 << 47) - 1;
+/// The bits of a GC64 value that lie below its tag. LuaJIT keeps its heap within them.
+pub(super) const OBJECT_MASK: u64 = (1 << 47) - 1;
 const NODE_SIZE: u64 = 24;
 
 /// A VM's memory and the layout that explains it.
@@ -65,7 +66,7 @@ impl GcState {
     }
 }
 
-/// A few raw words of one VM, to be compared at each allocation.
+/// A few raw words of a VM's collector, which are cheap to compare at each allocation.
 #[derive(Clone, Copy)]
 pub struct GcFingerprint {
     phase: (u64, u16),
@@ -75,7 +76,7 @@ pub struct GcFingerprint {
 }
 
 impl GcFingerprint {
-    /// If so, `GcState::phase` is as it was too.
+    /// Whether the words are unchanged, and so [`GcState::phase`] too.
     #[inline(always)]
     pub fn is_current(&self, memory: &impl Memory) -> bool {
         let (address, estimate, mask) = self.estimate;
@@ -103,7 +104,7 @@ impl<M: Memory> Heap<'_, M> {
     #[inline(always)]
     pub fn reference(self, address: u64) -> Option<u64> {
         if self.layout.objects.gc64 {
-            self.pointer(address)
+            Some(self.memory.u64(address)? & OBJECT_MASK)
         } else {
             self.memory.u32(address).map(u64::from)
         }
@@ -123,7 +124,7 @@ impl<M: Memory> Heap<'_, M> {
     pub fn value(self, address: u64, kind: u8) -> Option<u64> {
         let bits = self.memory.u64(address)?;
         let (tag, object) = if self.layout.objects.gc64 {
-            ((bits as i64 >> 47) as u32, bits & ADDRESS_MASK)
+            ((bits as i64 >> 47) as u32, bits & OBJECT_MASK)
         } else {
             ((bits >> 32) as u32, bits & 0xffff_ffff)
         };
@@ -264,10 +265,8 @@ impl<M: Memory> Heap<'_, M> {
     /// The return address of the call that the trace at `trace` is making, given its C frame.
     #[inline(always)]
     pub fn return_address_in_trace(self, cframe: u64, trace: u64) -> Option<u64> {
-        // The interpreter saves two registers before it enters a trace.
-        const SAVED: u64 = 16;
         let spills = self.memory.u16(trace + self.layout.objects.trace_code + 14)?;
-        self.pointer(cframe - SAVED - u64::from(spills) - 8)
+        self.pointer(cframe::return_slot_of_trace(cframe, spills))
     }
 
     /// A finished trace.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::arch::cframe;
+
 /// One build of LuaJIT, as [`super::learn`] finds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -118,9 +120,9 @@ impl Objects {
         trace_ir: 32,
         trace_proto: 64,
         trace_code: 88,
-        cframe_results: 8,
-        cframe_thread: 16,
-        cframe_pc: 24,
+        cframe_results: cframe::GC64.results,
+        cframe_thread: cframe::GC64.thread,
+        cframe_pc: cframe::GC64.pc,
         collector_estimate: 80,
     };
 
@@ -153,9 +155,9 @@ impl Objects {
         trace_ir: 16,
         trace_proto: 48,
         trace_code: 64,
-        cframe_results: 16,
-        cframe_thread: 24,
-        cframe_pc: 28,
+        cframe_results: cframe::GC32.results,
+        cframe_thread: cframe::GC32.thread,
+        cframe_pc: cframe::GC32.pc,
         collector_estimate: 44,
     };
 }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::Memory;
-use super::heap::{Heap, SLOT};
+use super::arch::cframe;
+use super::heap::{Heap, OBJECT_MASK, SLOT};
 use super::layout::{Compiler, Global, Layout, Objects, Strings, kind};
 
 /// Enough to hold `global_State`, and less than the block that it is part of.
@@ -62,7 +63,7 @@ impl Snapshot {
             thread,
             global: Bytes::copy(memory, global, GLOBAL_BYTES)?,
             cframe,
-            cframe_bytes: Bytes::copy(memory, cframe, 64)?,
+            cframe_bytes: Bytes::copy(memory, cframe, cframe::PREVIOUS_WITHIN.end as usize)?,
         })
     }
 }
@@ -92,7 +93,7 @@ pub fn strings(
     (bytes, length): (u64, usize),
 ) -> Option<Strings> {
     let base = reference(memory, objects, thread + objects.thread_base)?;
-    let string = reference(memory, objects, base)? & ((1 << 47) - 1);
+    let string = reference(memory, objects, base)? & OBJECT_MASK;
     let header = bytes.checked_sub(string).filter(|&header| header <= 8 * SLOT)?;
     // Past the object's own header and hash; padding, which can hold anything, comes last.
     let length =
@@ -126,12 +127,12 @@ pub fn layout(evidence: &Evidence) -> Result<Layout, &'static str> {
     }))
     .ok_or("the VM's state")?;
     let saved = &nested.cframe_bytes;
-    let cframe_previous = (32..64)
+    let cframe_previous = cframe::PREVIOUS_WITHIN
         .step_by(8)
         .find(|&at| saved.u64(at) == Some(on_main.cframe))
         .ok_or("the chain of C frames")?;
     let cframe_size = on_main.cframe.wrapping_sub(in_coroutine.cframe);
-    if !(64..=256).contains(&cframe_size) {
+    if !cframe::SIZES.contains(&cframe_size) {
         return Err("the size of a C frame");
     }
     Ok(Layout {

@@ -175,3 +175,17 @@ pub fn live_at_exit<M: Memory>(heap: Heap<M>, trace: u64, exit: u16) -> Option<V
             .collect(),
     )
 }
+
+/// Finds the numbers of TNEW and NEWREF in a trace that stores a new key in a new table.
+pub fn learn_operations<M: Memory>(heap: Heap<M>, trace: u64) -> Option<(u8, u8)> {
+    let ir = Ir::read(heap, trace)?;
+    let new_table = ir.instructions.iter().filter(|i| i.is_table()).map(|i| i.op).max()?;
+    let hash_store = new_table.checked_sub(6)?;
+    let new_key = ir.instructions.iter().filter(|i| i.op == hash_store).find_map(|&store| {
+        ir.operand(store, 0)
+            .filter(|&key| ir.operand(key, 0).is_some_and(|table| table.op == new_table))
+    })?;
+    let is_plausible =
+        (50..70).contains(&new_key.op) && new_table < 100 && ir.snapshots.first() == Some(&1);
+    is_plausible.then_some((new_table, new_key.op))
+}

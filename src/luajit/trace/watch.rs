@@ -4,98 +4,15 @@
 //! are on the real stack meanwhile.
 
 use super::aborts::{self, Abort};
+pub use super::ir::learn_operations;
 use super::ir::{BIAS, Ir, live_at_exit};
-use super::{Node, NodeFunction, NodeId, TraceMap, TraceMaps, landmarks};
+use super::landmarks;
+use super::maps::{Node, NodeFunction, NodeId, TraceMap, TraceMaps};
+pub use super::recorder::{Moment, TraceRecorder};
 use crate::luajit::Memory;
 use crate::luajit::definitions::Definitions;
-use crate::luajit::heap::{Callee, Heap, SLOT};
-use crate::luajit::layout::Compiler;
-use crate::luajit::link::{self, Caller, Pc};
+use crate::luajit::heap::Heap;
 use crate::luajit::names::CallSite;
-
-/// The recorder's state, before or after one of its steps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Moment {
-    /// 0 between traces.
-    number: u16,
-    next_reference: u32,
-    /// Where the current frame is in the recorder's own slots, which are four bytes each.
-    frame: u64,
-}
-
-/// A VM, stopped around one step of its recorder.
-pub struct TraceRecorder<'a, M> {
-    pub heap: Heap<'a, M>,
-    pub compiler: &'a Compiler,
-    pub global: u64,
-    pub thread: u64,
-}
-
-impl Moment {
-    pub fn is_between_traces(self) -> bool {
-        self.number == 0
-    }
-    /// Most steps emit no instruction, and are of no interest.
-    pub fn differs(self, other: Self) -> bool {
-        (self.number, self.next_reference) != (other.number, other.next_reference)
-    }
-}
-
-impl<M: Memory> TraceRecorder<'_, M> {
-    fn state(&self) -> u64 {
-        self.global + self.compiler.state
-    }
-
-    #[inline]
-    pub fn moment(&self) -> Option<Moment> {
-        let (memory, objects) = (self.heap.memory, &self.heap.layout.objects);
-        Some(Moment {
-            number: memory.u16(self.state() + objects.trace_code + 16)?,
-            next_reference: memory.u32(self.state() + objects.kind + 3)?,
-            frame: memory.u64(self.state() + self.compiler.frame)?,
-        })
-    }
-
-    /// The bytecode that is being recorded.
-    pub(super) fn pc(&self) -> Option<u64> {
-        self.heap.pointer(self.state() + self.compiler.frame - 24)
-    }
-
-    /// The function and bytecode at which the trace starts.
-    pub(super) fn start(&self) -> Option<(u64, u64)> {
-        let objects = &self.heap.layout.objects;
-        let proto = self.state() + objects.trace_proto;
-        self.heap.reference(proto).zip(self.heap.reference(proto + objects.reference))
-    }
-
-    /// The real frames that the trace has inlined, leaf first, and the one at its base.
-    fn frames(&self, moment: Moment, frames: &mut Vec<(NodeFunction, u64)>) -> Option<()> {
-        let heap = self.heap;
-        let mut base = heap.reference(self.thread + heap.layout.objects.thread_base)?;
-        let inlined_slots = moment.frame.checked_sub(self.state() + self.compiler.first_frame)? / 4;
-        let floor = base.checked_sub(inlined_slots * SLOT)?;
-        let mut pc = self.pc()? + 4;
-        frames.clear();
-        loop {
-            let function = match heap.callee(heap.frame_function(base)?)? {
-                Callee::Lua { proto } => NodeFunction::Lua {
-                    proto,
-                    pc: heap.proto(proto).position(pc).map_or(0, |_| pc),
-                },
-                Callee::Builtin { number } => NodeFunction::Builtin(number),
-                Callee::C { .. } => return None,
-            };
-            frames.push((function, base));
-            match link::follow(heap, base, link::at(heap, base)?)? {
-                Caller::Lua(caller) if base > floor && caller.base >= floor => {
-                    let (Pc::Certain(caller_pc) | Pc::Doubtful(caller_pc)) = caller.pc;
-                    (base, pc) = (caller.base, caller_pc);
-                }
-                _ => return Some(()),
-            }
-        }
-    }
-}
 
 /// The trace that is being recorded.
 #[derive(Debug, Default)]
@@ -273,33 +190,4 @@ impl TraceMap {
             .filter_map(|(_, index)| parent.sunk.iter().find(|sunk| sunk.0 == *index));
         Some(sunk.map(|&(_, leaf)| self.adopt(parent, leaf?)).collect())
     }
-
-    fn adopt(&mut self, parent: &Self, leaf: NodeId) -> Option<NodeId> {
-        let chain: Vec<_> =
-            std::iter::successors(Some(leaf), |&node| parent.nodes[usize::from(node)].caller)
-                .collect();
-        let mut caller = None;
-        for original in chain.into_iter().rev() {
-            let node = NodeId::try_from(self.nodes.len()).ok()?;
-            self.nodes.push(Node { caller, callee: parent.nodes[usize::from(original)].callee });
-            let name = parent.names.iter().find(|(named, _)| *named == original);
-            self.names.extend(name.map(|(_, name)| (node, name.clone())));
-            caller = Some(node);
-        }
-        caller
-    }
-}
-
-/// Finds the numbers of TNEW and NEWREF in a trace that stores a new key in a new table.
-pub fn learn_operations<M: Memory>(heap: Heap<M>, trace: u64) -> Option<(u8, u8)> {
-    let ir = Ir::read(heap, trace)?;
-    let new_table = ir.instructions.iter().filter(|i| i.is_table()).map(|i| i.op).max()?;
-    let hash_store = new_table.checked_sub(6)?;
-    let new_key = ir.instructions.iter().filter(|i| i.op == hash_store).find_map(|&store| {
-        ir.operand(store, 0)
-            .filter(|&key| ir.operand(key, 0).is_some_and(|table| table.op == new_table))
-    })?;
-    let is_plausible =
-        (50..70).contains(&new_key.op) && new_table < 100 && ir.snapshots.first() == Some(&1);
-    is_plausible.then_some((new_table, new_key.op))
 }

@@ -1,7 +1,10 @@
 //! The frame that the interpreter keeps on the C stack for each call into it.
 
-use super::{Machine, Registers, Stop, VmSlot};
+use super::frame::VmSlot;
+use super::machine::Machine;
 use crate::luajit::Memory;
+use crate::luajit::arch::cframe::ALIGNMENT;
+use crate::luajit::arch::{self, Registers};
 use crate::luajit::heap::Heap;
 use crate::luajit::layout::{Layout, kind};
 
@@ -11,6 +14,14 @@ const NEAR: u64 = 4096;
 const FAR: u64 = 32 << 10;
 /// LuaJIT refuses to nest deeper than 200.
 const NESTING: usize = 1024;
+
+/// Why a run of native frames ended short of the root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Interpreter,
+    Generated,
+    Lost,
+}
 
 pub struct CFrame<'a, M> {
     pub heap: Heap<'a, M>,
@@ -32,8 +43,8 @@ impl<'a, M: Machine> CFrame<'a, M> {
         likely.or_else(|| {
             machine.expect_wild_pointers();
             let reach = if stop == Stop::Interpreter { NEAR } else { FAR };
-            let first = sp.checked_next_multiple_of(16)?;
-            let addresses = (first..first.checked_add(reach)?).step_by(16);
+            let first = sp.checked_next_multiple_of(ALIGNMENT)?;
+            let addresses = (first..first.checked_add(reach)?).step_by(ALIGNMENT as usize);
             addresses.take_while(|&address| machine.u8(address).is_some()).find_map(at)
         })
     }
@@ -82,9 +93,7 @@ impl<M: Memory> CFrame<'_, M> {
     }
 
     pub fn caller(&self) -> Option<Registers> {
-        let memory = self.heap.memory;
-        let sp = self.address + self.heap.layout.cframe_size;
-        Some(Registers { pc: memory.u64(sp - 8)?, sp, fp: memory.u64(sp - 16)? })
+        arch::cframe::caller(self.heap.memory, self.address, self.heap.layout.cframe_size)
     }
 }
 

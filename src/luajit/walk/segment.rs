@@ -1,7 +1,9 @@
 //! The Lua frames that belong to one C frame, each checked against the next.
 
 use super::cframe::CFrame;
-use super::{LuaFrame, Machine, RawFrame, Walker};
+use super::frame::{LuaFrame, RawFrame};
+use super::machine::Machine;
+use super::walker::Walker;
 use crate::luajit::heap::{Callee, SLOT};
 use crate::luajit::link::{self, Caller, Cursor, Pc};
 
@@ -74,9 +76,9 @@ impl<M: Machine> Walker<'_, M> {
                 return None;
             }
             let (frame, caller) = read(cframe, cursor)?;
-            if let Some(witnesses) = &mut self.witnesses {
+            if let Some(dependencies) = &mut self.dependencies {
                 link::each_word(heap, cursor.base, |address, word| {
-                    witnesses.push((address, word))
+                    dependencies.push((address, word))
                 })?;
             }
             // A Lua function is known by its place, which the frame above it holds.

@@ -1,20 +1,23 @@
 //! The innermost Lua frames, whose place may be in registers or in compiled code.
 
-use super::cframe::CFrame;
-use super::{LuaFrame, Machine, RawFrame, Registers, Start, Stop, VmSlot, Walker};
+use super::cframe::{CFrame, Stop};
+use super::frame::{LuaFrame, RawFrame, VmSlot};
+use super::machine::{Machine, Start};
+use super::walker::Walker;
 use crate::event::{Marker, VmState};
+use crate::luajit::arch::{Place, Registers, interpreter};
 use crate::luajit::heap::{Activity, Trace};
 use crate::luajit::link::{self, Caller, Cursor, Pc};
 
-/// How the walk came to the first C frame that has Lua frames.
-pub struct Arrival {
+/// The native frames above the innermost Lua frame: where unwinding them began, and how it ended.
+pub struct NativeTop {
     pub start: Start,
     pub registers: Registers,
     pub stop: Stop,
     pub below_protected_call: bool,
 }
 
-impl Arrival {
+impl NativeTop {
     fn is_at_start(&self) -> bool {
         matches!(self.start, Start::Interrupted { registers, .. } if registers == self.registers)
     }
@@ -24,7 +27,7 @@ impl<M: Machine> Walker<'_, M> {
     pub(super) fn top_segment(
         &mut self,
         cframe: &CFrame<M>,
-        arrival: &Arrival,
+        native: &NativeTop,
         state: &mut VmState,
     ) -> Option<()> {
         let (heap, global) = (cframe.heap, cframe.global);
@@ -32,26 +35,26 @@ impl<M: Machine> Walker<'_, M> {
         let jit_base = heap.reference(global + heap.layout.global.jit_base)?;
         let in_trace = jit_base != 0
             && heap.reference(global + heap.layout.global.current_thread)? == cframe.thread;
-        if !in_trace && arrival.stop == Stop::Generated {
+        if !in_trace && native.stop == Stop::Generated {
             self.push(RawFrame::Marker(Marker::Unknown))?;
         }
         let natives = self.frames.len();
         let walked = if in_trace {
-            self.compiled_segment(cframe, arrival, activity, jit_base)
+            self.compiled_segment(cframe, native, activity, jit_base)
         } else {
-            self.interpreted_segment(cframe, arrival)
+            self.interpreted_segment(cframe, native)
         };
         let leaf = self.frames.get(natives).copied();
-        let is_interpreting = arrival.is_at_start() && arrival.stop == Stop::Interpreter;
+        let is_interpreting = native.is_at_start() && native.stop == Stop::Interpreter;
         *state = match (activity, leaf) {
             (Activity::Collecting, _) if !is_interpreting => VmState::Collector,
             (Activity::LeavingTrace, _) => VmState::TraceExit,
             (Activity::Trace(_), _) if in_trace => VmState::Trace,
             // The VM keeps these three while it runs the instruction that it has just recorded.
-            (Activity::Optimizing, _) if arrival.below_protected_call => VmState::Optimizing,
-            (Activity::Assembling, _) if arrival.below_protected_call => VmState::Assembling,
+            (Activity::Optimizing, _) if native.below_protected_call => VmState::Optimizing,
+            (Activity::Assembling, _) if native.below_protected_call => VmState::Assembling,
             (Activity::Recording, _) | (_, Some(RawFrame::Lua(_)))
-                if arrival.below_protected_call =>
+                if native.below_protected_call =>
             {
                 VmState::Recording
             }
@@ -70,29 +73,24 @@ impl<M: Machine> Walker<'_, M> {
         walked
     }
 
-    fn interpreted_segment(&mut self, cframe: &CFrame<M>, arrival: &Arrival) -> Option<()> {
-        let Start::Interrupted { vm_base, vm_pc, .. } = arrival.start else {
+    fn interpreted_segment(&mut self, cframe: &CFrame<M>, native: &NativeTop) -> Option<()> {
+        let Start::Interrupted { vm_base, vm_pc, .. } = native.start else {
             return self.saved_segment(cframe);
         };
-        let fp = arrival.registers.fp;
-        if arrival.stop != Stop::Interpreter || arrival.below_protected_call {
+        if native.stop != Stop::Interpreter || native.below_protected_call {
             return self.saved_segment(cframe);
         }
-        let at = |base, pc| Some(Caller::Lua(Cursor { base, pc }));
-        // During a call or a return, `vm_pc` holds the frame's link, and its slots may hold anything.
-        let from_link = |base| link::follow(cframe.heap, base, vm_pc);
-        // The interpreter keeps its frame in `rbp` around the helpers that cannot raise errors.
-        let candidates = if arrival.is_at_start() {
-            [
-                at(vm_base, Pc::Certain(vm_pc)),
-                from_link(vm_base),
-                at(fp, Pc::Certain(vm_pc)),
-                at(vm_base, Pc::Doubtful(vm_pc)),
-            ]
+        let places: &[Place] = if native.is_at_start() {
+            &interpreter::places(native.registers, vm_base, vm_pc)
         } else {
-            [at(fp, Pc::Doubtful(vm_pc)), None, None, None]
+            &[interpreter::place_under_helper(native.registers, vm_pc)]
         };
-        for candidate in candidates.into_iter().flatten() {
+        let top = |&place| match place {
+            Place::Running { base, pc } => Some(Caller::Lua(Cursor { base, pc: Pc::Certain(pc) })),
+            Place::InFrame { base, pc } => Some(Caller::Lua(Cursor { base, pc: Pc::Doubtful(pc) })),
+            Place::BetweenFrames { base, link } => link::follow(cframe.heap, base, link),
+        };
+        for candidate in places.iter().filter_map(top) {
             if self.segment(cframe, candidate).is_some() {
                 return Some(());
             }
@@ -100,20 +98,20 @@ impl<M: Machine> Walker<'_, M> {
                 return None;
             }
         }
-        // Around every other call it keeps the coroutine there, having saved its place.
-        let is_saved = fp == cframe.thread || !arrival.is_at_start();
+        let is_saved =
+            interpreter::has_saved_place(native.registers, cframe.thread) || !native.is_at_start();
         is_saved.then(|| self.saved_segment(cframe))?
     }
 
     fn compiled_segment(
         &mut self,
         cframe: &CFrame<M>,
-        arrival: &Arrival,
+        native: &NativeTop,
         activity: Activity,
         base: u64,
     ) -> Option<()> {
         let (mut pc, mut at_base) = (0, None);
-        if let Some((trace, address)) = self.place_in_trace(cframe, arrival, activity) {
+        if let Some((trace, address)) = self.place_in_trace(cframe, native, activity) {
             let first = self.frames.len();
             trace_frames(self.machine, cframe.vm, &trace, address)
                 .try_for_each(|frame| self.push(frame))?;
@@ -134,13 +132,13 @@ impl<M: Machine> Walker<'_, M> {
     fn place_in_trace(
         &self,
         cframe: &CFrame<M>,
-        arrival: &Arrival,
+        native: &NativeTop,
         activity: Activity,
     ) -> Option<(Trace, u64)> {
         let heap = cframe.heap;
-        let in_code = arrival.stop == Stop::Generated;
+        let in_code = native.stop == Stop::Generated;
         // An interrupt comes once the slow instruction is over, and so also points past it.
-        let address = arrival.registers.pc.wrapping_sub(1);
+        let address = native.registers.pc.wrapping_sub(1);
         let announced = match activity {
             Activity::Trace(number) => heap.trace(cframe.global, number),
             _ => None,

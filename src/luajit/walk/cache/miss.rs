@@ -1,14 +1,19 @@
-//! Finds out what a cache has not seen before.
+//! What the cache does about a part of a stack that it has not seen before.
 
-use super::{Interner, Level, Node, Surroundings, Top};
+use super::interner::{Interner, Node};
+use super::levels::Level;
+use super::site::Top;
+use super::tables::OuterStack;
 use crate::event::Marker;
 use crate::luajit::heap::Trace;
 use crate::luajit::link::{Cursor, Pc};
 use crate::luajit::walk::cframe::CFrame;
-use crate::luajit::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top, walk_beyond};
+use crate::luajit::walk::stack::walk_beyond;
+use crate::luajit::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top};
 
 pub(super) trait OnMiss<M> {
-    fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node>;
+    /// The stack beyond `cframe`, whose dependencies go into `known`.
+    fn outer_stack(&mut self, cframe: &CFrame<M>, known: &mut OuterStack) -> Option<Node>;
     /// The stack whose leaf is the last of `levels`, at `pc`, which in a trace is a return address.
     fn step(
         &mut self,
@@ -21,9 +26,10 @@ pub(super) trait OnMiss<M> {
     fn leaf(&mut self, cframe: &CFrame<M>, top: Top, caller: Option<(u64, u64)>) -> Option<Node>;
 }
 
-/// Finds out nothing.
+/// For the fast path, which may not allocate.
 pub(super) struct GiveUp;
 
+/// Walks the missing part, and interns it.
 pub(super) struct WalkAgain<'a, N> {
     pub natives: bool,
     pub interner: &'a mut N,
@@ -32,7 +38,7 @@ pub(super) struct WalkAgain<'a, N> {
 
 impl<M> OnMiss<M> for GiveUp {
     #[inline(always)]
-    fn surroundings(&mut self, _: &CFrame<M>, _: &mut Surroundings) -> Option<Node> {
+    fn outer_stack(&mut self, _: &CFrame<M>, _: &mut OuterStack) -> Option<Node> {
         None
     }
 
@@ -48,8 +54,8 @@ impl<M> OnMiss<M> for GiveUp {
 }
 
 impl<M: Machine, N: Interner> OnMiss<M> for WalkAgain<'_, N> {
-    fn surroundings(&mut self, cframe: &CFrame<M>, known: &mut Surroundings) -> Option<Node> {
-        walk_beyond(cframe, known.resumes_at, self.natives, self.scratch, &mut known.witnesses)?;
+    fn outer_stack(&mut self, cframe: &CFrame<M>, known: &mut OuterStack) -> Option<Node> {
+        walk_beyond(cframe, known.resumes_at, self.natives, self.scratch, &mut known.dependencies)?;
         Some(self.interner.extend(0, None, self.scratch))
     }
 

@@ -5,186 +5,51 @@
 //!
 //! [`StackCache::recall`] neither allocates nor needs much stack. [`StackCache::locate`] does both.
 
+mod interner;
 mod leaf;
+mod levels;
 mod miss;
+mod site;
+mod tables;
 
+pub use self::interner::{Interner, Node};
+use self::levels::{Level, LuaStack};
 use self::miss::{GiveUp, OnMiss, WalkAgain};
+use self::site::Top;
+pub use self::site::{Reach, Site};
+use self::tables::{OUTER_STACK_BITS, OuterStack, Step, Steps, callee, hash, table, word};
 use super::cframe::CFrame;
-use super::{Frames, MAX_DEPTH, Machine, RawFrame, VmSlot};
+use super::dependency::all_hold;
+use super::{Frames, Machine};
 use crate::luajit::Memory;
-use crate::luajit::heap::{Activity, Callee, Heap, SLOT};
+use crate::luajit::heap::{Activity, Heap};
 use crate::luajit::layout::{Layout, Objects};
-use crate::luajit::link::{self, Caller, Cursor, Pc};
 
 /// Within this distance of the stack pointer, a C frame is on the running stack.
 const NEAR: u64 = 4096;
-const STEP_BITS: u32 = 12;
-/// One for each fiber that is running Lua, with luck.
-const SURROUNDINGS_BITS: u32 = 10;
-/// The most words that one frame's link depends on.
-const WORDS_A_LEVEL: usize = 4;
-
-/// A stack, as a [`Interner`] numbers it.
-pub type Node = u32;
-
-pub trait Interner {
-    /// The stack made of `frames`, which are leaf first, above `parent`, whose leaf is `caller`.
-    fn extend(&mut self, parent: Node, caller: Option<RawFrame>, frames: &[RawFrame]) -> Node;
-}
-
-/// An address, and the word that it held.
-type Witness = (u64, u64);
-
-/// A frame of the running coroutine, since C last called it.
-#[derive(Clone, Copy)]
-struct Level {
-    base: u64,
-    /// Where its caller is; 0 if that is not in Lua code. Odd if it may be in some other function.
-    caller_pc: u64,
-    /// The stack below it.
-    below: Node,
-    /// How many witnesses it and the levels below it have.
-    witnesses: u32,
-}
-
-/// All that lies beyond one C frame.
-#[derive(Default)]
-struct Surroundings {
-    cframe: u64,
-    /// Where the same coroutine goes on, or 0.
-    resumes_at: u64,
-    witnesses: Vec<Witness>,
-    node: Node,
-    generation: u32,
-}
-
-/// From one stack to the next.
-#[derive(Clone, Copy, Default)]
-struct Step {
-    caller_pc: u64,
-    /// 0 where `pc` tells which it is.
-    function: u64,
-    pc: u64,
-    below: Node,
-    generation: u32,
-    node: Node,
-}
-
-type Steps = [Step; 1 << STEP_BITS];
-
 pub struct StackCache {
     natives: bool,
-    /// The Lua stack that `levels` are in.
-    stack: u64,
-    resumes_at: u64,
-    /// These three never grow past their first capacity.
-    levels: Vec<Level>,
-    witnesses: Vec<Witness>,
-    new_levels: Vec<(u64, u64)>,
-    /// How many of `levels` know the stack below them.
-    named: usize,
-    surroundings: Box<[Surroundings; 1 << SURROUNDINGS_BITS]>,
+    lua: LuaStack,
+    outer_stacks: Box<[OuterStack; 1 << OUTER_STACK_BITS]>,
     steps: Box<Steps>,
     generation: u32,
-}
-
-/// How much of a stack is wanted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    Root,
-    /// The innermost frame, and its caller if it is a builtin's, under `[truncated]`.
-    Leaf,
-}
-
-/// The innermost frame.
-#[derive(Clone, Copy)]
-struct Top {
-    base: u64,
-    /// In a trace, a return address.
-    pc: u64,
-    trace: Option<u32>,
-}
-
-/// The VM that is calling its allocator.
-pub struct Site<'a, M, T> {
-    /// Through memory that is checked, for whatever a frame points to.
-    pub heap: Heap<'a, M>,
-    /// For the VM's own state, and for witnesses, each of which vouches for the next.
-    pub trusted: &'a T,
-    pub vm: VmSlot,
-    pub global: u64,
-    pub sp: u64,
-}
-
-fn table<T: Default, const N: usize>() -> Box<[T; N]> {
-    let entries: Vec<T> = std::iter::repeat_with(T::default).take(N).collect();
-    entries.try_into().unwrap_or_else(|_| unreachable!())
-}
-
-#[inline(always)]
-fn hash(word: u64, bits: u32) -> usize {
-    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
-}
-
-#[inline(always)]
-fn holds(memory: &impl Memory, &(address, word): &Witness) -> bool {
-    memory.u64(address) == Some(word)
-}
-
-/// In order, since a witness that has changed leaves those after it unsafe to read.
-#[inline(always)]
-fn all_hold(memory: &impl Memory, witnesses: &[Witness]) -> bool {
-    // The compiler unrolls no loop that can end early.
-    let mut rest = witnesses;
-    while let [a, b, c, d, later @ ..] = rest {
-        if !(holds(memory, a) && holds(memory, b) && holds(memory, c) && holds(memory, d)) {
-            return false;
-        }
-        rest = later;
-    }
-    rest.iter().all(|witness| holds(memory, witness))
-}
-
-/// What the frame at `base` runs. Its function object would not do: those come and go.
-#[inline(always)]
-fn callee<M: Memory>(heap: Heap<M>, base: u64) -> Option<Callee> {
-    heap.callee(heap.frame_function(base)?)
-}
-
-#[inline(always)]
-fn word(callee: Callee) -> u64 {
-    match callee {
-        Callee::Lua { proto: word } | Callee::C { address: word } => word,
-        Callee::Builtin { number } => number.into(),
-    }
 }
 
 impl StackCache {
     /// Without `natives`, the only native frames are the C functions that Lua has called.
     pub fn new(natives: bool) -> Self {
-        Self {
-            natives,
-            stack: 0,
-            resumes_at: 0,
-            levels: Vec::with_capacity(MAX_DEPTH),
-            witnesses: Vec::with_capacity(MAX_DEPTH * WORDS_A_LEVEL),
-            new_levels: Vec::with_capacity(MAX_DEPTH),
-            named: 0,
-            surroundings: table(),
-            steps: table(),
-            generation: 1,
-        }
+        Self { natives, lua: LuaStack::new(), outer_stacks: table(), steps: table(), generation: 1 }
     }
 
     /// The Lua stack that was last followed.
     #[inline(always)]
     pub fn lua_stack(&self) -> u64 {
-        self.stack
+        self.lua.address
     }
 
     /// To be called when nodes lose their meaning, or addresses of code may have.
     pub fn forget(&mut self) {
-        self.stack = 0;
+        self.lua.address = 0;
         match self.generation.checked_add(1) {
             Some(next) => self.generation = next,
             None => *self = Self::new(self.natives),
@@ -260,110 +125,54 @@ impl StackCache {
             _ => return None,
         };
         let stack = state.reference(thread + layout.objects.thread_stack)?;
-        if std::mem::replace(&mut self.stack, stack) != stack {
-            self.levels.clear();
+        if std::mem::replace(&mut self.lua.address, stack) != stack {
+            self.lua.levels.clear();
         }
         if reach == Reach::Leaf {
-            return self.leaf(&cframe, Top { base, pc, trace }, on_miss);
+            let top = Top { base, pc, trace };
+            return leaf::follow(&mut self.steps, self.generation, &cframe, (stack, top), on_miss);
         }
-        if self.climb(site, base).is_none() {
-            self.stack = 0;
+        if self.lua.update(site, base).is_none() {
+            self.lua.address = 0;
             return None;
         }
 
-        let outside = self.surroundings(site, &cframe, on_miss)?;
-        let first = self.levels.first_mut()?;
-        if std::mem::replace(&mut first.below, outside) != outside || self.named == 0 {
-            self.named = 1;
+        let outside = self.outer_stack(site, &cframe, on_miss)?;
+        let first = self.lua.levels.first_mut()?;
+        if std::mem::replace(&mut first.below, outside) != outside || self.lua.named == 0 {
+            self.lua.named = 1;
         }
-        while let Some(&Level { caller_pc, .. }) = self.levels.get(self.named) {
+        while let Some(&Level { caller_pc, .. }) = self.lua.levels.get(self.lua.named) {
             let is_proof = caller_pc != 0 && caller_pc & 1 == 0;
             let function = if is_proof {
                 0
             } else {
-                word(callee(site.heap, self.levels[self.named - 1].base)?)
+                word(callee(site.heap, self.lua.levels[self.lua.named - 1].base)?)
             };
-            self.levels[self.named].below =
-                self.step(&cframe, self.named - 1, (function, caller_pc & !1), None, on_miss)?;
-            self.named += 1;
+            self.lua.levels[self.lua.named].below =
+                self.step(&cframe, self.lua.named - 1, (function, caller_pc & !1), None, on_miss)?;
+            self.lua.named += 1;
         }
         // While a C function runs, the saved place is left over from some other.
-        let leaf = self.levels.len() - 1;
+        let leaf = self.lua.levels.len() - 1;
         let function = if trace.is_none() { word(callee(site.heap, base)?) } else { 0 };
         self.step(&cframe, leaf, (function, pc), trace, on_miss)
     }
 
-    /// Brings `levels` up to the frame at `top`.
     #[inline(always)]
-    fn climb<M: Memory, T: Memory>(&mut self, site: &Site<M, T>, top: u64) -> Option<()> {
-        let (heap, objects) = (site.heap, &site.heap.layout.objects);
-        let mut kept = &self.levels[..];
-        while let [lower @ .., last] = kept
-            && last.base > top
-        {
-            kept = lower;
-        }
-        let in_use = &self.witnesses[..kept.last().map_or(0, |last| last.witnesses as usize)];
-        let sound = in_use.iter().take_while(|witness| holds(site.trusted, witness)).count();
-
-        let floor = self.stack + objects.frame_slots * SLOT;
-        let mut base = top;
-        self.new_levels.clear();
-        loop {
-            while let [lower @ .., last] = kept
-                && (last.base > base || last.witnesses as usize > sound)
-            {
-                kept = lower;
-            }
-            if kept.last().is_some_and(|last| last.base == base) {
-                break;
-            }
-            if base <= floor || kept.len() + self.new_levels.len() >= MAX_DEPTH {
-                return None;
-            }
-            match link::follow(heap, base, link::at(heap, base)?)? {
-                Caller::Lua(Cursor { base: below, pc }) => {
-                    let pc = match pc {
-                        Pc::Certain(pc) => pc,
-                        Pc::Doubtful(pc) => pc | 1,
-                    };
-                    self.new_levels.push((base, pc));
-                    base = below;
-                }
-                Caller::C(below) => {
-                    self.new_levels.push((base, 0));
-                    (kept, self.resumes_at) = (&[], if below == floor { 0 } else { below });
-                    break;
-                }
-            }
-        }
-        self.witnesses.truncate(kept.last().map_or(0, |level| level.witnesses as usize));
-        self.named = self.named.min(kept.len());
-        self.levels.truncate(kept.len());
-        // These words have just been read through the check.
-        let heap = Heap { memory: site.trusted, layout: heap.layout };
-        for &(base, caller_pc) in self.new_levels.iter().rev() {
-            link::each_word(heap, base, |address, word| self.witnesses.push((address, word)))?;
-            let witnesses = self.witnesses.len() as u32;
-            self.levels.push(Level { base, caller_pc, below: 0, witnesses });
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn surroundings<M: Memory, T: Memory>(
+    fn outer_stack<M: Memory, T: Memory>(
         &mut self,
         site: &Site<M, T>,
         cframe: &CFrame<M>,
         on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
-        let known = &mut self.surroundings[hash(cframe.address ^ cframe.thread, SURROUNDINGS_BITS)];
-        let key = (cframe.address, self.resumes_at, self.generation);
+        let known = &mut self.outer_stacks[hash(cframe.address ^ cframe.thread, OUTER_STACK_BITS)];
+        let key = (cframe.address, self.lua.resumes_at, self.generation);
         if (known.cframe, known.resumes_at, known.generation) != key
-            || !all_hold(site.trusted, &known.witnesses)
+            || !all_hold(site.trusted, &known.dependencies)
         {
-            (known.cframe, known.resumes_at) = (0, self.resumes_at);
-            known.node = on_miss.surroundings(cframe, known)?;
+            (known.cframe, known.resumes_at) = (0, self.lua.resumes_at);
+            known.node = on_miss.outer_stack(cframe, known)?;
             (known.cframe, known.resumes_at, known.generation) = key;
         }
         Some(known.node)
@@ -379,24 +188,9 @@ impl StackCache {
         trace: Option<u32>,
         on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
-        let (Level { caller_pc, below, .. }, generation) = (self.levels[index], self.generation);
+        let (Level { caller_pc, below, .. }, generation) =
+            (self.lua.levels[index], self.generation);
         let step = Step { caller_pc, function, pc, below, generation, node: 0 };
-        step.take(&mut self.steps, || on_miss.step(cframe, &self.levels[..=index], pc, trace))
-    }
-}
-
-impl Step {
-    /// Where it leads, which `find` tells the first time.
-    #[inline(always)]
-    fn take(self, steps: &mut Steps, find: impl FnOnce() -> Option<Node>) -> Option<Node> {
-        let Self { caller_pc, function, pc, below, generation, .. } = self;
-        let mixed = u64::from(below) ^ caller_pc << 7 ^ function << 17 ^ pc << 24;
-        let known = &mut steps[hash(mixed, STEP_BITS)];
-        if (known.pc, known.below, known.caller_pc, known.function, known.generation)
-            != (pc, below, caller_pc, function, generation)
-        {
-            *known = Self { node: find()?, ..self };
-        }
-        Some(known.node)
+        step.take(&mut self.steps, || on_miss.step(cframe, &self.lua.levels[..=index], pc, trace))
     }
 }

@@ -1,0 +1,14 @@
+//! What LuaJIT does differently on each processor.
+//!
+//! The names below are all that the rest may know. x86-64 is the only architecture so far, and is
+//! built everywhere, since the command reads captures on any machine.
+
+mod landmark;
+mod place;
+mod registers;
+mod x86_64;
+
+pub(super) use self::landmark::{Found, Mark};
+pub(super) use self::place::Place;
+pub use self::registers::Registers;
+pub(super) use self::x86_64::{ADDRESS_MASK, cframe, interpreter, machine_code};

@@ -1,0 +1,8 @@
+//! LuaJIT on x86-64, with the System V calling convention.
+
+pub mod cframe;
+pub mod interpreter;
+pub mod machine_code;
+
+/// User space. Masking keeps a wild value from overflowing the sums made from it.
+pub const ADDRESS_MASK: u64 = (1 << 47) - 1;

@@ -1,0 +1,48 @@
+//! The state of one walk.
+
+use arrayvec::ArrayVec;
+
+use super::dependency::Dependency;
+use super::frame::{Frames, MAX_DEPTH, RawFrame};
+use super::machine::Machine;
+
+pub(super) struct Walker<'a, M> {
+    pub machine: &'a M,
+    pub frames: &'a mut Frames,
+    pub natives: bool,
+    pub is_truncated: bool,
+    /// For each coroutine that goes on below a C frame, the base at which it does.
+    pub suspended: ArrayVec<(u64, u64), 16>,
+    /// If wanted, the words that the walk depends on.
+    pub dependencies: Option<&'a mut Vec<Dependency>>,
+    /// How many of them come before the callers of the last C frame.
+    pub needed_dependencies: usize,
+}
+
+impl<'a, M: Machine> Walker<'a, M> {
+    pub fn new(machine: &'a M, frames: &'a mut Frames, natives: bool) -> Self {
+        frames.clear();
+        Self {
+            machine,
+            frames,
+            natives,
+            is_truncated: false,
+            suspended: ArrayVec::new(),
+            dependencies: None,
+            needed_dependencies: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn depend_on(&mut self, address: u64) {
+        if let Some(dependencies) = &mut self.dependencies {
+            dependencies.extend(self.machine.u64(address).map(|word| (address, word)));
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, frame: RawFrame) -> Option<()> {
+        self.is_truncated |= self.frames.len() >= MAX_DEPTH;
+        (!self.is_truncated).then(|| self.frames.push(frame))
+    }
+}
