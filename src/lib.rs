@@ -11,6 +11,7 @@ pub mod blocks;
 pub mod control;
 pub mod event;
 pub mod format;
+pub mod generations;
 mod leb128;
 pub mod luajit;
 pub mod notes;

@@ -4,15 +4,7 @@ use super::growth::{History, Moment};
 use super::peak::Holding;
 use super::{Blocks, Estimate, Weights};
 use crate::event::StackId;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Age {
-    /// Allocated since the last marking.
-    Young,
-    /// Its collection has yet to finish sweeping.
-    Judged,
-    Retained,
-}
+use crate::generations::Age;
 
 /// The blocks of one age that are still live.
 #[derive(Clone, Copy)]
@@ -31,7 +23,7 @@ pub struct Account {
     pub holding: Holding,
     pub history: History,
     young: Option<Cohort>,
-    judged: Option<Cohort>,
+    marked: Option<Cohort>,
     retained: Estimate,
 }
 
@@ -58,27 +50,27 @@ impl Account {
 
     #[inline]
     pub fn remove(&mut self, bytes: Estimate, age: Age) {
-        match (age, &mut self.young, &mut self.judged) {
-            (Age::Young, Some(cohort), _) | (Age::Judged, _, Some(cohort)) => cohort.bytes -= bytes,
+        match (age, &mut self.young, &mut self.marked) {
+            (Age::Young, Some(cohort), _) | (Age::Marked, _, Some(cohort)) => cohort.bytes -= bytes,
             _ => self.retained -= bytes,
         }
     }
 
-    /// Whether it had no judged bytes before.
+    /// Whether it had no marked bytes before.
     pub fn marked(&mut self) -> bool {
-        let is_first = self.judged.is_none();
-        match (self.young.take(), &mut self.judged) {
-            (Some(young), Some(judged)) => {
-                judged.bytes += young.bytes;
-                judged.ended = young.ended;
+        let is_first = self.marked.is_none();
+        match (self.young.take(), &mut self.marked) {
+            (Some(young), Some(marked)) => {
+                marked.bytes += young.bytes;
+                marked.ended = young.ended;
             }
-            (young, judged) => *judged = young.or(*judged),
+            (young, marked) => *marked = young.or(*marked),
         }
         is_first
     }
 
     pub fn swept(&mut self, collections: f64) {
-        if let Some(Cohort { bytes, began, ended }) = self.judged.take() {
+        if let Some(Cohort { bytes, began, ended }) = self.marked.take() {
             self.retained += bytes;
             let at = Moment { allocated: ended, collections };
             self.history.note(self.retained, bytes, began, at);
@@ -96,7 +88,7 @@ impl Account {
 
     /// Forgets when its blocks were made, since the VM's clocks start again.
     pub fn restart(&mut self) {
-        for cohort in self.young.iter_mut().chain(&mut self.judged) {
+        for cohort in self.young.iter_mut().chain(&mut self.marked) {
             (cohort.began, cohort.ended) = (0.0, 0.0);
         }
         self.inherit(Moment::default());

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::account::{Account, Age};
+use super::account::Account;
 use super::growth::Moment;
 use super::observer::{Allocation, End, Observer};
 use super::peak::Peak;
@@ -10,6 +10,7 @@ use super::tree::Slot;
 use super::{Blocks, Metric, VmKey};
 use crate::blocks::BlockMap;
 use crate::event::{Block, Interval, StackId};
+use crate::generations::{Age, Generation, Generations};
 
 /// What the heaps of one process share.
 #[derive(Default)]
@@ -25,12 +26,8 @@ struct LiveBlock {
     size: u64,
     born_nanos: u64,
     account: u32,
-    /// A generation is the time between the ends of two markings.
-    generation: u32,
+    generation: Generation,
 }
-
-/// The generation of blocks that survived a collection before their file began.
-const INHERITED: u32 = 0;
 
 pub struct Heap {
     pub vm: VmKey,
@@ -50,10 +47,8 @@ pub struct Heap {
     account_of_stack: FxHashMap<StackId, u32>,
     /// The accounts that have blocks of these ages, so that a collection visits no others.
     young: Vec<u32>,
-    judged: Vec<u32>,
-    generation: u32,
-    /// Blocks of generations before this one have been through a whole collection.
-    first_unjudged: u32,
+    marked: Vec<u32>,
+    generations: Generations,
     now: Moment,
     allocated_when_marked: f64,
     /// That of the last completed collection, after which nothing can be seen to grow.
@@ -75,9 +70,8 @@ impl Heap {
             accounts: Vec::new(),
             account_of_stack: FxHashMap::default(),
             young: Vec::new(),
-            judged: Vec::new(),
-            generation: INHERITED + 1,
-            first_unjudged: INHERITED + 1,
+            marked: Vec::new(),
+            generations: Generations::default(),
             now: Moment::default(),
             allocated_when_marked: 0.0,
             last_verdict: Moment::default(),
@@ -106,7 +100,7 @@ impl Heap {
         if !slot.is_selected() {
             return self.free(block.address, scope);
         }
-        let account = self.hold(slot, block, weight, self.generation, scope);
+        let account = self.hold(slot, block, weight, self.generations.current(), scope);
         if scope.has_begun {
             let weights = &mut self.accounts[account as usize].weights;
             weights[Metric::AllocBytes] += weight.bytes;
@@ -147,13 +141,14 @@ impl Heap {
                 if retained && age != Age::Retained {
                     self.accounts[account as usize].remove(weight.bytes, age);
                     self.accounts[account as usize].add_retained(weight.bytes);
-                    known.generation = INHERITED;
+                    known.generation = Generation::INHERITED;
                 }
                 return self.insert(block.address, known, scope);
             }
             self.end(known, interval, scope);
         }
-        self.hold(slot, block, weight, if retained { INHERITED } else { self.generation }, scope);
+        let generation = if retained { Generation::INHERITED } else { self.generations.current() };
+        self.hold(slot, block, weight, generation, scope);
         if scope.has_begun {
             self.announce(slot.stack, weight, true, scope);
         }
@@ -202,21 +197,22 @@ impl Heap {
 
     pub fn marked(&mut self, scope: &mut Scope) {
         self.settle(scope);
-        self.generation = self.generation.saturating_add(1);
+        self.generations.marked();
         self.allocated_when_marked = self.now.allocated;
         let young = self.young.drain(..);
-        self.judged.extend(young.filter(|&account| self.accounts[account as usize].marked()));
+        self.marked.extend(young.filter(|&account| self.accounts[account as usize].marked()));
     }
 
     /// Whether this completes a collection: one whose marking was not seen does not.
     pub fn swept(&mut self, scope: &mut Scope) -> bool {
         self.settle(scope);
-        if std::mem::replace(&mut self.first_unjudged, self.generation) == self.generation {
+        if !self.generations.awaits_sweep() {
             return false;
         }
+        self.generations.swept();
         self.now.collections += 1.0;
         self.last_verdict = Moment { allocated: self.allocated_when_marked, ..self.now };
-        for account in self.judged.drain(..) {
+        for account in self.marked.drain(..) {
             self.accounts[account as usize].swept(self.now.collections);
         }
         true
@@ -243,7 +239,7 @@ impl Heap {
         slot: &mut Slot,
         Block { address, size }: Block,
         weight: Blocks,
-        generation: u32,
+        generation: Generation,
         scope: &mut Scope,
     ) -> u32 {
         let number = self.account_number(slot);
@@ -251,7 +247,7 @@ impl Heap {
         self.insert(address, block, scope);
         let account = &mut self.accounts[number as usize];
         account.holding.add(weight.bytes, &mut scope.peak);
-        if generation == INHERITED {
+        if generation == Generation::INHERITED {
             account.add_retained(weight.bytes);
         } else if account.add_young(weight.bytes, self.now.allocated) {
             self.young.push(number);
@@ -290,11 +286,7 @@ impl Heap {
 
     #[inline(always)]
     fn age(&self, block: LiveBlock) -> Age {
-        match block.generation {
-            generation if generation < self.first_unjudged => Age::Retained,
-            generation if generation < self.generation => Age::Judged,
-            _ => Age::Young,
-        }
+        self.generations.age(block.generation)
     }
 
     #[inline(always)]
