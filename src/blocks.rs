@@ -175,5 +175,20 @@ mod tests {
             map.values_mut().chain(model.values_mut()).for_each(|value| *value += 1);
             prop_assert_eq!(map.iter().collect::<BTreeMap<_, _>>(), model);
         }
+
+        #[test]
+        fn unaligned_addresses_are_kept_apart(steps in prop::collection::vec(any::<(bool, u8, [u8; 2])>(), 0..600)) {
+            let (mut blocks, mut model) = (BlockMap::default(), BTreeMap::new());
+            for (inserts, place, [size, owner]) in steps {
+                let address = u64::from(place % 32) * 124;
+                let (size, owner) = (u64::from(size) * 300, usize::from(owner) * 300);
+                if inserts {
+                    blocks.insert(address, (size, owner));
+                    model.insert(address, (size, owner));
+                } else {
+                    prop_assert_eq!(blocks.remove(address), model.remove(&address));
+                }
+            }
+        }
     }
 }

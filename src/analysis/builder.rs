@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::heaps::{Heaps, NO_VM};
 use super::limits::{self, Limits};
-use super::observer::{Observer, Sample};
+use super::observer::{CpuSample, Observer};
 use super::tree::Tree;
 use super::{
     CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, ThreadKey, TraceAbort,
@@ -18,7 +18,7 @@ use crate::source::{ReadError, Source};
 /// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
 const LAG_NANOS: u64 = 100_000_000;
 
-pub struct Builder<'a> {
+pub struct ProfileBuilder<'a> {
     profile: Profile,
     selection: Selection<'a>,
     times: Range<u64>,
@@ -50,7 +50,7 @@ struct Reading {
     aborts: FxHashMap<(VmId, TraceAbort), u64>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> ProfileBuilder<'a> {
     /// Times will count from `origin_unix_nanos`.
     pub fn new(
         origin_unix_nanos: u64,
@@ -310,7 +310,7 @@ impl<'a> Builder<'a> {
         if let Some(observer) = &mut self.heaps.scope.observer {
             let (ThreadKey { process, id: thread }, stack) = (thread, slot.stack);
             let nanos = self.reading.clock;
-            observer.sample(Sample { nanos, process, thread, vm, state, stack, cpu_nanos });
+            observer.sample(CpuSample { nanos, process, thread, vm, state, stack, cpu_nanos });
         }
     }
 
@@ -379,5 +379,15 @@ impl<'a> Builder<'a> {
     fn vm(&mut self, id: VmId) -> &mut Vm {
         let process = self.reading.file.process;
         self.profile.recording.vms.entry(VmKey { process, id }).or_default()
+    }
+}
+
+impl Profile {
+    /// Reads as much of `source` as can be read, and gives the error that stopped it, if any.
+    pub fn read(source: &mut dyn Source) -> (Self, Option<ReadError>) {
+        let mut builder =
+            ProfileBuilder::new(source.meta().started_unix_nanos, Selection::default(), None);
+        let error = builder.read(source).1;
+        (builder.finish(), error)
     }
 }

@@ -9,7 +9,7 @@ use crate::event::{StackId, VmId, VmState};
 /// file. Processes come one after another. Within one, times are in order for a thread's samples
 /// and for a VM's memory, but not across them.
 pub trait Observer {
-    fn sample(&mut self, _sample: Sample) {}
+    fn sample(&mut self, _sample: CpuSample) {}
 
     fn allocation(&mut self, _allocation: Allocation) {}
 
@@ -24,7 +24,7 @@ pub trait Observer {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct CpuSample {
     pub nanos: u64,
     /// An index into `Recording::processes`.
     pub process: usize,

@@ -11,7 +11,7 @@ mod tests;
 mod wire;
 
 pub use encoder::Encoder;
-pub use reader::Reader;
+pub use reader::CaptureReader;
 
 /// The high bit and the newline catch transfers that treat the file as text.
 const MAGIC: [u8; 8] = *b"\x89LJPROF\n";

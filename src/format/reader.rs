@@ -9,7 +9,7 @@ use super::{MAGIC, VERSION, meta};
 use crate::event::{Event, Meta};
 use crate::source::{ReadError, Source};
 
-pub struct Reader<R> {
+pub struct CaptureReader<R> {
     input: R,
     offset: u64,
     chunk_offset: u64,
@@ -21,7 +21,7 @@ pub struct Reader<R> {
     decoder: Decoder,
 }
 
-impl<R: Read> Reader<R> {
+impl<R: Read> CaptureReader<R> {
     /// Reads as far as the recording's `Meta`.
     pub fn new(input: R) -> Result<Self, ReadError> {
         let mut reader = Self {
@@ -93,7 +93,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-impl<R: Read> Source for Reader<R> {
+impl<R: Read> Source for CaptureReader<R> {
     fn meta(&self) -> &Meta {
         &self.meta
     }

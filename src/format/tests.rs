@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::{Encoder, MAGIC, Reader, chunk, limits, wire};
+use super::{CaptureReader, Encoder, MAGIC, chunk, limits, wire};
 use crate::event::*;
 use crate::source::{ReadError, Source};
 
@@ -23,7 +23,7 @@ fn encode(meta: &Meta, events: &[Event], chunk_events: usize) -> Vec<u8> {
 /// The events that can be read, and what stopped the reader.
 fn decode(file: &[u8]) -> (Vec<Event>, Option<ReadError>) {
     let mut events = Vec::new();
-    let outcome = Reader::new(file).and_then(|mut reader| {
+    let outcome = CaptureReader::new(file).and_then(|mut reader| {
         loop {
             let before = events.len();
             reader.read(&mut events)?;
@@ -177,7 +177,7 @@ proptest! {
     #[test]
     fn what_is_written_is_read(meta in any_meta(), events in any_events(), each in 1..90usize) {
         let file = encode(&meta, &events, each);
-        prop_assert_eq!(Reader::new(&file[..])?.meta().clone(), meta);
+        prop_assert_eq!(CaptureReader::new(&file[..])?.meta().clone(), meta);
         let (read, error) = decode(&file);
         prop_assert!(error.is_none(), "{error:?}");
         prop_assert_eq!(read, events);

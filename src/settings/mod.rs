@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use options::Options;
 pub use out_pattern::{NameFacts, OutPattern};
-pub use values::size;
+pub use values::{Children, LogLevel, Start, size};
 
 /// Every variable that a user may set.
 pub const VARIABLES: [&str; 12] = [
@@ -32,30 +32,6 @@ pub const MANIFEST_VARIABLE: &str = "LJPROF_MANIFEST";
 
 /// Set by the library, so that it knows a descendant of a profiled process.
 pub const ANCESTOR_VARIABLE: &str = "LJPROF_ANCESTOR";
-
-/// When the first recording starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    Now,
-    Manual,
-}
-
-/// Which descendants record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Children {
-    All,
-    /// Not those that exec.
-    Fork,
-    None,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum LogLevel {
-    Off,
-    Warn,
-    Info,
-    Debug,
-}
 
 /// What holds for a whole process.
 #[derive(Clone, Debug)]

@@ -5,10 +5,33 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::{Children, LogLevel, Start};
 use crate::event::Interval;
 
 const MAX_HZ: u32 = 10_000;
+
+/// When the first recording starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Now,
+    Manual,
+}
+
+/// Which descendants record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Children {
+    All,
+    /// Not those that exec.
+    Fork,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LogLevel {
+    Off,
+    Warn,
+    Info,
+    Debug,
+}
 
 /// Signals that cannot be caught, that report a fault, or that carry the samples.
 const RESERVED_SIGNALS: [Signal; 10] = [

@@ -6,7 +6,7 @@ use std::io::Read;
 use rustc_hash::FxHashMap;
 
 use super::bytes::ByteReader;
-use super::cpu_stream::{self, Call, Sample};
+use super::cpu_stream::{self, Call, SysprofSample};
 use super::symbols::{Location, Resolved, Symbols, describe_c, describe_trace};
 use crate::event::{Event, Frame, Function, StackId};
 use crate::source::ReadError;
@@ -24,7 +24,7 @@ impl CpuStacks {
         symbols: &mut Symbols,
     ) -> (Self, Option<ReadError>) {
         let (mut numbers, mut counts) = (FxHashMap::default(), Vec::new());
-        let mut current = Resolved::<Sample, usize>::default();
+        let mut current = Resolved::<SysprofSample, usize>::default();
         let outcome = cpu_stream::open(reader).and_then(|()| {
             while let Some(sample) = cpu_stream::next(reader, symbols)? {
                 let number = current.get(symbols, &sample, || {

@@ -29,7 +29,7 @@ pub enum Call {
 
 /// Both stacks are root first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Sample {
+pub struct SysprofSample {
     pub state: VmState,
     pub lua: Vec<Call>,
     host: Vec<u64>,
@@ -43,7 +43,7 @@ pub fn open(reader: &mut ByteReader<impl Read>) -> Result<(), ReadError> {
 pub fn next(
     reader: &mut ByteReader<impl Read>,
     symbols: &mut Symbols,
-) -> Result<Option<Sample>, ReadError> {
+) -> Result<Option<SysprofSample>, ReadError> {
     let state = loop {
         let byte = reader.begin_record()?;
         match SymbolKind::of_event(cpu::SYMBOLS, byte) {
@@ -53,7 +53,7 @@ pub fn next(
             None => return Err(reader.damaged("a CPU event is of no known kind")),
         }
     };
-    let mut sample = Sample { state, lua: Vec::new(), host: Vec::new() };
+    let mut sample = SysprofSample { state, lua: Vec::new(), host: Vec::new() };
     if state == VmState::Trace {
         let (number, start) = (reader.number()?, read_lua_call(reader)?);
         if number != 0 {
@@ -98,7 +98,7 @@ pub fn enters_lua(name: &[u8]) -> bool {
     matches!(name, b"lua_call" | b"lua_pcall" | b"lua_cpcall" | b"lua_resume" | INTERPRETER)
 }
 
-impl Sample {
+impl SysprofSample {
     /// Every frame of both stacks, root first. The file does not say how they interleave. A C
     /// function that is on both ties them together, and the Lua frames between two such go where
     /// the host last entered the VM.

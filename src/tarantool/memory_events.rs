@@ -5,9 +5,9 @@ use std::io::Read;
 use rustc_hash::FxHashMap;
 
 use super::bytes::ByteReader;
-use super::live_blocks::LiveBlocks;
 use super::memory_stream::{Change, MemoryStream, Record};
 use super::symbols::{Location, Resolved, Symbols};
+use crate::blocks::BlockMap;
 use crate::event::{Block, Text};
 use crate::source::ReadError;
 
@@ -97,7 +97,8 @@ struct Tally {
     /// The text is part of the key: addresses and trace numbers are reused by other code.
     place_numbers: FxHashMap<(Location, Text), usize>,
     current: Resolved<Location, usize>,
-    heap: LiveBlocks,
+    /// The size of each live block, and the place that last allocated or resized it.
+    heap: BlockMap<(u64, usize)>,
 }
 
 impl Tally {
@@ -107,12 +108,12 @@ impl Tally {
         match record.change {
             Change::Alloc(block) => {
                 self.places[place].sums[ALLOC].add(block.size, 0);
-                self.heap.insert(block.address, block.size, place);
+                self.heap.insert(block.address, (block.size, place));
             }
             Change::Free(block) => self.release(place, FREE, block, 0),
             Change::Realloc { old, new } => {
                 self.release(place, REALLOC, old, new.size);
-                self.heap.insert(new.address, new.size, place);
+                self.heap.insert(new.address, (new.size, place));
             }
         }
     }

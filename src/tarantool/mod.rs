@@ -6,7 +6,7 @@
 //! ```text
 //! ByteReader -> Symbols -> MemoryEvents -> heap_delta -> report
 //!                       -> CpuStacks
-//!                       -> Reader, a Source for the profile model
+//!                       -> DumpReader, a Source for the profile model
 //! ```
 
 mod bytes;
@@ -14,7 +14,6 @@ mod cpu_stacks;
 mod cpu_stream;
 mod encode;
 mod heap_delta;
-mod live_blocks;
 mod memory_events;
 mod memory_stream;
 mod reader;
@@ -29,7 +28,7 @@ pub use cpu_stacks::{CpuStacks, EventFolder};
 pub use encode::{MemprofEncoder, SysprofEncoder, SysprofMode};
 pub use heap_delta::{HeapDelta, Held, heap_delta};
 pub use memory_events::{MemoryEvents, Overridden, Row};
-pub use reader::{ASSUMED_HZ, Reader};
+pub use reader::{ASSUMED_HZ, DumpReader};
 pub use symbols::{Location, LuaSymbol, Symbols};
 pub use wire::state_number;
 

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::bytes::ByteReader;
-use super::cpu_stream::{self, Call, Sample, enters_lua};
+use super::cpu_stream::{self, Call, SysprofSample, enters_lua};
 use super::memory_stream::{Change, MemoryStream, Record};
 use super::symbols::{Location, Resolved, Symbols};
 use super::wire::{CPU_HEADER, GAPS, INTERPRETER};
@@ -24,7 +24,7 @@ const MOST_REMEMBERED_FRAMES: usize = 1 << 22;
 const LONG_NAME_BYTES: usize = 64 << 10;
 const MOST_LONG_NAME_BYTES: usize = 4 << 30;
 
-pub struct Reader<R> {
+pub struct DumpReader<R> {
     bytes: ByteReader<R>,
     symbols: Symbols,
     meta: Meta,
@@ -36,13 +36,13 @@ pub struct Reader<R> {
     /// The frames in the keys of `of_sample`, at most.
     remembered_frames: usize,
     of_location: Resolved<(Location, bool), StackId>,
-    of_sample: Resolved<Sample, StackId>,
+    of_sample: Resolved<SysprofSample, StackId>,
 }
 
 /// A frame before its function has a number.
 type Unnumbered = (Function, u32, Role);
 
-impl<R: Read> Reader<R> {
+impl<R: Read> DumpReader<R> {
     /// Reads as far as the stream's header.
     pub fn new(input: R) -> Result<Self, ReadError> {
         let mut bytes = ByteReader::new(input);
@@ -82,7 +82,7 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    fn sample_event(&mut self, sample: Sample, events: &mut Vec<Event>) -> Event {
+    fn sample_event(&mut self, sample: SysprofSample, events: &mut Vec<Event>) -> Event {
         if self.remembered_frames > MOST_REMEMBERED_FRAMES {
             (self.remembered_frames, self.of_sample) = Default::default();
         }
@@ -98,7 +98,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-impl<R: Read> Source for Reader<R> {
+impl<R: Read> Source for DumpReader<R> {
     fn meta(&self) -> &Meta {
         &self.meta
     }
@@ -175,7 +175,7 @@ fn location_frames(symbols: &Symbols, location: Location, is_lua: bool) -> Vec<U
     }
 }
 
-fn sample_frames(symbols: &Symbols, sample: &Sample) -> Vec<Unnumbered> {
+fn sample_frames(symbols: &Symbols, sample: &SysprofSample) -> Vec<Unnumbered> {
     let marker = |marker| (Function::Marker(marker), 0, Role::Plain);
     let lua_role = if sample.state == VmState::Trace { Role::Compiled } else { Role::Plain };
     let frame = |call| match call {

@@ -109,7 +109,7 @@ proptest! {
     #[test]
     fn memory_events_come_back(script in any_script(any_change()), piece in 1..40usize) {
         let file = memprof(&script);
-        let (mut reader, mut events) = (Reader::new(Trickle(&file, piece))?, Vec::new());
+        let (mut reader, mut events) = (DumpReader::new(Trickle(&file, piece))?, Vec::new());
         while events.last() != Some(&Event::Complete) {
             reader.read(&mut events)?;
         }
@@ -156,28 +156,12 @@ proptest! {
     #[test]
     fn every_state_is_counted(script in any_script(prop::sample::select(&VmState::ALL[..10]))) {
         let file = sysprof(&script, SysprofMode::Callgraph);
-        let (profile, error) = Profile::read(&mut Reader::new(&file[..])?);
+        let (profile, error) = Profile::read(&mut DumpReader::new(&file[..])?);
         prop_assert!(error.is_none());
         for state in VmState::ALL {
             let written = script.iter().flat_map(|(_, all)| all).filter(|one| one.1 == state);
             let read = profile.recording.cpu_by_state[state as usize].samples;
             prop_assert_eq!(read, written.count() as u64);
-        }
-    }
-
-    #[test]
-    fn live_blocks_act_as_a_map(steps in vec(any::<(bool, u8, [u8; 2])>(), 0..600)) {
-        let (mut blocks, mut model) = (super::live_blocks::LiveBlocks::default(), BTreeMap::new());
-        for (inserts, place, [size, owner]) in steps {
-            // A few spans, and some of each thing that fits no slot.
-            let address = u64::from(place % 32) * 124;
-            let (size, owner) = (u64::from(size) * 300, usize::from(owner) * 300);
-            if inserts {
-                blocks.insert(address, size, owner);
-                model.insert(address, (size, owner));
-            } else {
-                prop_assert_eq!(blocks.remove(address), model.remove(&address));
-            }
         }
     }
 
@@ -198,7 +182,7 @@ proptest! {
         for mut file in [memprof(&memory), sysprof(&cpu, SysprofMode::Callgraph)] {
             let length = file.len();
             damage.iter().for_each(|(at, byte)| file[at.index(length)] = *byte);
-            let as_source = Reader::new(&file[..]).is_ok_and(|mut it| Profile::read(&mut it).1.is_none());
+            let as_source = DumpReader::new(&file[..]).is_ok_and(|mut it| Profile::read(&mut it).1.is_none());
             let by_steps = parse(&file, MemoryEvents::parse).is_ok() || parse(&file, CpuStacks::parse).is_ok();
             prop_assert_eq!(as_source, by_steps);
         }

@@ -1,6 +1,6 @@
 //! The facts of a recording that several outputs give, so that they all give them alike.
 
-use ljprof_core::analysis::Recording;
+use ljprof_core::analysis::{Metric, Recording};
 use ljprof_core::event::{Meta, Timer, VmState};
 
 use crate::text::{counted, plain, time};
@@ -49,5 +49,17 @@ pub fn timer_name(timer: Timer) -> &'static str {
     match timer {
         Timer::Perf => "perf",
         Timer::Posix => "posix",
+    }
+}
+
+pub fn describe_metric(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Cpu => "CPU time",
+        Metric::AllocBytes => "Bytes allocated",
+        Metric::AllocCount => "Blocks allocated",
+        Metric::LiveBytes => "Bytes live at the end",
+        Metric::LiveCount => "Blocks live at the end",
+        Metric::PeakBytes => "Bytes live at the peak",
+        Metric::RetainedBytes => "Live bytes that survived the last collection",
     }
 }

@@ -46,7 +46,8 @@ impl Observer for Tally {
 /// Also checks that an observer and the shares agree with the profile.
 fn merge_with(selection: Selection, files: impl IntoIterator<Item = Listed>) -> Profile {
     let mut tally = Tally::default();
-    let mut builder = Builder::new(0, Selection { by_vm: true, ..selection }, Some(&mut tally));
+    let mut builder =
+        ProfileBuilder::new(0, Selection { by_vm: true, ..selection }, Some(&mut tally));
     files.into_iter().for_each(|mut file| assert!(builder.read(&mut file).1.is_none()));
     let profile = builder.finish();
     assert_eq!(tally.allocated, profile.total(Metric::AllocBytes).value);
@@ -202,7 +203,7 @@ fn each_limit_stops_the_reading_and_is_named() {
         (Limits { heap_bytes: 10_000, ..full }, "live blocks"),
     ] {
         let blocks = (0..1000).map(|number| alloc(A, number * 64, 64));
-        let mut builder = Builder::new(0, Selection::default(), None);
+        let mut builder = ProfileBuilder::new(0, Selection::default(), None);
         builder.limits = limits;
         let error = builder.read(&mut part(1, 0, blocks.chain([thread(1), thread(2)]))).1;
         assert!(error.is_some_and(|error| error.to_string().contains(name)), "{name}");

@@ -3,6 +3,7 @@ mod merging;
 
 use super::*;
 use crate::event::*;
+use crate::source::{ReadError, Source};
 
 const VM: VmId = VmId(1);
 const VM_KEY: VmKey = VmKey { process: 0, id: VM };

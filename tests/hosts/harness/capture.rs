@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use ljprof_core::event::Event;
-use ljprof_core::format::Reader;
+use ljprof_core::format::CaptureReader;
 use ljprof_core::source::Source;
 
 use super::process::Sandbox;
@@ -46,7 +46,8 @@ impl Capture {
     }
 
     pub fn events(&self) -> Vec<Event> {
-        let mut reader = Reader::new(BufReader::new(File::open(&self.path).unwrap())).unwrap();
+        let mut reader =
+            CaptureReader::new(BufReader::new(File::open(&self.path).unwrap())).unwrap();
         let mut events = Vec::new();
         loop {
             let before = events.len();

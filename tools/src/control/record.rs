@@ -7,28 +7,24 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
 use libc::{SIGHUP, SIGINT, SIGTERM};
 use ljprof_core::control::{Recording, Request, Response};
 
+use super::describe::{describe, file, say, to_file};
 use super::process::Process;
-use super::{Targets, channel, file, say, status, to_file, variables};
-use crate::recording_flags::RecordingFlags;
+use super::{Targets, channel};
+use crate::errors::is_closed_pipe;
 use crate::report::Report;
 use crate::text::plain_path;
+use crate::variables::{Assignment, as_pairs};
 
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How often we ask whether a recording has ended by itself.
 const CHECK: Duration = Duration::from_secs(1);
 
-#[derive(Args)]
-#[command(after_help = "Without --duration, it records until Ctrl-C.")]
 pub struct Record {
-    #[command(flatten)]
-    targets: Targets,
-
-    #[command(flatten)]
-    recording: RecordingFlags,
+    pub targets: Targets,
+    pub variables: Vec<Assignment>,
 }
 
 /// A recording that we have started.
@@ -48,11 +44,11 @@ impl Record {
         // The process keeps the time itself, so that it stops even if we are killed.
         let mut settings =
             ["LJPROF_DURATION", "LJPROF_ROTATE"].map(|name| (name.into(), "none".into())).to_vec();
-        settings.extend(variables(&self.recording));
+        settings.extend(as_pairs(&self.variables));
         let mut all = Vec::new();
         let mut code = self.targets.ask(&Request::Start(settings), |pid, response| {
             let Response::Done(recording) = response else {
-                let state = status::describe(pid, &response);
+                let state = describe(pid, &response);
                 bail!("it {state}; use `ljprof rotate` to look, or `ljprof stop` first");
             };
             say(format_args!("process {pid} is recording{}", to_file(pid, &recording)));
@@ -75,7 +71,7 @@ impl Record {
             let reported = Report::overview(files.clone()).run();
             files.iter().for_each(|file| say(format_args!("wrote {}", plain_path(file))));
             match reported {
-                Err(error) if !crate::is_closed_pipe(&error) => return Err(error),
+                Err(error) if !is_closed_pipe(&error) => return Err(error),
                 _ => {}
             }
         }
@@ -89,7 +85,7 @@ fn wait(all: &[Started], interrupted: &AtomicBool) {
     let (began, mut checked) = (Instant::now(), Instant::now());
     let is_due = || first.recording.duration.is_some_and(|duration| began.elapsed() >= duration);
     while !interrupted.load(SeqCst) && !is_due() {
-        std::thread::sleep(GLANCE);
+        std::thread::sleep(POLL_INTERVAL);
         if checked.elapsed() >= CHECK {
             if !all.iter().any(Started::is_running) {
                 return;
@@ -116,7 +112,7 @@ impl Started {
             Ok(Response::Done(last) | Response::Stopped(last)) if last.id == self.recording.id => {
                 last
             }
-            Ok(failed @ Response::Failed(_)) => bail!("it {}", status::describe(self.pid, &failed)),
+            Ok(failed @ Response::Failed(_)) => bail!("it {}", describe(self.pid, &failed)),
             Err(error) if Process::find(self.pid).is_ok() => return Err(error),
             _ => self.recording.clone(),
         };

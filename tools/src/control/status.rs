@@ -5,25 +5,20 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
 use ljprof_core::analysis::Unit;
 use ljprof_core::control::{Recording, Request, Response};
 use ljprof_core::event::Interval;
 use serde_json::{Value, json};
 
-use super::{Targets, file, to_file};
+use super::Targets;
+use super::describe::{describe, file};
 use crate::text::{counted, plain, plain_path, quantity, time};
 
 const SCHEMA: u32 = 1;
 
-#[derive(Args)]
 pub struct Status {
-    #[command(flatten)]
-    targets: Targets,
-
-    /// Print JSON, for scripts
-    #[arg(long)]
-    json: bool,
+    pub targets: Targets,
+    pub json: bool,
 }
 
 impl Status {
@@ -46,22 +41,6 @@ impl Status {
             writeln!(io::stdout(), "{:#}", json!({ "schema": SCHEMA, "processes": processes }))?;
         }
         Ok(code)
-    }
-}
-
-/// The rest of a sentence about the process.
-pub fn describe(pid: u32, response: &Response) -> String {
-    match response {
-        Response::Running(recording) => format!("is recording{}", to_file(pid, recording)),
-        Response::Idle => "is not recording".into(),
-        Response::Finishing => "is not recording; its last file is waiting for the disk".into(),
-        Response::Done(recording) | Response::Stopped(recording) => match file(pid, recording) {
-            Some(path) => format!("is not recording; its last file is {}", plain_path(&path)),
-            None => "is not recording".into(),
-        },
-        Response::Failed(reason) | Response::Refused(reason) => {
-            format!("is not recording; its last recording failed: {}", plain(reason.as_bytes()))
-        }
     }
 }
 

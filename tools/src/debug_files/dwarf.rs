@@ -1,13 +1,10 @@
 //! Source lines and inlined calls, from DWARF.
 
-use std::borrow::Cow;
-
 use addr2line::Context;
 use addr2line::gimli::{self, DwarfSections, EndianSlice, LittleEndian};
 use ljprof_core::event::Text;
-use object::{Object, ObjectSection};
 
-use super::search::Elf;
+use super::elf::ElfFile;
 
 /// A line that was running, in a function or in one that it inlines.
 pub struct SourceLine {
@@ -17,14 +14,14 @@ pub struct SourceLine {
     pub place: Option<(Text, u32)>,
 }
 
-pub fn has_lines(elf: &Elf) -> bool {
-    elf.section_by_name(".debug_line").is_some_and(|section| section.file_range().is_some())
+pub fn has_lines(elf: &ElfFile) -> bool {
+    elf.has_section(".debug_line")
 }
 
 /// The lines of each address, the outermost first. Damaged DWARF gives none.
 pub fn find(
-    elf: &Elf,
-    supplement: Option<&Elf>,
+    elf: &ElfFile,
+    supplement: Option<&ElfFile>,
     addresses: impl Iterator<Item = u64>,
 ) -> Option<Vec<Vec<SourceLine>>> {
     let (own, shared) = (sections(elf)?, supplement.and_then(sections));
@@ -33,12 +30,13 @@ pub fn find(
     Some(addresses.map(|address| lines_at(&context, address).unwrap_or_default()).collect())
 }
 
-fn sections<'a>(elf: &Elf<'a>) -> Option<DwarfSections<Cow<'a, [u8]>>> {
-    let load = |id: gimli::SectionId| match elf.section_by_name(id.name()) {
-        // These are large, and only tell where variables are.
-        _ if id.name().starts_with(".debug_loc") => Ok(Cow::default()),
-        Some(section) => section.uncompressed_data(),
-        None => Ok(Cow::default()),
+fn sections(elf: &ElfFile) -> Option<DwarfSections<Vec<u8>>> {
+    let load = |id: gimli::SectionId| {
+        // The `.debug_loc*` are large, and only tell where variables are.
+        if id.name().starts_with(".debug_loc") || !elf.has_section(id.name()) {
+            return Ok(Vec::new());
+        }
+        elf.section(id.name()).ok_or(())
     };
     DwarfSections::load(load).ok()
 }

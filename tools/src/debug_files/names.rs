@@ -10,7 +10,7 @@ use ljprof_core::source::{ReadError, Source};
 use rustc_hash::FxHashMap;
 
 use super::DebugFolders;
-use super::search::{Found, Search};
+use super::search::Search;
 use super::symbols::{Symbol, Symbols};
 
 /// The symbols of each object, by its path and build id, read on first need.
@@ -32,7 +32,7 @@ impl Names {
         let symbols = self.objects.entry(key).or_insert_with(|| {
             let mut search = Search::new(&self.folders);
             let files = search.files_of(&object.path, &object.build_id);
-            let symbols = Symbols::new(files.iter().filter_map(Found::elf));
+            let symbols = Symbols::new(files.iter().map(|file| &file.elf));
             if symbols.is_empty() {
                 self.other_builds.extend(search.other_builds);
             }

@@ -6,25 +6,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ReadCache};
+use super::elf::ElfFile;
 
 /// Where distributions install debug files.
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
-type Contents = ReadCache<fs::File>;
-pub type Elf<'a> = ElfFile64<'a, LittleEndian, &'a Contents>;
+/// Where else to look for them.
+#[derive(Clone, Default)]
+pub struct DebugFolders {
+    pub folders: Vec<PathBuf>,
+}
 
 /// A file with the build id that was asked for.
 pub struct Found {
     path: PathBuf,
-    contents: Contents,
-}
-
-impl Found {
-    pub fn elf(&self) -> Option<Elf<'_>> {
-        Elf::parse(&self.contents).ok()
-    }
+    pub elf: ElfFile,
 }
 
 pub struct Search<'a> {
@@ -53,8 +49,8 @@ impl<'a> Search<'a> {
         let mut found = self.open_each(&paths, build_id);
 
         let link = found.iter().find_map(|file| {
-            let (link, _checksum) = file.elf()?.gnu_debuglink().ok()??;
-            Some(Path::new(OsStr::from_bytes(link)).file_name()?.to_owned())
+            let (link, _checksum) = file.elf.link(".gnu_debuglink")?;
+            Some(link.file_name()?.to_owned())
         });
         if let Some(link) = link.filter(|link| link != name && *link != debug_name) {
             found.extend(self.open_each(&self.by_name(home, &link), build_id));
@@ -64,14 +60,13 @@ impl<'a> Search<'a> {
 
     /// The file into which `dwz` has moved the DWARF that `file` shares with others.
     pub fn supplement_of(&mut self, file: &Found) -> Option<Found> {
-        let (link, build_id) = file.elf()?.gnu_debugaltlink().ok()??;
-        let link = Path::new(OsStr::from_bytes(link));
-        let mut paths = self.by_build_id(build_id);
-        paths.push(file.path.parent()?.join(link));
+        let (link, build_id) = file.elf.link(".gnu_debugaltlink")?;
+        let mut paths = self.by_build_id(&build_id);
+        paths.push(file.path.parent()?.join(&link));
         if let Ok(within) = link.strip_prefix(SYSTEM_FOLDER) {
             paths.extend(self.folders.iter().map(|folder| folder.join(within)));
         }
-        paths.iter().find_map(|path| self.open(path, build_id))
+        paths.iter().find_map(|path| self.open(path, &build_id))
     }
 
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
@@ -95,8 +90,8 @@ impl<'a> Search<'a> {
     }
 
     fn open(&mut self, path: &Path, build_id: &[u8]) -> Option<Found> {
-        let found = Found { path: path.into(), contents: ReadCache::new(open_regular(path)?) };
-        if found.elf()?.build_id().ok()? == Some(build_id) {
+        let found = Found { path: path.into(), elf: ElfFile::new(open_regular(path)?)? };
+        if found.elf.build_id().as_deref() == Some(build_id) {
             return Some(found);
         }
         self.other_builds.push(found.path);

@@ -1,9 +1,10 @@
 //! The functions in the symbol tables of one build.
 
+use goblin::elf::section_header::SHN_UNDEF;
+use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC};
 use ljprof_core::event::Text;
-use object::{Object, ObjectSymbol, SymbolKind};
 
-use super::search::Elf;
+use super::elf::ElfFile;
 
 pub struct Symbol {
     pub address: u64,
@@ -16,17 +17,17 @@ pub struct Symbol {
 pub struct Symbols(Vec<Symbol>);
 
 impl Symbols {
-    pub fn new<'a>(files: impl Iterator<Item = Elf<'a>>) -> Self {
+    pub fn new<'a>(files: impl Iterator<Item = &'a ElfFile>) -> Self {
         let mut symbols = Vec::new();
         for file in files {
-            let functions = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
-            symbols.extend(functions.filter(|symbol| !symbol.is_undefined()).filter_map(
-                |symbol| {
-                    let name = symbol.name_bytes().ok().filter(|name| !name.is_empty())?.into();
-                    let (address, size) = (symbol.address(), symbol.size());
-                    Some(Symbol { address, name, size, is_global: symbol.is_global() })
-                },
-            ));
+            file.each_symbol(|symbol, name| {
+                let is_function = matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC);
+                if is_function && symbol.st_shndx != SHN_UNDEF as usize && !name.is_empty() {
+                    let (address, size) = (symbol.st_value, symbol.st_size);
+                    let is_global = symbol.st_bind() != STB_LOCAL;
+                    symbols.push(Symbol { address, name: name.into(), size, is_global });
+                }
+            });
         }
         // Of several names for one function, the host too would choose the public and plain one.
         symbols.sort_by_key(|Symbol { address, name, size, is_global }| {

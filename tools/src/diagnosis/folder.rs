@@ -1,13 +1,13 @@
 //! Whether a user can make captures in a folder, found by trying.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use ljprof_core::settings::{NameFacts, OutPattern};
-use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
-use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use nix::unistd::{Gid, getegid, geteuid, getgroups};
 
 use super::Problem;
+use crate::sys;
 use crate::text::plain_path;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -21,14 +21,6 @@ impl User {
     pub fn current() -> Self {
         let groups = getgroups().unwrap_or_default().into_iter().map(Gid::as_raw).collect();
         Self { id: geteuid().as_raw(), group: getegid().as_raw(), groups }
-    }
-
-    /// Changes this thread alone, and for good.
-    fn assume(&self) -> io::Result<()> {
-        let groups: Vec<_> = self.groups.iter().map(|&group| Gid::from_raw(group)).collect();
-        set_thread_groups(&groups)?;
-        set_thread_res_gid(None, Gid::from_raw(self.group), None)?;
-        Ok(set_thread_res_uid(None, Uid::from_raw(self.id), None)?)
     }
 }
 
@@ -50,12 +42,14 @@ pub fn of(out: &OutPattern, executable: &Path, pid: u32) -> PathBuf {
 /// `None` if we may not act as `user`.
 pub fn check(folder: &Path, user: &User) -> Option<Result<(), Problem>> {
     let attempt = || {
-        if user.assume().is_err() && user.id != geteuid().as_raw() {
+        let assumed = sys::set_thread_ids(user.id, user.group, &user.groups);
+        if assumed.is_err() && user.id != geteuid().as_raw() {
             return None;
         }
         // A full disk still takes an empty file.
         Some(tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(b"\0")))
     };
+    // In a thread of its own, whose ids end with it.
     let outcome = std::thread::scope(|scope| scope.spawn(attempt).join()).ok()??;
     Some(outcome.map_err(|error| {
         let (name, id) = (plain_path(folder), user.id);

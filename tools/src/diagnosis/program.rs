@@ -8,10 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use goblin::elf::Elf;
-use goblin::elf::header::{self, EM_X86_64};
+use goblin::elf::header;
 use memchr::memmem;
-use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
-use rustix::process::{getgid, getuid};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{getgid, getuid};
+
+use crate::{arch, sys};
 
 /// Why the loader would not put the library into a program.
 pub enum Obstacle {
@@ -69,7 +71,7 @@ impl Program {
 
     pub fn obstacle(&self) -> Option<Obstacle> {
         if let Ok(elf) = Elf::parse(&self.bytes) {
-            if elf.header.e_machine != EM_X86_64 || !elf.is_64 {
+            if elf.header.e_machine != arch::ELF_MACHINE || !elf.is_64 {
                 let machine = header::machine_to_str(elf.header.e_machine);
                 let bits = if elf.is_64 { 64 } else { 32 };
                 return Some(Obstacle::Architecture(format!("{machine}, {bits}-bit")));
@@ -86,8 +88,8 @@ impl Program {
     /// What makes the loader distrust its environment.
     fn privilege(&self) -> Option<&'static str> {
         let file = fs::metadata(&self.path).ok()?;
-        let is_nosuid = statvfs(&self.path).ok()?.f_flag.contains(StatVfsMountFlags::NOSUID);
-        let has_capabilities = getxattr(&self.path, "security.capability", &mut [0; 64]).is_ok();
+        let is_nosuid = statvfs(&self.path).ok()?.flags().contains(FsFlags::ST_NOSUID);
+        let has_capabilities = sys::has_extended_attribute(&self.path, c"security.capability");
         if is_nosuid || self.script().is_some() {
             None
         } else if file.mode() & libc::S_ISUID != 0 && file.uid() != getuid().as_raw() {

@@ -61,7 +61,7 @@ impl Comparison {
     ) -> Result<Self> {
         let runs = views.each_ref().map(|view| {
             let identify = |label, _| Identity::new(label, prefixes);
-            Tree::of(view, Traces::Hidden, identify)
+            view.tree_by(Traces::Hidden, identify)
         });
         let identities = runs.each_ref().map(|(tree, _)| Vec::from_iter(&tree.frames));
         let mut tree = Tree::new();

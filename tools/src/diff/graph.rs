@@ -4,11 +4,11 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::Outcome;
 use super::change::{Amounts, Change};
+use super::outcome::Outcome;
 use super::screen::{scaling, summary};
+use crate::facts::describe_metric;
 use crate::flame::{Flame, GREY, Look, Rgb};
-use crate::input::describe;
 use crate::text::unit_name;
 use crate::view::Rounding;
 
@@ -21,7 +21,11 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> Result<()> {
     let (metric, unit) = (comparison.metric, comparison.metric.unit());
     let scaling = scaling(outcome).map_or(String::new(), |it| format!("; before is {it}"));
     let flame = Flame {
-        title: format!("{}: {}{scaling}", describe(metric), summary(comparison.total(), unit)),
+        title: format!(
+            "{}: {}{scaling}",
+            describe_metric(metric),
+            summary(comparison.total(), unit)
+        ),
         legend: &[
             ("grew", GREW[1]),
             ("shrank", SHRANK[1]),

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::Outcome;
 use super::change::Change;
 use super::comparison::{Row, Yardstick};
+use super::outcome::Outcome;
 use super::warnings::Warning;
 use crate::input;
 use crate::text::unit_name;

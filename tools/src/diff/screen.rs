@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use anstyle::Style;
 use ljprof_core::analysis::Unit;
 
-use super::Outcome;
 use super::change::Change;
 use super::comparison::{Row, Yardstick};
 use super::limit::Verdict;
-use crate::input::describe;
+use super::outcome::Outcome;
+use crate::facts::describe_metric;
 use crate::style::{ALARM, COLUMNS, TITLE};
 use crate::text::{counted, plain, quantity};
 use crate::view::Kind;
@@ -24,7 +24,12 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome, top: Option<usize>) -> io::
         writeln!(out, "Before is {scaling}")?;
     }
     let total = comparison.total();
-    writeln!(out, "{TITLE}{}: {}{TITLE:#}", describe(comparison.metric), summary(total, unit))?;
+    writeln!(
+        out,
+        "{TITLE}{}: {}{TITLE:#}",
+        describe_metric(comparison.metric),
+        summary(total, unit)
+    )?;
 
     let mut rows = comparison.rows();
     // The host's own call chain would push the Lua callers off the screen.

@@ -2,7 +2,7 @@
 
 use ljprof_core::analysis::{CpuTime, Recording};
 use ljprof_core::event::Timer;
-use rustix::time::{ClockId, clock_getres};
+use nix::time::{ClockId, clock_getres};
 
 use super::sheet::Sheet;
 use crate::diagnosis::Problem;
@@ -51,7 +51,8 @@ pub fn check_timers(sheet: &mut Sheet, recordings: &[Recording], asked: u32) {
 
 /// The coarse clock moves once a tick.
 fn kernel_hz() -> u32 {
-    (1e9 / clock_getres(ClockId::MonotonicCoarse).tv_nsec.max(1) as f64).round() as u32
+    let tick_nanos = clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).map_or(0, |it| it.tv_nsec());
+    (1e9 / tick_nanos.max(1) as f64).round() as u32
 }
 
 pub fn check_stacks(sheet: &mut Sheet, recordings: &[Recording]) {

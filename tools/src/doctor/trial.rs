@@ -1,7 +1,7 @@
 //! Runs a command for a bounded time, and then ends it and whatever it has started.
 
 use std::collections::{BTreeMap, HashMap};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -10,16 +10,16 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use indexmap::IndexSet;
-use libc::{SIGHUP, SIGINT, SIGTERM};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use ljprof_core::control::Request;
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+use nix::sys::prctl::set_child_subreaper;
 
 use crate::control::channel;
 use crate::control::process::{self, Process};
 use crate::diagnosis::folder::User;
+use crate::sys;
 
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// For the recordings to be completed, and again for a process to heed SIGTERM.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -47,7 +47,7 @@ impl Trial {
         let strangers = process::descendants(std::process::id());
         let mut trial = Self { strangers, ..Self::default() };
         // A daemon then becomes our child when its parent exits.
-        set_child_subreaper(Some(getpid()))?;
+        set_child_subreaper(true)?;
         // In a group of its own, it gets no Ctrl-C before its recordings are complete.
         let first = command.process_group(0).spawn()?.id();
         let began = Instant::now();
@@ -61,7 +61,7 @@ impl Trial {
             if interrupted.load(SeqCst) || began.elapsed() >= duration {
                 break;
             }
-            thread::sleep(GLANCE);
+            thread::sleep(POLL_INTERVAL);
         }
         trial.was_ended = !trial.family().is_empty();
         trial.complete_recordings();
@@ -115,29 +115,23 @@ impl Trial {
             }
             let is_child = |&&pid: &&u32| process::numbers(pid, "PPid") == [std::process::id()];
             for &pid in self.survivors.iter().filter(is_child) {
-                let send = |signal| Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
+                let send = |signal| _ = sys::kill(pid, signal);
                 let asked = asked_at.entry(pid).or_insert_with(|| {
-                    send(Signal::TERM);
-                    send(Signal::CONT);
+                    send(SIGTERM);
+                    send(SIGCONT);
                     Instant::now()
                 });
                 if asked.elapsed() > PATIENCE || began.elapsed() > 3 * PATIENCE {
-                    send(Signal::KILL);
+                    send(SIGKILL);
                 }
             }
-            thread::sleep(GLANCE);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 }
 
 fn reap(mut hear: impl FnMut(u32, ExitStatus)) {
-    loop {
-        match wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) => {
-                hear(pid.as_raw_pid() as u32, ExitStatus::from_raw(status.as_raw()));
-            }
-            Err(Errno::INTR) => {}
-            Ok(None) | Err(_) => return,
-        }
+    while let Some((pid, status)) = sys::reap_child() {
+        hear(pid, status);
     }
 }

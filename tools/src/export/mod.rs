@@ -3,63 +3,40 @@
 mod category;
 mod firefox;
 mod folded;
+mod json;
 mod pprof;
 mod speedscope;
 mod svg;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Args, ValueEnum};
+use anyhow::{Result, bail};
 use ljprof_core::analysis::Metric;
 
-use crate::input::{Inputs, Opened, metric_parser};
+use crate::errors::WrongUsage;
+use crate::input::{Inputs, Opened};
 use crate::output::{Content, Output};
 use crate::tarantool::{Converted, Stream};
 use crate::view::ViewOptions;
-use crate::wrong_usage;
 
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  ljprof export app.ljprof --format svg -o cpu.svg
-  ljprof export app.ljprof --format folded --metric retained-bytes --by line -o leaks.folded
-  ljprof export captures/ --format pprof --metric live-bytes -o heap.pb.gz
-  ljprof export app.ljprof --format firefox --from 10s --to 20s -o app.json")]
 pub struct Export {
-    /// What to write
-    #[arg(long, value_enum)]
-    format: Format,
-    /// What the weights measure [default: cpu, or alloc-bytes when only memory was recorded;
-    /// firefox and speedscope hold both]
-    #[arg(long, value_parser = metric_parser())]
-    metric: Option<Metric>,
-    #[command(flatten)]
-    view: ViewOptions,
-    /// Write here instead of to stdout
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-    #[command(flatten)]
-    inputs: Inputs,
+    pub format: Format,
+    pub metric: Option<Metric>,
+    pub view: ViewOptions,
+    pub output: Option<PathBuf>,
+    pub inputs: Inputs,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
-    /// One line a stack, `root;...;leaf WEIGHT`, for flame graph tools
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
     Folded,
-    /// A flame graph, to open in a browser
     Svg,
-    /// A gzipped CPU or heap profile, for pprof, Pyroscope and Parca
     Pprof,
-    /// Threads and memory in time order, for the Firefox Profiler
     Firefox,
-    /// A profile for each metric, for speedscope
     Speedscope,
-    /// The file that Tarantool's misc.memprof writes; needs LJPROF_MEM_INTERVAL=all
     Memprof,
-    /// The file that Tarantool's misc.sysprof writes
     Sysprof,
 }
 
@@ -104,14 +81,18 @@ impl Export {
 
     fn convert(&self, stream: Stream) -> Result<()> {
         if self.metric.is_some() {
-            wrong_usage("--metric does not apply to Tarantool's formats, which hold events");
+            bail!(WrongUsage::new(
+                "--metric does not apply to Tarantool's formats, which hold events"
+            ));
         }
         if let Some(filters) = self.inputs.filters.describe() {
-            wrong_usage(&format!("{filters}: filters do not apply to Tarantool's formats"));
+            bail!(WrongUsage::new(format!(
+                "{filters}: filters do not apply to Tarantool's formats"
+            )));
         }
         let file = match &self.inputs.paths[..] {
             [file] if !file.is_dir() => file,
-            _ => wrong_usage("Tarantool's formats hold one recording, so name one file"),
+            _ => bail!(WrongUsage::new("Tarantool's formats hold one recording, so name one file")),
         };
         let output = self.output(Content::Binary)?;
         let mut converted = Converted::new(Opened::new(file)?, stream, &self.inputs.debug)?;
@@ -124,10 +105,4 @@ impl Export {
     fn output(&self, content: Content) -> Result<Output<'_>> {
         Output::new(self.output.as_deref(), &self.inputs.paths, content)
     }
-}
-
-fn write_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> {
-    // As an `io::Error`, so that a closed pipe is known for one.
-    serde_json::to_writer(&mut *out, value).map_err(io::Error::from)?;
-    Ok(writeln!(out)?)
 }

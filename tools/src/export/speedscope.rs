@@ -9,8 +9,8 @@ use anyhow::Result;
 use ljprof_core::analysis::{Metric, Unit};
 use serde::Serialize;
 
+use crate::facts::describe_metric;
 use crate::flame::DEEPER;
-use crate::input::describe;
 use crate::view::{Label, ROOT, Rounding, Step, Traces, Tree, View};
 
 /// speedscope recurses once for each, and 4,000 overflow its stack.
@@ -61,7 +61,7 @@ enum Event {
 
 pub fn write(out: &mut dyn Write, name: &str, view: &View, metrics: &[Metric]) -> Result<()> {
     let profile = view.profile;
-    let (tree, placed) = Tree::of(view, Traces::Hidden, |label, _| label);
+    let (tree, placed) = view.tree_by(Traces::Hidden, |label, _| label);
     let frames = tree.frames.iter().map(|label| Frame {
         name: &label.text,
         file: label.file.as_deref(),
@@ -78,7 +78,7 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metrics: &[Metric]) -
         shared: Shared { frames: frames.collect() },
         profiles: metrics.iter().map(evented).collect(),
     };
-    super::write_json(out, &file)
+    super::json::write_json(out, &file)
 }
 
 fn evented(tree: &Tree<Label>, metric: Metric, own: &[u64]) -> Evented {
@@ -99,7 +99,7 @@ fn evented(tree: &Tree<Label>, metric: Metric, own: &[u64]) -> Evented {
         }
     });
     Evented {
-        name: describe(metric),
+        name: describe_metric(metric),
         unit: match metric.unit() {
             Unit::Microseconds => "microseconds",
             Unit::Bytes => "bytes",

@@ -6,8 +6,8 @@ use anyhow::Result;
 use ljprof_core::analysis::Metric;
 
 use super::category::Category;
+use crate::facts::describe_metric;
 use crate::flame::{Flame, GREY, Look, Rgb};
-use crate::input::describe;
 use crate::text::{estimate, percent, unit_name};
 use crate::view::{Rounding, View};
 
@@ -15,7 +15,7 @@ pub fn write(out: &mut dyn Write, name: &str, view: &View, metric: Metric) -> Re
     let (tree, own) = (&view.tree, view.weights(metric));
     let (estimates, total) = (tree.totals(&own), view.profile.total(metric));
     let flame = Flame {
-        title: format!("{name}: {}, {}", describe(metric), estimate(total, metric.unit())),
+        title: format!("{name}: {}, {}", describe_metric(metric), estimate(total, metric.unit())),
         legend: &Category::ALL.map(|category| (category.name(), colour(category))),
         root_colour: GREY,
         unit: unit_name(metric.unit()).into(),

@@ -6,47 +6,33 @@ mod slices;
 mod sources;
 mod stacks;
 
+pub use sources::SourceOptions;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Args;
 use ljprof_core::analysis::{Metric, Unit};
 use ljprof_core::event::Interval;
 use serde::Serialize;
 
 use crate::facts::{heading_facts, other_programs};
-use crate::input::{Input, Inputs, Origin, Warning, metric_parser, print_warning};
+use crate::input::{Input, Inputs, Origin, Warning, print_warning};
 use crate::output::{Content, Output};
 use crate::text::{command_line, counted, grouped, plain_path, quantity};
 use crate::view::{By, Frames, ViewOptions};
 use series::{Axis, Timeline, Weights};
 use slices::Slices;
-use sources::{Source, SourceOptions};
+use sources::Source;
 use stacks::CallTree;
 
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  ljprof html app.ljprof -o app.html
-  ljprof html captures/ --source-dir ~/src/app -o workers.html
-  ljprof html app.ljprof --metric retained-bytes --no-source -o leaks.html")]
 pub struct Html {
-    /// Where to write the page; `-` is stdout
-    #[arg(short, long, value_name = "OUT")]
-    output: PathBuf,
-    /// The metric that the page opens with [default: cpu, or alloc-bytes when only memory was
-    /// recorded]
-    #[arg(long, value_parser = metric_parser())]
-    metric: Option<Metric>,
-    /// Which native frames the page opens with
-    #[arg(long, value_enum, default_value_t = Frames::Mixed)]
-    frames: Frames,
-    #[command(flatten)]
-    sources: SourceOptions,
-    #[command(flatten)]
-    inputs: Inputs,
+    pub output: PathBuf,
+    pub metric: Option<Metric>,
+    pub frames: Frames,
+    pub sources: SourceOptions,
+    pub inputs: Inputs,
 }
 
 /// `page/data.js` describes each field.

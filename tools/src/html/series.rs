@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::slices::{Birth, Cohort, Slices};
 use crate::facts::STATE_GROUPS;
-use crate::input::describe;
+use crate::facts::describe_metric;
 use crate::text::unit_name;
 
 /// What one stack had in the slice of this index.
@@ -96,7 +96,7 @@ impl Axis {
         let deviations = cells.iter().map(|(.., weight)| weight.variance.sqrt());
         Weights {
             name: metric.name(),
-            description: describe(metric),
+            description: describe_metric(metric),
             unit: unit_name(metric.unit()),
             slices_mean,
             stack: cells.iter().map(|&(_, stack, _)| stack.0).collect(),

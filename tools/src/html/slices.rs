@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::ops::AddAssign;
 
-use ljprof_core::analysis::observer::{Allocation, End, Sample};
+use ljprof_core::analysis::observer::{Allocation, CpuSample, End};
 use ljprof_core::analysis::{Blocks, Estimate, Observer, VmKey};
 use ljprof_core::event::{StackId, VmState};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -117,7 +117,7 @@ fn merge_pairs<K: Eq + Hash, V: Default + AddAssign>(cells: &mut Cells<K, V>) {
 }
 
 impl Observer for Slices {
-    fn sample(&mut self, Sample { nanos, state, stack, cpu_nanos, .. }: Sample) {
+    fn sample(&mut self, CpuSample { nanos, state, stack, cpu_nanos, .. }: CpuSample) {
         let slice = self.cover(nanos);
         let weight = Estimate::of_cpu_sample(cpu_nanos);
         *self.cpu.entry((stack, slice)).or_default() += weight;
@@ -166,7 +166,7 @@ mod tests {
             for stack in (0..stacks).map(StackId) {
                 let (state, cpu_nanos) = (VmState::Trace, 1000);
                 let (process, thread, vm) = (0, 1, None);
-                slices.sample(Sample { nanos, process, thread, vm, state, stack, cpu_nanos });
+                slices.sample(CpuSample { nanos, process, thread, vm, state, stack, cpu_nanos });
             }
         }
         let total: Estimate = slices.cpu.values().copied().sum();

@@ -12,11 +12,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use clap::Args;
 use ljprof_core::event::{Meta, Text};
 use serde::Serialize;
 
-use crate::input::folder_parser;
 use crate::text::{base_name, plain_code};
 
 const LARGEST_FILE: usize = 1 << 20;
@@ -27,14 +25,9 @@ const MOST_READ: usize = 256 << 20;
 const LONGEST_TAIL: usize = 16;
 const INTERPRETERS: [&str; 3] = ["lua", "tarantool", "resty"];
 
-#[derive(Args)]
 pub struct SourceOptions {
-    /// Look here first for Lua files, by the end of their recorded paths; can be repeated
-    #[arg(long, value_name = "DIR", value_parser = folder_parser())]
-    source_dir: Vec<PathBuf>,
-    /// Leave source text out of the page
-    #[arg(long, conflicts_with = "source_dir")]
-    no_source: bool,
+    pub source_dir: Vec<PathBuf>,
+    pub no_source: bool,
 }
 
 /// What a capture tells of one chunk.

@@ -1,43 +1,30 @@
-//! The flags that narrow a report to a time, a process, a VM or some stacks.
+//! Narrows a report to a time, a process, a VM or some stacks.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use clap::Args;
 use ljprof_core::analysis::{Recording, Selection};
 use ljprof_core::event::{Function, VmId};
 use regex_lite::Regex;
 
 use super::Origin;
 use super::files::Found;
+use crate::errors::WrongUsage;
 use crate::text::{plain_code, time};
 use crate::view::Label;
 
-const HEADING: &str = "Filters";
 /// How many process ids an error offers.
 const MOST_LISTED: usize = 16;
 
-#[derive(Args, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Filters {
-    /// Start this long after the start of the earliest file, such as 90s or 1m30s
-    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
-    from: Option<Duration>,
-    /// End this long after the start of the earliest file
-    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
-    to: Option<Duration>,
-    /// Only these processes
-    #[arg(long, value_name = "PID", value_delimiter = ',', help_heading = HEADING)]
-    pid: Vec<u32>,
-    /// Only these VMs, which each process numbers from 1
-    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = HEADING)]
-    vm: Vec<u32>,
-    /// Only the stacks with a frame that matches
-    #[arg(long, value_name = "REGEX", help_heading = HEADING)]
-    focus: Vec<Regex>,
-    /// Leave out the stacks with a frame that matches
-    #[arg(long, value_name = "REGEX", help_heading = HEADING)]
-    ignore: Vec<Regex>,
+    pub from: Option<Duration>,
+    pub to: Option<Duration>,
+    pub pid: Vec<u32>,
+    pub vm: Vec<u32>,
+    pub focus: Vec<Regex>,
+    pub ignore: Vec<Regex>,
 }
 
 type Pattern<'a> = Option<Box<dyn Fn(&Function) -> bool + 'a>>;
@@ -67,7 +54,7 @@ impl Filters {
         origin_unix_nanos: u64,
     ) -> Result<()> {
         if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
-            crate::wrong_usage("--to must be later than --from, and than 0");
+            bail!(WrongUsage::new("--to must be later than --from, and than 0"));
         }
         if let Some(file) = files.iter().find(|file| file.origin == Origin::Tarantool) {
             ensure!(
@@ -130,15 +117,6 @@ fn as_typed(pattern: &Regex) -> String {
     let text = plain_code(pattern.as_str().as_bytes());
     let is_word = !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || it == '_');
     if is_word { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
-/// A bare number is in seconds.
-fn parse_time(text: &str) -> Result<Duration, String> {
-    let parsed = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    parsed.ok_or_else(|| "expected a time such as 250ms, 1.5s or 2m30s".into())
 }
 
 fn nanos(time: Duration) -> u64 {

@@ -66,8 +66,8 @@ impl Opened {
 
     pub(super) fn into_source(self) -> Result<BoxedSource, ReadError> {
         Ok(match self.origin {
-            Origin::Ljprof => Box::new(format::Reader::new(self.file)?),
-            Origin::Tarantool => Box::new(tarantool::Reader::new(self.file)?),
+            Origin::Ljprof => Box::new(format::CaptureReader::new(self.file)?),
+            Origin::Tarantool => Box::new(tarantool::DumpReader::new(self.file)?),
         })
     }
 }

@@ -22,7 +22,7 @@ struct Place {
 
 /// In order of preference.
 fn places() -> Vec<Place> {
-    let user = rustix::process::geteuid();
+    let user = nix::unistd::geteuid();
     let named = |variable| env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute());
     let caches = [
         named("XDG_CACHE_HOME"),

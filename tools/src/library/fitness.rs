@@ -7,9 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use libc::{S_IROTH, S_ISVTX, S_IWGRP, S_IWOTH, S_IXOTH};
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use nix::sys::statvfs::{FsFlags, statvfs};
 
-use super::SEPARATORS;
+use super::preload::SEPARATORS;
 use crate::text::plain_path;
 
 /// Who can load a library from a path.
@@ -21,7 +21,7 @@ pub enum Reach {
 }
 
 pub fn is_trusted(user: u32) -> bool {
-    user == 0 || user == rustix::process::geteuid().as_raw()
+    user == 0 || user == nix::unistd::geteuid().as_raw()
 }
 
 /// Fails unless the loader accepts `path`, a file or a folder, and no other user can swap it.
@@ -49,7 +49,8 @@ pub fn check(path: &Path) -> Result<Reach> {
             reach = Reach::OnlyUs;
         }
     }
-    let is_noexec = statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
+    let is_noexec =
+        statvfs(path).map_err(std::io::Error::from)?.flags().contains(FsFlags::ST_NOEXEC);
     ensure!(!is_noexec, "{} is on a file system that is mounted noexec", plain_path(path));
     Ok(reach)
 }

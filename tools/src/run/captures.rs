@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use ljprof_core::event::Event;
-use ljprof_core::format::Reader;
+use ljprof_core::format::CaptureReader;
 use ljprof_core::source::{ReadError, Source};
 
 use crate::input::is_capture;
@@ -22,7 +22,7 @@ pub fn find_flaw(path: &Path, thorough: bool) -> Option<String> {
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return thorough.then(|| "it is not a regular file, and cannot be checked".into());
     }
-    let judge_file = || judge(Reader::new(BufReader::new(File::open(path)?))?, thorough);
+    let judge_file = || judge(CaptureReader::new(BufReader::new(File::open(path)?))?, thorough);
     judge_file().unwrap_or_else(|error| Some(error.to_string()))
 }
 

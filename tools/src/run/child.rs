@@ -5,10 +5,11 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
 use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
-use rustix_libc_wrappers::process::SignalExt;
+use nix::sys::resource::{Resource, setrlimit};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use crate::sys;
 
 /// Runs `command` to its end, forwarding signals to it.
 pub fn run(mut command: Command) -> Result<ExitStatus> {
@@ -31,10 +32,8 @@ pub fn run(mut command: Command) -> Result<ExitStatus> {
             return Ok(status);
         }
         for info in signals.wait().filter(needs_forwarding) {
-            if let Some(signal) = Signal::from_raw(info.si_signo) {
-                // This fails only for a child that has become another user's.
-                let _ = kill_process(Pid::from_child(&child), signal);
-            }
+            // This fails only for a child that has become another user's.
+            let _ = sys::kill(child.id(), info.si_signo);
         }
     }
 }
@@ -58,7 +57,7 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
         return ExitCode::from(status.code().unwrap_or(1) as u8);
     };
     // A core dump of ours could replace the child's.
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     let _ = signal_hook::low_level::emulate_default_handler(signal);
     ExitCode::from(128 + signal as u8)
 }

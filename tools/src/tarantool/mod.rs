@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Args;
 use ljprof_core::source::ReadError;
 use ljprof_core::tarantool::report::{self, Units};
 use ljprof_core::tarantool::{
@@ -20,33 +19,16 @@ use crate::debug_files::DebugFolders;
 use crate::input::{Opened, Origin, cut_message, print_warning, tolerate_cut};
 use convert::Replay;
 
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  ljprof memprof memprof.bin
-  ljprof memprof app.ljprof --leak-only --human-readable")]
 pub struct Memprof {
-    /// A file from misc.memprof, or a capture made with LJPROF_MEM_INTERVAL=all
-    file: PathBuf,
-    #[command(flatten)]
-    debug: DebugFolders,
-    /// Print only the heap summary and the aliases
-    #[arg(long)]
-    leak_only: bool,
-    /// Give sizes in KiB, MiB and GiB
-    #[arg(long)]
-    human_readable: bool,
+    pub file: PathBuf,
+    pub debug: DebugFolders,
+    pub leak_only: bool,
+    pub human_readable: bool,
 }
 
-#[derive(Args)]
-#[command(after_help = "\
-Example:
-  ljprof sysprof sysprof.bin > cpu.folded")]
 pub struct Sysprof {
-    /// A file from misc.sysprof, or a capture
-    file: PathBuf,
-    #[command(flatten)]
-    debug: DebugFolders,
+    pub file: PathBuf,
+    pub debug: DebugFolders,
 }
 
 impl Memprof {

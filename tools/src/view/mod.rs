@@ -1,61 +1,29 @@
-//! A profile's stacks as the user asked to see them: frames hidden, named and merged.
+//! A profile's stacks as the user asked to see them: frames hidden, named and merged, and the
+//! sums that reports draw from them. It knows no screen and no file format.
 
+pub mod jit;
 mod label;
+pub mod memory;
+mod native_lines;
+mod options;
 mod paths;
 mod tables;
 mod tree;
 
 pub use label::{Kind, Label};
+pub use options::{By, Frames, Traces, ViewOptions};
 pub use paths::{Path, Paths};
 pub use tables::{FunctionRow, Site};
-pub use tree::{Placed, ROOT, Rounding, Step, Traces, Tree};
+pub use tree::{Placed, ROOT, Rounding, Step, Tree};
 
-use clap::{Args, ValueEnum};
+use std::hash::Hash;
+
 use ljprof_core::analysis::{Estimate, Metric, Profile};
-use ljprof_core::event::{Function, Role};
+use ljprof_core::event::{Frame, Function, Marker};
+use rustc_hash::FxHashMap;
 
-use crate::debug_files::{DebugFolders, NativeLines};
-
-#[derive(Args, Clone, Copy)]
-pub struct ViewOptions {
-    /// Which line a frame shows
-    #[arg(long, value_enum, default_value_t = By::Function)]
-    pub by: By,
-    /// Which native frames are shown
-    #[arg(long, value_enum, default_value_t = Frames::Mixed)]
-    pub frames: Frames,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum By {
-    /// The line that defines the function
-    Function,
-    /// The line that was running; in native code too, if it has DWARF
-    Line,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Frames {
-    /// Only the C functions that Lua calls
-    Lua,
-    /// All but the machinery of LuaJIT and ljprof
-    Mixed,
-    /// Every one
-    All,
-}
-
-impl Frames {
-    pub fn shows(self, function: &Function, role: Role) -> bool {
-        match self {
-            Self::All => true,
-            _ if role == Role::Plumbing => false,
-            Self::Mixed => true,
-            Self::Lua => role == Role::CFunction || !matches!(function, Function::Native { .. }),
-        }
-    }
-}
+use crate::debug_files::DebugFolders;
+use native_lines::NativeLines;
 
 /// A call tree, which serves every metric.
 pub struct View<'a> {
@@ -73,8 +41,48 @@ impl<'a> View<'a> {
         let native_lines = NativeLines::find(profile, options, debug);
         let mut view =
             Self { profile, options, native_lines, tree: Tree::new(), placed: Placed::default() };
-        (view.tree, view.placed) = Tree::of(&view, Traces::Shown, |label, _| label);
+        (view.tree, view.placed) = view.tree_by(Traces::Shown, |label, _| label);
         view
+    }
+
+    /// Frames that `describe` makes equal are merged. It gets no frame for `[host]`, which stands
+    /// for a stack that is hidden whole.
+    pub fn tree_by<F: Eq + Hash>(
+        &self,
+        traces: Traces,
+        mut describe: impl FnMut(Label, Option<Frame>) -> F,
+    ) -> (Tree<F>, Placed) {
+        let (profile, options) = (self.profile, self.options);
+        let (mut tree, mut known, mut placed) = (Tree::new(), FxHashMap::default(), vec![ROOT]);
+        for &(parent, frame) in profile.stacks.nodes() {
+            let (parent, function) =
+                (placed[parent.0 as usize], profile.stacks.function(frame.function));
+            if !options.frames.shows(function, frame.role) {
+                placed.push(parent);
+                continue;
+            }
+            if let Some(inlined) = self.native_lines.labels(frame) {
+                placed.push(inlined.iter().fold(parent, |parent, label| {
+                    let (frame, _) = tree.frames.insert_full(describe(label.clone(), Some(frame)));
+                    tree.child(parent, frame)
+                }));
+                continue;
+            }
+            let (frame, runs_its_caller) = *known.entry(frame).or_insert_with(|| {
+                let label =
+                    Label::new(function, (options.by == By::Line).then_some(frame.position));
+                let runs_its_caller = label.runs_its_caller();
+                (tree.frames.insert_full(describe(label, Some(frame))).0, runs_its_caller)
+            });
+            let is_hidden = runs_its_caller && traces == Traces::Hidden && parent != ROOT;
+            placed.push(if is_hidden { parent } else { tree.child(parent, frame) });
+        }
+        // Only native frames are ever hidden, so a stack with none left had no Lua code on it.
+        let host = describe(Label::new(&Function::Marker(Marker::Host), None), None);
+        let (host, _) = tree.frames.insert_full(host);
+        let host = tree.child(ROOT, host);
+        placed.iter_mut().filter(|node| **node == ROOT).for_each(|node| *node = host);
+        (tree, Placed(placed))
     }
 
     /// The own weight of each node of `tree`.

@@ -24,7 +24,7 @@ pub struct Path {
 
 impl Paths {
     pub fn new(view: &View) -> Self {
-        let (tree, placed) = Tree::of(view, Traces::Hidden, |label, _| label);
+        let (tree, placed) = view.tree_by(Traces::Hidden, |label, _| label);
         let mut ranks = vec![0; tree.size()];
         for (rank, step) in tree.walk(|_| true).enumerate() {
             if let Step::Enter(node) = step {

@@ -5,21 +5,11 @@ use std::ops::AddAssign;
 
 use indexmap::IndexSet;
 use ljprof_core::analysis::{Estimate, Metric, Profile};
-use ljprof_core::event::{Frame, Function, Marker, StackId};
-use rustc_hash::{FxBuildHasher, FxHashMap};
-
-use super::{By, Label, View};
+use ljprof_core::event::StackId;
+use rustc_hash::FxBuildHasher;
 
 /// The node above every stack. It has no frame.
 pub const ROOT: usize = 0;
-
-/// What becomes of a `[trace 12]` frame whose time is known to be that of the frame before it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Traces {
-    Shown,
-    /// Other tools would give it the self time that belongs to the function.
-    Hidden,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Node {
@@ -36,7 +26,7 @@ pub struct Tree<F> {
 
 /// Where a profile's stacks are in a tree.
 #[derive(Default)]
-pub struct Placed(Vec<usize>);
+pub struct Placed(pub(super) Vec<usize>);
 
 impl Placed {
     pub fn node(&self, stack: StackId) -> usize {
@@ -47,46 +37,6 @@ impl Placed {
 impl<F: Eq + Hash> Tree<F> {
     pub fn new() -> Self {
         Self { frames: IndexSet::default(), nodes: IndexSet::default() }
-    }
-
-    /// Frames that `describe` makes equal are merged. It gets no frame for `[host]`, which stands
-    /// for a stack that is hidden whole.
-    pub fn of(
-        view: &View,
-        traces: Traces,
-        mut describe: impl FnMut(Label, Option<Frame>) -> F,
-    ) -> (Self, Placed) {
-        let (profile, options) = (view.profile, view.options);
-        let (mut tree, mut known, mut placed) = (Self::new(), FxHashMap::default(), vec![ROOT]);
-        for &(parent, frame) in profile.stacks.nodes() {
-            let (parent, function) =
-                (placed[parent.0 as usize], profile.stacks.function(frame.function));
-            if !options.frames.shows(function, frame.role) {
-                placed.push(parent);
-                continue;
-            }
-            if let Some(inlined) = view.native_lines.labels(frame) {
-                placed.push(inlined.iter().fold(parent, |parent, label| {
-                    let (frame, _) = tree.frames.insert_full(describe(label.clone(), Some(frame)));
-                    tree.child(parent, frame)
-                }));
-                continue;
-            }
-            let (frame, runs_its_caller) = *known.entry(frame).or_insert_with(|| {
-                let label =
-                    Label::new(function, (options.by == By::Line).then_some(frame.position));
-                let runs_its_caller = label.runs_its_caller();
-                (tree.frames.insert_full(describe(label, Some(frame))).0, runs_its_caller)
-            });
-            let is_hidden = runs_its_caller && traces == Traces::Hidden && parent != ROOT;
-            placed.push(if is_hidden { parent } else { tree.child(parent, frame) });
-        }
-        // Only native frames are ever hidden, so a stack with none left had no Lua code on it.
-        let host = describe(Label::new(&Function::Marker(Marker::Host), None), None);
-        let (host, _) = tree.frames.insert_full(host);
-        let host = tree.child(ROOT, host);
-        placed.iter_mut().filter(|node| **node == ROOT).for_each(|node| *node = host);
-        (tree, Placed(placed))
     }
 
     pub fn child(&mut self, parent: usize, frame: usize) -> usize {

@@ -2,7 +2,7 @@
 //! change that fails these tests would break the captures and scripts that users have.
 
 use ljprof_core::event::*;
-use ljprof_core::format::Reader;
+use ljprof_core::format::CaptureReader;
 use ljprof_core::source::Source;
 use serde_json::Value;
 
@@ -83,7 +83,7 @@ fn keeps(new: &Value, old: &Value) -> bool {
 
 #[test]
 fn it_opens_whole() {
-    let (mut reader, expected) = (Reader::new(FILE).unwrap(), contents());
+    let (mut reader, expected) = (CaptureReader::new(FILE).unwrap(), contents());
     assert_eq!(reader.meta(), &expected.meta);
     let mut events = Vec::new();
     loop {

@@ -9,7 +9,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use fxprof_processed_profile as fx;
-use ljprof_core::analysis::observer::Sample;
+use ljprof_core::analysis::observer::CpuSample;
 use ljprof_core::analysis::{Recording, ThreadKey, VmKey};
 use ljprof_core::event::{Role, StackId};
 use rustc_hash::FxHashMap;
@@ -23,19 +23,19 @@ use timeline::Cohort;
 const MILLISECOND: u64 = 1_000_000;
 
 pub fn write(out: &mut dyn Write, view: &View, timeline: Timeline) -> Result<()> {
-    let mut writer = Writer::new(view);
-    writer.add_samples(timeline.samples);
-    writer.add_allocations(timeline.cohorts);
-    writer.add_heap_sizes(&timeline.heap_sizes);
+    let mut builder = FirefoxBuilder::new(view);
+    builder.add_samples(timeline.samples);
+    builder.add_allocations(timeline.cohorts);
+    builder.add_heap_sizes(&timeline.heap_sizes);
     for (vm, nanos) in timeline.collections {
-        let marker = Collection { vm: vm.id.0, category: writer.category(Category::Collector) };
-        let timing = fx::MarkerTiming::Instant(writer.time(nanos));
-        writer.out.add_marker(writer.processes[vm.process].1, timing, marker);
+        let marker = Collection { vm: vm.id.0, category: builder.category(Category::Collector) };
+        let timing = fx::MarkerTiming::Instant(builder.time(nanos));
+        builder.out.add_marker(builder.processes[vm.process].1, timing, marker);
     }
-    super::write_json(out, &writer.out)
+    super::json::write_json(out, &builder.out)
 }
 
-struct Writer<'a> {
+struct FirefoxBuilder<'a> {
     recording: &'a Recording,
     out: fx::Profile,
     categories: [fx::CategoryHandle; Category::ALL.len()],
@@ -48,9 +48,9 @@ struct Writer<'a> {
     stacks: FxHashMap<(fx::ThreadHandle, usize), fx::StackHandle>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> FirefoxBuilder<'a> {
     fn new(view: &View<'a>) -> Self {
-        let (tree, placed) = Tree::of(view, Traces::Hidden, |label, frame| {
+        let (tree, placed) = view.tree_by(Traces::Hidden, |label, frame| {
             let is_compiled = frame.is_some_and(|frame| frame.role == Role::Compiled);
             let category = if is_compiled { Category::Compiled } else { Category::of(&label) };
             (label, category)
@@ -68,10 +68,10 @@ impl<'a> Writer<'a> {
             None => fx::CategoryHandle::OTHER,
         });
         let (processes, threads, stacks) = Default::default();
-        let mut writer =
+        let mut builder =
             Self { recording, out, categories, processes, threads, tree, placed, stacks };
-        (0..recording.processes.len()).for_each(|process| writer.add_process(process));
-        writer
+        (0..recording.processes.len()).for_each(|process| builder.add_process(process));
+        builder
     }
 
     fn add_process(&mut self, process: usize) {
@@ -104,9 +104,9 @@ impl<'a> Writer<'a> {
     }
 
     /// A weight is a whole number: of milliseconds, or of periods when those are shorter.
-    fn add_samples(&mut self, mut samples: Vec<Sample>) {
+    fn add_samples(&mut self, mut samples: Vec<CpuSample>) {
         let period = cpu_period_nanos(&self.recording.meta);
-        let key = |sample: &Sample| ThreadKey { process: sample.process, id: sample.thread };
+        let key = |sample: &CpuSample| ThreadKey { process: sample.process, id: sample.thread };
         samples.sort_by_key(|sample| (key(sample), sample.nanos));
         let mut rounding = Rounding::default();
         for samples in samples.chunk_by(|one, other| key(one) == key(other)) {
@@ -128,7 +128,7 @@ impl<'a> Writer<'a> {
                 );
                 // A stack is drawn until the next sample, and a sleeping thread has none.
                 let end = sample.nanos.saturating_add(sample.cpu_nanos);
-                let resumes = |next: &Sample| next.nanos.saturating_sub(next.cpu_nanos);
+                let resumes = |next: &CpuSample| next.nanos.saturating_sub(next.cpu_nanos);
                 if samples.get(index + 1).is_some_and(|next| resumes(next) > end) {
                     self.out.add_sample(thread, self.time(end), None, fx::CpuDelta::ZERO, 0);
                 }

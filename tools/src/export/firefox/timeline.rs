@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use ljprof_core::analysis::observer::{Allocation, End, Sample};
+use ljprof_core::analysis::observer::{Allocation, CpuSample, End};
 use ljprof_core::analysis::{Metric, Observer, VmKey};
 use ljprof_core::event::StackId;
 use rustc_hash::FxHashMap;
@@ -15,7 +15,7 @@ const FINEST_STEP_NANOS: u64 = 1_000_000;
 pub struct Timeline {
     has_cpu: bool,
     has_memory: bool,
-    pub samples: Vec<Sample>,
+    pub samples: Vec<CpuSample>,
     /// Each with its time, and then its bytes.
     pub heap_sizes: Vec<(VmKey, u64, u64)>,
     pub collections: Vec<(VmKey, u64)>,
@@ -83,7 +83,7 @@ impl Timeline {
 }
 
 impl Observer for Timeline {
-    fn sample(&mut self, sample: Sample) {
+    fn sample(&mut self, sample: CpuSample) {
         self.samples.extend(self.has_cpu.then_some(sample));
     }
 

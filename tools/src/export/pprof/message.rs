@@ -8,7 +8,7 @@ pub struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub sample_types: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
-    pub samples: Vec<Sample>,
+    pub samples: Vec<PprofSample>,
     #[prost(message, repeated, tag = "3")]
     pub mappings: Vec<Mapping>,
     #[prost(message, repeated, tag = "4")]
@@ -40,7 +40,7 @@ pub struct ValueType {
 }
 
 #[derive(Message)]
-pub struct Sample {
+pub struct PprofSample {
     /// Leaf first.
     #[prost(uint64, repeated, tag = "1")]
     pub location_ids: Vec<u64>,

@@ -20,7 +20,7 @@ use rustc_hash::FxBuildHasher;
 use crate::facts::cpu_period_nanos;
 use crate::input::Warning;
 use crate::text::{base_name, plain};
-use crate::view::{By, Kind, Label, Rounding, Traces, Tree, View};
+use crate::view::{By, Kind, Label, Rounding, Traces, View};
 use tally::{Owner, Values};
 
 /// The only mapping. It says that every location has its name, so that no reader looks for one.
@@ -42,7 +42,7 @@ pub fn write(
 ) -> Result<()> {
     let mut functions = IndexSet::<Label, FxBuildHasher>::default();
     let profile = view.profile;
-    let (tree, placed) = Tree::of(view, Traces::Hidden, |label, frame| {
+    let (tree, placed) = view.tree_by(Traces::Hidden, |label, frame| {
         let line = match frame {
             Some(frame) if label.kind == Kind::Lua => frame.position,
             _ => label.line.unwrap_or(0),
@@ -66,7 +66,7 @@ pub fn write(
         if values.iter().any(|&value| value != 0) {
             let location_ids = tree.ancestry(node).map(|node| id(tree.node(node).frame)).collect();
             let labels = texts.labels(&profile.recording, owner);
-            let samples = vec![message::Sample { location_ids, values, labels }];
+            let samples = vec![message::PprofSample { location_ids, values, labels }];
             out.write_all(&message::Profile { samples, ..Default::default() }.encode_to_vec())?;
         }
     }

@@ -1,6 +1,6 @@
 //! The values of pprof's samples: one row for each stack of each VM.
 
-use ljprof_core::analysis::observer::{Allocation, End, Sample};
+use ljprof_core::analysis::observer::{Allocation, CpuSample, End};
 use ljprof_core::analysis::{Metric, Observer, Profile, VmKey};
 use ljprof_core::event::{StackId, VmId};
 use rustc_hash::FxHashMap;
@@ -65,7 +65,7 @@ impl Tally {
 }
 
 impl Observer for Tally {
-    fn sample(&mut self, Sample { process, vm, stack, cpu_nanos, .. }: Sample) {
+    fn sample(&mut self, CpuSample { process, vm, stack, cpu_nanos, .. }: CpuSample) {
         let row = self.cpu.entry((Owner { process, vm }, stack)).or_default();
         add(row, [1.0, cpu_nanos as f64, 0.0, 0.0]);
     }

@@ -1,0 +1,71 @@
+//! Flags that stand for `LJPROF*` variables.
+
+use std::path::Path;
+
+use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+
+use crate::variables::{Assignment, escape_placeholders};
+
+/// Accepts what `variable` accepts.
+pub fn like(variable: &'static str) -> impl TypedValueParser<Value = Assignment> {
+    OsStringValueParser::new().try_map(move |value| Assignment::new(variable, value))
+}
+
+/// Accepts a path for `variable`, and makes it absolute: the host may run in another folder.
+pub fn like_path(variable: &'static str) -> impl TypedValueParser<Value = Assignment> {
+    OsStringValueParser::new().try_map(move |value| {
+        if value.is_empty() {
+            return Err("expected a path".into());
+        }
+        let mut folder = std::env::current_dir()
+            .map_err(|error| format!("cannot find the working directory: {error}"))?
+            .into_os_string();
+        if variable == "LJPROF_OUT" {
+            folder = escape_placeholders(&folder);
+        }
+        Assignment::new(variable, Path::new(&folder).join(value).into())
+    })
+}
+
+/// The choices that can differ from one recording to the next.
+#[derive(Args)]
+#[command(next_help_heading = "Recording")]
+pub struct RecordingArgs {
+    /// The capture's path or folder, with %e executable, %p pid, %h host, %n number, %t time
+    /// [default: %e-%p-%n.ljprof]
+    #[arg(short, long, value_name = "FILE", value_parser = like_path("LJPROF_OUT"))]
+    out: Option<Assignment>,
+
+    /// What to record: cpu, mem or cpu,mem [default: cpu,mem]
+    #[arg(long, value_parser = like("LJPROF"))]
+    mode: Option<Assignment>,
+
+    /// CPU samples a second, up to 10000 [default: 997]
+    #[arg(long, value_name = "RATE", value_parser = like("LJPROF_HZ"))]
+    hz: Option<Assignment>,
+
+    /// Mean bytes between sampled allocations, or `all` [default: 32k]
+    #[arg(long, value_name = "SIZE", value_parser = like("LJPROF_MEM_INTERVAL"))]
+    mem_interval: Option<Assignment>,
+
+    /// Stop recording after this long, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = like("LJPROF_DURATION"))]
+    duration: Option<Assignment>,
+
+    /// Begin a new file this often, such as 5m
+    #[arg(long, value_name = "TIME", value_parser = like("LJPROF_ROTATE"))]
+    rotate: Option<Assignment>,
+
+    /// The disk that one process may use, or `none` [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = like("LJPROF_MAX_DISK"))]
+    max_disk: Option<Assignment>,
+}
+
+impl RecordingArgs {
+    /// The flags that were given.
+    pub fn assignments(self) -> Vec<Assignment> {
+        let Self { out, mode, hz, mem_interval, duration, rotate, max_disk } = self;
+        [out, mode, hz, mem_interval, duration, rotate, max_disk].into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,39 @@
+//! Parsers for the values that several commands take.
+
+use std::path::PathBuf;
+
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use ljprof_core::analysis::Metric;
+
+use crate::facts::describe_metric;
+
+/// Makes a plain enum the value of a flag, with a name and a help text for each variant.
+macro_rules! choices {
+    ($type:ty { $($variant:ident => $name:literal: $help:literal,)+ }) => {
+        impl clap::ValueEnum for $type {
+            fn value_variants<'a>() -> &'a [Self] {
+                &[$(Self::$variant),+]
+            }
+
+            fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+                Some(match self {
+                    $(Self::$variant => clap::builder::PossibleValue::new($name).help($help),)+
+                })
+            }
+        }
+    };
+}
+pub(super) use choices;
+
+pub fn folder_parser() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .try_map(|path| path.is_dir().then_some(path).ok_or("it is not a folder"))
+}
+
+pub fn metric_parser() -> impl TypedValueParser<Value = Metric> {
+    let values =
+        Metric::ALL.map(|metric| PossibleValue::new(metric.name()).help(describe_metric(metric)));
+    PossibleValuesParser::new(values).try_map(|name| {
+        Metric::ALL.into_iter().find(|metric| metric.name() == name).ok_or("unknown metric")
+    })
+}

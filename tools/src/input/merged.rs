@@ -1,0 +1,72 @@
+//! Captures that have been read into one profile.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use ljprof_core::analysis::{File, Metric, Profile};
+
+use super::{Origin, Warning};
+use crate::debug_files::DebugFolders;
+use crate::view::{View, ViewOptions};
+
+pub struct Input {
+    /// The path that was given, or how many files there are; fit to print.
+    pub name: String,
+    /// `Tarantool` when every file is.
+    pub origin: Origin,
+    pub profile: Profile,
+    /// In the order of `profile.recording.files`.
+    pub files: Vec<InputFile>,
+    /// The filters that were given, fit to print.
+    pub filters: Option<String>,
+    pub(super) skipped: Vec<Warning>,
+    pub(super) debug: DebugFolders,
+    pub(super) other_builds: BTreeSet<PathBuf>,
+}
+
+pub struct InputFile {
+    pub path: PathBuf,
+    /// The path, fit to print.
+    pub name: String,
+    pub origin: Origin,
+    /// The length of a file that stops in the middle of a chunk.
+    pub(super) cut_at: Option<u64>,
+}
+
+impl Input {
+    pub fn view(&self, options: ViewOptions) -> View<'_> {
+        View::new(&self.profile, options, &self.debug)
+    }
+
+    pub fn each_file(&self) -> impl Iterator<Item = (&InputFile, &File)> {
+        self.files.iter().zip(&self.profile.recording.files)
+    }
+
+    /// The metric asked for, or else every one that was recorded. Never empty.
+    pub fn metrics(&self, asked: Option<Metric>) -> Result<Vec<Metric>> {
+        let name = &self.name;
+        let recorded: Vec<_> = (Metric::ALL.into_iter())
+            .filter(|metric| metric.is_recorded(&self.profile.recording.meta))
+            .filter(|&metric| self.origin == Origin::Ljprof || metric != Metric::RetainedBytes)
+            .collect();
+        match asked {
+            None if recorded.is_empty() => bail!("{name}: it records neither CPU time nor memory"),
+            None => Ok(recorded),
+            Some(metric) if recorded.contains(&metric) => Ok(vec![metric]),
+            Some(metric) => bail!("{name}: {}", not_recorded(metric, self.origin)),
+        }
+    }
+}
+
+pub fn not_recorded(metric: Metric, origin: Origin) -> &'static str {
+    match (origin, metric) {
+        (Origin::Ljprof, Metric::Cpu) => "CPU time was not recorded; use LJPROF=cpu,mem",
+        (Origin::Ljprof, _) => "memory was not recorded; use LJPROF=cpu,mem",
+        (Origin::Tarantool, Metric::Cpu) => "a memprof file holds no CPU samples",
+        (Origin::Tarantool, Metric::RetainedBytes) => {
+            "Tarantool's files do not record collections, so what is retained is not known"
+        }
+        (Origin::Tarantool, _) => "a sysprof file holds no memory events",
+    }
+}

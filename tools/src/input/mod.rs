@@ -1,0 +1,17 @@
+//! Opens captures for a report, as one profile.
+
+mod checks;
+mod files;
+mod filters;
+mod merged;
+mod origin;
+mod progress;
+mod read;
+mod warning;
+
+pub use files::is_capture;
+pub use filters::Filters;
+pub use merged::{Input, InputFile, not_recorded};
+pub use origin::{Opened, Origin, tolerate_cut};
+pub use read::Inputs;
+pub use warning::{Code, ENDED_EARLY, Warning, cut_message, dropped_memory_message, print_warning};

@@ -1,0 +1,74 @@
+//! Reads the files that were named, through the filters, into one profile.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ljprof_core::analysis::{Observer, ProfileBuilder};
+
+use super::files::Files;
+use super::progress::Progress;
+use super::{Filters, Input, InputFile, Origin, tolerate_cut};
+use crate::debug_files::{DebugFolders, Named, Names};
+use crate::text::{counted, plain_path};
+
+/// What every command that reads captures takes.
+pub struct Inputs {
+    pub paths: Vec<PathBuf>,
+    pub debug: DebugFolders,
+    pub filters: Filters,
+}
+
+impl Inputs {
+    pub fn open(&self) -> Result<Input> {
+        self.read(None, false)
+    }
+
+    /// Also shows `observer` each selected event.
+    pub fn open_with(&self, observer: &mut dyn Observer) -> Result<Input> {
+        self.read(Some(observer), false)
+    }
+
+    /// Also fills `Profile::shares`.
+    pub fn open_by_vm(&self) -> Result<Input> {
+        self.read(None, true)
+    }
+
+    fn read(&self, observer: Option<&mut dyn Observer>, by_vm: bool) -> Result<Input> {
+        let Files { mut found, skipped } = Files::find(&self.paths)?;
+        let starts = found.iter().map(|file| file.meta.started_unix_nanos);
+        let origin_unix_nanos = starts.filter(|&start| start != 0).min().unwrap_or(0);
+        self.filters.choose_files(&mut found, origin_unix_nanos)?;
+
+        let progress = Progress::new(found.iter().map(|file| file.bytes).sum());
+        let patterns = self.filters.patterns();
+        let selection = self.filters.selection(&patterns, by_vm);
+        let observer = observer.map(|observer| observer as &mut dyn Observer);
+        let mut builder = ProfileBuilder::new(origin_unix_nanos, selection, observer);
+        let (mut files, mut names) = (Vec::new(), Names::new(&self.debug));
+        for mut file in found {
+            let (read, error) = builder.read(&mut Named::new(file.source(&progress)?, &mut names));
+            let cut_at = tolerate_cut(&file.name, error, read.events > 0)?;
+            files.push(InputFile { path: file.path, name: file.name, origin: file.origin, cut_at });
+        }
+        let profile = builder.finish();
+        self.filters.check(&profile.recording)?;
+
+        let name = match (&files[..], &self.paths[..]) {
+            ([file], _) => file.name.clone(),
+            (_, [folder]) => plain_path(folder),
+            _ => counted(files.len() as u64, "file"),
+        };
+        let is_ours = files.iter().any(|file| file.origin == Origin::Ljprof);
+        let origin = if is_ours { Origin::Ljprof } else { Origin::Tarantool };
+        Ok(Input {
+            name,
+            origin,
+            profile,
+            files,
+            filters: self.filters.describe(),
+            skipped,
+            debug: self.debug.clone(),
+            other_builds: names.other_builds,
+        })
+    }
+}

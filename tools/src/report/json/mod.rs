@@ -1,0 +1,179 @@
+//! The report for scripts. docs/reports.md is its contract: fields are added, and never changed.
+
+mod jit;
+mod memory;
+mod numbers;
+
+use std::io::{self, Write};
+
+use ljprof_core::analysis::{CpuTime, File, Metric, Recording};
+use ljprof_core::event::{Interval, VmState};
+use serde_json::{Map, Value, json};
+
+use self::numbers::{micros, set_estimate, whole};
+use super::topic::Topic;
+use crate::facts::timer_name;
+use crate::input::{Input, InputFile, Origin, Warning};
+use crate::text::{plain, unit_name};
+use crate::view::memory::Question;
+use crate::view::{FunctionRow, View};
+
+const SCHEMA: u32 = 1;
+
+pub fn write(
+    out: &mut dyn Write,
+    input: &Input,
+    view: &View,
+    metrics: &[Metric],
+    warnings: &[Warning],
+    topic: &Topic,
+    top: Option<usize>,
+) -> io::Result<()> {
+    let recording = &input.profile.recording;
+    let metrics: Map<_, _> =
+        metrics.iter().map(|&metric| (metric.name().into(), table(view, metric, top))).collect();
+    let mut report = json!({
+        "schema": SCHEMA,
+        "complete": recording.complete,
+        "warnings": warnings,
+        "recordings": input.each_file().map(origin).collect::<Value>(),
+        "vms": vms(recording),
+        "threads": threads(recording),
+        "cpu": recording.meta.cpu_hz.map(|_| cpu(recording)),
+        "memory": recording.meta.memory.map(|interval| memory(recording, interval)),
+        "filters": input.filters,
+        "by": view.options.by,
+        "frames": view.options.frames,
+        "metrics": metrics,
+    });
+    for key in Question::ALL.map(Question::name).into_iter().chain(["jit"]) {
+        report[key] = Value::Null;
+    }
+    match topic {
+        Topic::Functions(_) => {}
+        Topic::Memory(answer) => report[answer.question.name()] = memory::value(answer, top),
+        Topic::Jit(jit) => report["jit"] = jit::value(jit, top),
+    }
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
+
+fn origin((input, file): (&InputFile, &File)) -> Value {
+    let meta = &file.meta;
+    json!({
+        "file": input.name,
+        "format": match input.origin {
+            Origin::Ljprof => "ljprof",
+            Origin::Tarantool if meta.cpu_hz.is_some() => "sysprof",
+            Origin::Tarantool => "memprof",
+        },
+        "pid": meta.pid,
+        "executable": plain(&meta.executable),
+        "arguments": meta.arguments.iter().map(|text| plain(text)).collect::<Value>(),
+        "directory": plain(&meta.directory),
+        "host_name": plain(&meta.host_name),
+        "started_unix_us": micros(meta.started_unix_nanos),
+        "duration_us": micros(file.duration_nanos),
+        "complete": file.complete,
+        "cpu_hz": meta.cpu_hz,
+        "memory_interval": meta.memory.map(|interval| match interval {
+            Interval::All => 0,
+            Interval::Mean(bytes) => bytes,
+        }),
+    })
+}
+
+fn vms(recording: &Recording) -> Value {
+    let vms = recording.vms.iter().map(|(key, vm)| {
+        json!({
+            "pid": recording.pid(key.process),
+            "id": key.id.0,
+            "version": plain(&vm.version),
+            "late": vm.late,
+            "closed": vm.closed,
+            "collections": vm.collections,
+            "heap_bytes": vm.heap_bytes,
+            "largest_heap_bytes": vm.largest_heap_bytes,
+            "samples": vm.cpu.samples,
+            "cpu_us": micros(vm.cpu.nanos),
+        })
+    });
+    vms.collect()
+}
+
+fn threads(recording: &Recording) -> Value {
+    let threads = recording.threads.iter().map(|(key, thread)| {
+        json!({
+            "pid": recording.pid(key.process),
+            "id": key.id,
+            "name": plain(&thread.name),
+            "timer": thread.timer.map(timer_name),
+            "samples": thread.cpu.samples,
+            "cpu_us": micros(thread.cpu.nanos),
+        })
+    });
+    threads.collect()
+}
+
+fn cpu(recording: &Recording) -> Value {
+    let state = |state: VmState| {
+        let CpuTime { samples, nanos } = recording.cpu_by_state[state as usize];
+        (state_name(state).into(), json!({ "samples": samples, "cpu_us": micros(nanos) }))
+    };
+    json!({
+        "samples": recording.cpu.samples,
+        "total_us": micros(recording.cpu.nanos),
+        "unknown_samples": recording.unknown_cpu.samples,
+        "unknown_us": micros(recording.unknown_cpu.nanos),
+        "dropped_samples": recording.dropped_samples,
+        "process_us": recording.usage.map(|usage| micros(usage.process_nanos)),
+        "profiler_us": recording.usage.map(|usage| micros(usage.profiler_nanos)),
+        "unseen_us": recording.usage.map(|usage| micros(usage.unseen_nanos())),
+        "timers": recording.timers().map(timer_name).collect::<Value>(),
+        "states": VmState::ALL.into_iter().map(state).collect::<Map<_, _>>(),
+    })
+}
+
+fn memory(recording: &Recording, interval: Interval) -> Value {
+    json!({
+        "sampled": interval != Interval::All,
+        "events": recording.memory_events,
+        "dropped_events": recording.dropped_memory_events,
+        "collections": recording.collections(),
+        "late": recording.began_late(),
+        "refused": recording.refusals.map_or(0, |refusals| refusals.count),
+    })
+}
+
+fn table(view: &View, metric: Metric, top: Option<usize>) -> Value {
+    let function = |row: &FunctionRow| {
+        let mut fields = json!(row.label);
+        set_estimate(&mut fields, "self", row.own);
+        set_estimate(&mut fields, "total", row.total);
+        fields
+    };
+    let (total, rows) = (view.profile.total(metric), view.functions(metric));
+    json!({
+        "unit": unit_name(metric.unit()),
+        "total": whole(total.value),
+        "total_error": whole(total.margin().ceil()),
+        "unknown": whole(view.unknown(metric).value),
+        "functions": rows.iter().take(top.unwrap_or(usize::MAX)).map(function).collect::<Value>(),
+    })
+}
+
+fn state_name(state: VmState) -> &'static str {
+    match state {
+        VmState::Interpreter => "interpreter",
+        VmState::LuaFunction => "lua_function",
+        VmState::FastFunction => "fast_function",
+        VmState::CFunction => "c_function",
+        VmState::Collector => "gc",
+        VmState::TraceExit => "trace_exit",
+        VmState::Recording => "jit_recording",
+        VmState::Optimizing => "jit_optimizing",
+        VmState::Assembling => "jit_assembling",
+        VmState::Trace => "trace",
+        VmState::Host => "host",
+    }
+}
