@@ -19,6 +19,10 @@ test_on!(main + no_gc64 + assertions: the_host_survives);
 fn the_host_survives(host: &Host) {
     let long = std::env::var("LJTEST_STRESS_SECONDS").ok().map(|seconds| seconds.parse().unwrap());
     let (seconds, cycles) = long.map_or((SHORT_SECONDS, SHORT_CYCLES), |long| (long, LONG_CYCLES));
+    assert!(
+        long.is_none_or(|seconds| seconds >= 2 * WARM_UP_SECONDS),
+        "to show growth, the long form needs two minutes for each host"
+    );
     let plugins = ["first", "second"]
         .map(|name| cc::library("plugin", &format!("{name}.so"), &[&format!("-DPLUGIN={name}")]));
     let script = |seconds: u32| {
@@ -57,13 +61,17 @@ fn the_host_survives(host: &Host) {
     last.assert_complete();
     assert!(!counts.starts_with("Process recorded Counts { samples: 0,"), "{counts}");
 
+    println!("{seconds} s, {cycles} cycles: {counts}");
+    if long.is_some() {
+        assert_memory_settles(&progress);
+    }
+}
+
+fn assert_memory_settles(progress: &[Vec<u32>]) {
     let settled: Vec<_> =
         progress.iter().filter(|line| line[0] >= WARM_UP_SECONDS).map(|line| line[2]).collect();
     let (early, late) = settled.split_at(settled.len() / 2);
-    let peaks = early.iter().max().zip(late.iter().max());
-    println!("{seconds} s, {cycles} cycles: {counts}; peak KiB early and late: {peaks:?}");
-    assert!(
-        peaks.is_none_or(|(early, late)| *late <= early + early / 10),
-        "memory grows: {peaks:?}"
-    );
+    let (early, late) = early.iter().max().zip(late.iter().max()).expect("too few rounds ran");
+    println!("peak KiB: {early} early, {late} late");
+    assert!(*late <= early + early / 10, "memory grows from {early} to {late} KiB");
 }
