@@ -129,7 +129,11 @@ proptest! {
             program.act(action);
             let (mut walked, cached, _) = follower.allocate(&program, Reach::Leaf);
             let is_builtin = matches!(walked[0], RawFrame::Builtin { .. });
-            let may_need_a_walk = is_builtin && !matches!(walked.get(1), Some(RawFrame::Lua(_)));
+            let is_called_by_lua = matches!(
+                program.calls[..],
+                [.., Call { function: Function::Lua(_), line: ..FINALIZER_LINE, .. }, _]
+            );
+            let may_need_a_walk = is_builtin && !is_called_by_lua;
             walked.truncate(1 + usize::from(is_builtin));
             walked.push(RawFrame::Marker(Marker::Truncated));
             // Who called a frame is not part of a leaf.

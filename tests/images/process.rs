@@ -27,6 +27,7 @@ pub const WITH_LINES: u64 = 0;
 const INLINED: u64 = 2;
 
 const CALL: u64 = 66;
+const TNEW: u64 = 52;
 const TGETS: u64 = 57;
 
 pub struct Process {
@@ -120,9 +121,13 @@ impl Process {
                 let (proto, code) = (self.proto(number), self.pc(number, 0) - 4);
                 self.image.put_reference(object + objects.function_code, code);
                 self.image.put_kind(proto, kind::PROTO);
-                self.image.put(proto + objects.proto_instructions, 4, METAMETHOD_LINE + 1);
-                for line in 1..=METAMETHOD_LINE {
-                    let op = if line == METAMETHOD_LINE { TGETS } else { CALL };
+                self.image.put(proto + objects.proto_instructions, 4, LINES + 1);
+                for line in 1..=LINES {
+                    let op = match line {
+                        ..METAMETHOD_LINE => CALL,
+                        METAMETHOD_LINE => TGETS,
+                        _ => TNEW,
+                    };
                     self.image.put(code + 4 * line, 4, op | call_slot(line) << 8);
                 }
                 self.compile(number);

@@ -5,8 +5,11 @@ use proptest::prelude::*;
 pub const LUA_FUNCTIONS: u64 = 3;
 pub const C_FUNCTIONS: u64 = 2;
 pub const COROUTINES: usize = 4;
-/// Each line of a Lua function is one call, but for this last one, which runs a metamethod.
+/// The lines of a Lua function that come before this one make plain calls.
 pub const METAMETHOD_LINE: u64 = 4;
+/// From here on they allocate, and the collector calls a finalizer from C.
+pub const FINALIZER_LINE: u64 = 5;
+pub const LINES: u64 = 6;
 
 pub const PCALL: Function = Function::Builtin(21);
 pub const RESUME: Function = Function::Builtin(35);
@@ -129,7 +132,7 @@ fn any_call() -> impl Strategy<Value = Call> {
         2 => prop::sample::select(&[PCALL, SORT, FFI_CALL][..]),
         1 => (0..C_FUNCTIONS).prop_map(Function::C),
     ];
-    (function, 1..=METAMETHOD_LINE, prop::option::weighted(0.25, 0..2_u64))
+    (function, 1..=LINES, prop::option::weighted(0.25, 0..2_u64))
         .prop_map(|(function, line, varargs)| Call { function, line, varargs, coroutine: 0 })
 }
 
@@ -138,7 +141,7 @@ pub fn any_actions(most: usize) -> impl Strategy<Value = Vec<Action>> {
         8 => any_call().prop_map(Action::Call),
         2 => any_call().prop_map(Action::TailCall),
         4 => (1..4_usize).prop_map(Action::Return),
-        5 => (0..64_usize, 1..=METAMETHOD_LINE).prop_map(|(at, line)| Action::Line(at, line)),
+        5 => (0..64_usize, 1..=LINES).prop_map(|(at, line)| Action::Line(at, line)),
         5 => (0..64_usize, any_call()).prop_map(|(at, call)| Action::Replace(at, call)),
         2 => (1..COROUTINES).prop_map(Action::Resume),
         1 => Just(Action::Yield),

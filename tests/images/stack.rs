@@ -168,17 +168,18 @@ impl Process {
             Some((Function::Lua(function), METAMETHOD_LINE)) => {
                 continuation(self, INTERPRETER.start + 0x80, self.pc(function, METAMETHOD_LINE))
             }
-            Some((Function::Lua(function), line)) => {
+            Some((Function::Lua(function), line @ ..METAMETHOD_LINE)) => {
                 (call_slot(line) * SLOT + header, self.pc(function, line))
             }
             Some((PCALL | RESUME, _)) => (header, header | FROM_PCALL),
             Some(_) => (SLOT + header, (SLOT + header) | FROM_C),
             None => (header, header | FROM_PROTECTED_C),
         };
-        if matches!(caller, Some((SORT | FFI_CALL, _))) {
+        if matches!(caller, Some((SORT | FFI_CALL, _) | (Function::Lua(_), FINALIZER_LINE..))) {
             stack.call_native(self, NATIVE.start + 0x2000);
         }
-        let called_by_c = !matches!(caller, Some((Function::Lua(_) | PCALL | RESUME, _)));
+        let called_by_c =
+            !matches!(caller, Some((Function::Lua(_), ..FINALIZER_LINE) | (PCALL | RESUME, _)));
         if called_by_c {
             stack.enter_interpreter(self, self.thread(call.coroutine));
         }

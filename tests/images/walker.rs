@@ -1,6 +1,7 @@
 //! A full walk gives the frames that were laid out.
 
 use ljprof_core::event::{Marker, VmState};
+use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::walk::{LuaFrame, MAX_DEPTH, Outcome, RawFrame, Registers, Start};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -40,7 +41,7 @@ fn compiled(calls: &[Call]) -> Program {
 fn every_kind_of_link_is_followed() {
     let vararg = Call { varargs: Some(3), ..lua(1, 3) };
     let (metamethod, leaf) = (lua(2, METAMETHOD_LINE), lua(2, 2));
-    for middle in [lua(1, 3), vararg, call(PCALL), metamethod] {
+    for middle in [lua(1, 3), vararg, call(PCALL), metamethod, lua(1, FINALIZER_LINE)] {
         assert_walks(&Program::of(&[lua(0, 1), middle, leaf]), VmState::LuaFunction);
         assert_walks(&Program::of(&[lua(0, 1), middle, vararg, leaf]), VmState::LuaFunction);
     }
@@ -203,7 +204,7 @@ proptest! {
                 1 => noise % 64,
                 2 => !(noise % 64),
                 3 => other,
-                _ => ljprof_core::luajit::Memory::u64(&process, other).unwrap(),
+                _ => process.u64(other).unwrap(),
             };
             process.image.put(address, 8, value);
             for start in [called, Start::Interrupted { registers, vm_base, vm_pc: value }] {
