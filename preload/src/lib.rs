@@ -1,36 +1,17 @@
 //! libljprof.so: the part of ljprof that runs inside the profiled process.
 //!
-//! Each module's first comment names the context that it runs in, and so what it may touch.
-//! docs/architecture.md shows how they fit together.
+//! Each layer imports only those after it in this list, which `tests/imports` checks:
+//! `entry`, `api`, `hooks`, `sources`, `registry`, `pipeline`, `sys`. docs/architecture.md says
+//! what each is for.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 // A unit test exports nothing and is not a host, so most of the library is out of its reach.
 #![cfg_attr(test, allow(dead_code))]
 
-mod allocator;
-mod attach;
-mod collector;
-mod control;
-mod exec;
-mod guard;
-mod last_thread;
-mod log;
-mod lua;
-mod objects;
-mod output;
-mod process;
-mod sampler;
-mod signals;
-mod stream;
+mod api;
+mod entry;
+mod hooks;
+mod pipeline;
+mod registry;
+mod sources;
 mod sys;
-mod tarantool;
-mod threads;
-mod view;
-mod vms;
-
-// A unit test is not a host.
-#[cfg(not(test))]
-#[ctor::ctor(unsafe)]
-fn on_load() {
-    guard::contain(process::on_load);
-}

@@ -1,20 +1,22 @@
-//! Our own threads, which take none of the host's signals and can keep their own descriptors.
+//! Our own threads, which take none of the host's signals.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{Builder, JoinHandle};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use super::clock;
-use crate::guard;
+use super::process::{OwnThreads, PROCESS};
+use super::{clock, descriptors, guard, local};
 
-/// The CPU time that our threads have reported.
-static CPU: AtomicU64 = AtomicU64::new(0);
-/// How many of our threads have begun their work, and how many have ended it.
-static BEGUN: AtomicU64 = AtomicU64::new(0);
-static ENDED: AtomicU64 = AtomicU64::new(0);
+fn own_threads() -> Option<&'static OwnThreads> {
+    PROCESS.get().map(|process| &process.own_threads)
+}
+
+/// Whether the calling thread is one of ours.
+pub fn is_ours() -> bool {
+    local::with(|local| local.is_ours.load(Relaxed))
+}
 
 pub fn spawn<T: Send + 'static>(
     name: &str,
@@ -29,9 +31,10 @@ pub fn spawn_lasting<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     let counted = move || {
-        BEGUN.fetch_add(1, SeqCst);
+        local::with(|local| local.is_ours.store(true, Relaxed));
+        own_threads().map(|threads| threads.begun.fetch_add(1, SeqCst));
         let result = work();
-        ENDED.fetch_add(1, SeqCst);
+        own_threads().map(|threads| threads.ended.fetch_add(1, SeqCst));
         result
     };
     // A thread starts with its creator's mask.
@@ -48,39 +51,17 @@ pub struct Census {
     ended: u64,
 }
 
-pub fn census() -> Census {
-    let ended = ENDED.load(SeqCst);
-    Census { alive: BEGUN.load(SeqCst) - ended, ended }
-}
-
-/// None of our threads lives on in a child.
-pub fn after_fork() {
-    ENDED.store(BEGUN.load(SeqCst), SeqCst);
-}
-
-/// Gives this thread an empty table of descriptors, where the kernel can. The host then cannot
-/// close, reuse or inherit those that the thread opens.
-pub fn leave_descriptor_table() -> bool {
-    // SAFETY: with this flag, only the thread's new copy of the table loses its descriptors.
-    unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) == 0 }
-}
-
-/// Moves a descriptor to a high number. Hosts get the lowest free one, so they rarely come to it.
-pub fn out_of_the_way(descriptor: OwnedFd) -> OwnedFd {
-    const HIGH: i32 = 900;
-    // SAFETY: the descriptor is open.
-    match unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH) } {
-        -1 => descriptor,
-        // SAFETY: the copy is ours alone.
-        high => unsafe { OwnedFd::from_raw_fd(high) },
-    }
+pub fn census() -> Option<Census> {
+    let threads = own_threads()?;
+    let ended = threads.ended.load(SeqCst);
+    Some(Census { alive: threads.begun.load(SeqCst) - ended, ended })
 }
 
 /// Runs `work`, which needs a descriptor for a moment, where the host cannot meddle with it.
 pub fn isolated<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let thread = spawn("ljprof-helper", || {
         let _meter = CpuMeter::default();
-        leave_descriptor_table();
+        descriptors::leave_host_table();
         work()
     });
     thread.ok()?.join().ok()?
@@ -95,7 +76,8 @@ pub struct CpuMeter {
 impl CpuMeter {
     pub fn report(&mut self) {
         let used = clock::own_cpu();
-        CPU.fetch_add(used.saturating_sub(self.reported), Relaxed);
+        let more = used.saturating_sub(self.reported);
+        own_threads().map(|threads| threads.cpu_nanos.fetch_add(more, Relaxed));
         self.reported = used;
     }
 }
@@ -107,5 +89,5 @@ impl Drop for CpuMeter {
 }
 
 pub fn cpu_used() -> u64 {
-    CPU.load(Relaxed)
+    own_threads().map_or(0, |threads| threads.cpu_nanos.load(Relaxed))
 }

@@ -5,15 +5,34 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::arch::PAGE;
+use super::local;
 
 /// The size from which glibc starts out mapping blocks.
 const LARGE: usize = 128 << 10;
-const PAGE: usize = 4096;
 
 struct Heap;
 
 #[global_allocator]
 static HEAP: Heap = Heap;
+
+/// Runs `work`, and panics if it has used the allocator, which the code that it interrupted may
+/// be in. That stops profiling with a message, and fails any test.
+#[inline(always)]
+pub fn without_allocating<T>(work: impl FnOnce() -> T) -> T {
+    local::with(|local| {
+        local.has_allocated.store(false, Relaxed);
+        let result = work();
+        assert!(!local.has_allocated.load(Relaxed), "it has allocated");
+        result
+    })
+}
+
+fn note_use() {
+    local::with(|local| local.has_allocated.store(true, Relaxed));
+}
 
 fn is_large(layout: Layout) -> bool {
     layout.size() >= LARGE && layout.align() <= PAGE
@@ -26,11 +45,13 @@ fn mapped(address: *mut libc::c_void) -> *mut u8 {
 // SAFETY: a block's layout tells which of the two made it, and each keeps the contract.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        note_use();
         // SAFETY: the caller's own request.
         unsafe { if is_large(layout) { self.alloc_zeroed(layout) } else { System.alloc(layout) } }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        note_use();
         if !is_large(layout) {
             // SAFETY: the caller's own request.
             return unsafe { System.alloc_zeroed(layout) };
@@ -42,6 +63,7 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        note_use();
         // SAFETY: the block goes back to where it came from.
         unsafe {
             if is_large(layout) {
@@ -53,6 +75,7 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn realloc(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
+        note_use();
         // SAFETY: the caller vouches for the block and the size, and no copy passes either end.
         unsafe {
             let new = Layout::from_size_align_unchecked(size, old.align());
@@ -76,7 +99,18 @@ unsafe impl GlobalAlloc for Heap {
 
 #[cfg(test)]
 mod tests {
-    use super::LARGE;
+    use std::hint::black_box;
+    use std::panic::catch_unwind;
+
+    use super::{LARGE, without_allocating};
+
+    #[test]
+    fn an_allocation_or_a_free_is_caught_where_it_is_forbidden() {
+        assert_eq!(without_allocating(|| black_box([7; 100])[3]), 7);
+        assert!(catch_unwind(|| without_allocating(|| black_box(vec![7; 100]))).is_err());
+        let block = black_box(vec![7_u8; LARGE]);
+        assert!(catch_unwind(|| without_allocating(|| drop(block))).is_err());
+    }
 
     #[test]
     fn a_block_keeps_its_bytes_from_size_to_size() {

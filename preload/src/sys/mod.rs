@@ -1,36 +1,22 @@
-//! Thin wrappers of the operating system, which know nothing of Lua.
+//! The operating system and the machine. Knows no Lua.
 
+pub mod arch;
 pub mod background;
 pub mod clock;
-pub mod doorbell;
-mod heap;
+pub mod current;
+pub mod descriptors;
+pub mod elf;
+pub mod errno;
+pub mod failure;
+pub mod guard;
+pub mod heap;
+pub mod local;
+pub mod log;
+pub mod manifest;
 pub mod next;
 pub mod pages;
+pub mod patch;
+pub mod process;
+pub mod ring;
 pub mod stack;
-
-/// Puts `errno` back when dropped.
-pub struct Errno(i32);
-
-impl Errno {
-    #[inline]
-    pub fn keep() -> Self {
-        Self(nix::errno::Errno::last_raw())
-    }
-}
-
-impl Drop for Errno {
-    #[inline]
-    fn drop(&mut self) {
-        nix::errno::Errno::set_raw(self.0);
-    }
-}
-
-pub fn thread_id() -> u32 {
-    nix::unistd::gettid().as_raw() as u32
-}
-
-/// The system's words for an error, without the number that Rust adds.
-pub fn describe(error: &std::io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_owned()
-}
+pub mod waker;

@@ -5,11 +5,13 @@ use std::cell::Cell;
 use ljprof_core::luajit::Memory;
 use nix::errno::Errno;
 
-const PAGE_BITS: u32 = 12;
+use super::arch;
+
+const PAGE_BITS: u32 = arch::PAGE.ilog2();
 const LOWEST_PAGE: u64 = 16;
 /// How many there can be, to the end of the address space.
 const ALL_PAGES: u64 = 1 << (64 - PAGE_BITS);
-const PAGES: u64 = 1 << (47 - PAGE_BITS);
+const PAGES: u64 = 1 << (arch::ADDRESS_BITS - PAGE_BITS);
 const ENTRIES: usize = 4096;
 
 /// Asks the kernel about each page before the first read of it, and remembers the answer.
@@ -77,14 +79,17 @@ impl Pages {
     fn ask(&self, address: u64, length: usize) -> bool {
         let Some(last) = address.checked_add(length.saturating_sub(1) as u64) else { return false };
         (address >> PAGE_BITS..=last >> PAGE_BITS).all(|page| {
-            let readable = self.is_known(page << PAGE_BITS, 1)
-                || (LOWEST_PAGE..PAGES).contains(&page) && kernel_can_read(page << PAGE_BITS);
+            let readable = self.is_known(page << PAGE_BITS, 1) || is_readable(page);
             if readable {
                 self.remember(page);
             }
             readable
         })
     }
+}
+
+fn is_readable(page: u64) -> bool {
+    (LOWEST_PAGE..PAGES).contains(&page) && kernel_can_read(page << PAGE_BITS)
 }
 
 /// The kernel copies a new signal mask before it checks what to do with it, so a request that makes
@@ -115,7 +120,26 @@ impl Memory for Known<'_> {
     }
 }
 
-/// Memory that LuaJIT has just handed us, and that needs no check.
+/// For a few reads of one page, which are not worth the table of [`Pages`]. Holds the page that
+/// was last found readable.
+#[derive(Default)]
+pub struct OnePage(Cell<Option<u64>>);
+
+impl Memory for OnePage {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        let last = address.checked_add(into.len().saturating_sub(1) as u64)?;
+        for page in (address >> PAGE_BITS..=last >> PAGE_BITS).map(Some) {
+            if self.0.get() != page {
+                self.0.set(Some(page.filter(|&page| is_readable(page))?));
+            }
+        }
+        // SAFETY: every page of the source is mapped and readable.
+        unsafe { copy(address, into) };
+        Some(())
+    }
+}
+
+/// Memory that the host has just handed us, and that needs no check.
 pub struct Trusted(());
 
 impl Trusted {

@@ -5,7 +5,9 @@ use std::io;
 
 use memmap2::{MmapMut, MmapOptions};
 
-const GUARD: usize = 4096;
+use super::arch;
+
+const GUARD: usize = arch::PAGE;
 
 pub struct Stack(MmapMut);
 
@@ -39,24 +41,6 @@ impl Stack {
         let mut work = Some(work);
         let top = self.bottom().wrapping_byte_add(self.size());
         // SAFETY: `call` gets the argument that it expects, on a stack that the caller says is free.
-        unsafe { switch((&raw mut work).cast(), call::<F> as *const c_void, top) }
+        unsafe { arch::call_on_stack((&raw mut work).cast(), call::<F> as *const c_void, top) }
     }
-}
-
-#[unsafe(naked)]
-unsafe extern "C" fn switch(argument: *mut c_void, function: *const c_void, top: *mut c_void) {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
-        "mov rsp, rdx",
-        "call rsi",
-        "leave",
-        ".cfi_def_cfa rsp, 8",
-        "ret",
-        ".cfi_endproc",
-    )
 }

@@ -113,6 +113,8 @@ impl Process {
             .unwrap();
         let wall_seconds = self.started.elapsed().as_secs_f64();
         assert!(self.has_ended(), "it hangs\n{}{}", self.stdout(), self.stderr());
+        // A panic of the library's, or an allocation in its signal handler.
+        assert!(!self.stderr().contains("ljprof has a bug"), "{}", self.stderr());
         let cpu_seconds = self.cpu_seconds();
         Outcome {
             status: self.kill_group_and_reap(),

@@ -2,6 +2,7 @@
 
 mod children;
 mod files;
+mod late;
 mod neighbours;
 mod programs;
 mod servers;

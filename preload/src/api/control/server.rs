@@ -1,0 +1,79 @@
+//! Runs on threads of its own: one that listens, and one for each client, so that a slow client
+//! holds up no other.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ljprof_core::control::{Error, Request, Response, VERSION};
+
+use super::socket::{Listener, SharedListener, Socket};
+use super::{access, answer};
+use crate::pipeline::{Message, PIPELINE};
+use crate::sys::errno::describe;
+use crate::sys::{background, descriptors};
+
+const MOST_CLIENTS: usize = 16;
+/// How long a client may take over its request.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A process that is out of descriptors or memory may not be for long.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn launch(shared: &'static SharedListener) {
+    if let Err(error) = background::spawn("ljprof-control", || listen(shared).map_err(report)) {
+        report(error);
+    }
+}
+
+/// These threads cannot reach the host's stderr.
+fn report(error: io::Error) {
+    let cause = describe(&error);
+    let warning = format!("`ljprof start` and `ljprof stop` cannot reach this process: {cause}");
+    PIPELINE.get().inspect(|pipeline| pipeline.send(Message::Warning(warning)));
+}
+
+fn listen(shared: &SharedListener) -> io::Result<()> {
+    let shared = (!descriptors::leave_host_table()).then_some(shared);
+    let clients = Arc::new(());
+    loop {
+        let listener = Listener::bind(shared)?;
+        while let Some(accepted) = listener.accept() {
+            match accepted {
+                Ok(client) => admit(client, &clients),
+                Err(_) => std::thread::sleep(RETRY_PAUSE),
+            }
+        }
+    }
+}
+
+/// Each client that is being served holds a reference to `clients`.
+fn admit(client: Socket, clients: &Arc<()>) {
+    let refuse = |client: &Socket, reason| client.send(&Response::Refused(reason).encode());
+    if let Err(reason) = client.peer_user().map_err(|e| describe(&e)).and_then(access::check) {
+        return refuse(&client, reason);
+    }
+    if Arc::strong_count(clients) > MOST_CLIENTS {
+        return refuse(&client, format!("it is busy with {MOST_CLIENTS} other requests"));
+    }
+    let client = Arc::new(client);
+    let (served, seat) = (client.clone(), clients.clone());
+    let spawned = background::spawn("ljprof-request", move || {
+        let (_seat, _meter) = (seat, background::CpuMeter::default());
+        serve(&served);
+    });
+    if let Err(error) = spawned {
+        refuse(&client, format!("it can start no thread: {}", describe(&error)));
+    }
+}
+
+fn serve(client: &Socket) {
+    let response = match Request::read(client.reader(PATIENCE)) {
+        Ok(request) => answer::carry_out(request),
+        Err(Error::Version(_)) => {
+            Response::Refused(format!("it speaks version {VERSION} of the control protocol"))
+        }
+        Err(Error::Malformed) => Response::Refused("the request is malformed".into()),
+        Err(Error::Io(_)) => return,
+    };
+    client.send(&response.encode());
+}

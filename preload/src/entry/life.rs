@@ -1,0 +1,105 @@
+//! The life of the process: load, the first VM, fork and exit. Runs on the host's threads.
+
+use std::ffi::CString;
+
+use ljprof_core::settings::{ANCESTOR_VARIABLE, Children, Start};
+use once_cell::sync::OnceCell;
+
+use super::session::{SESSION, Session};
+use crate::api::{lua, tarantool};
+use crate::hooks::libc::{loader, resolve_originals, signals};
+use crate::hooks::state::{Hooks, Listener};
+use crate::registry::lua_api::State;
+use crate::registry::vms::Vm;
+use crate::sources::{lifecycle, threads};
+use crate::sys::process::{self, Startup};
+use crate::sys::{failure, guard, log};
+
+pub fn on_load() {
+    resolve_originals();
+    let startup = Startup::read();
+    // SAFETY: it only reads the process's auxiliary vector.
+    let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let is_left_out = startup.is_descendant && startup.settings.children != Children::All;
+    if !startup.settings.enabled || is_setuid || is_left_out {
+        return;
+    }
+    log::adopt_stderr();
+    failure::report_panics();
+    Session::start(Box::leak(Box::new(startup)), Hooks::new(&Wiring, loader::origin()));
+    loader::catch_up();
+}
+
+struct Wiring;
+
+impl Listener for Wiring {
+    fn luajit_found(&self) {
+        static ONCE: OnceCell<()> = OnceCell::new();
+        SESSION.get().inspect(|session| _ = ONCE.get_or_init(|| settle_in(session)));
+    }
+
+    fn vm_found(&self) {
+        // A forked child has been launched at the fork, or is not to be.
+        let Some(session) = SESSION.get().filter(|session| !session.process.is_forked) else {
+            return;
+        };
+        let settings = &session.process.startup.settings;
+        let options = || (settings.start == Start::Now).then(|| settings.recording.clone());
+        // SAFETY: the handler is sound at any time, and this library is never unloaded.
+        session.launch(options, || _ = unsafe { libc::atexit(on_exit) });
+    }
+
+    fn libraries_opened(&self, vm: &Vm, state: State) {
+        lua::install(vm, state);
+    }
+
+    fn vm_closing(&self, vm: &Vm) {
+        tarantool::on_close(vm);
+    }
+}
+
+/// What a program with no LuaJIT is spared.
+fn settle_in(session: &Session) {
+    let Startup { settings, warnings, .. } = session.process.startup;
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    process::command_line();
+    log::remember_stderr();
+    signals::claim(settings.signal);
+    // The default settings need no mark, and leave the environment as it is.
+    if settings.children != Children::All || !settings.recording.out.has_pid() {
+        mark_descendants();
+    }
+    session.process.catch_up_with_forks();
+    // SAFETY: the handler is sound at any time, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
+}
+
+fn mark_descendants() {
+    let Ok(entry) = CString::new(format!("{ANCESTOR_VARIABLE}={}", std::process::id())) else {
+        return;
+    };
+    // SAFETY: the string is leaked, as `putenv` requires.
+    unsafe { libc::putenv(entry.into_raw()) };
+}
+
+extern "C" fn on_exit() {
+    if let Some(session) = SESSION.get().filter(|_| process::is_current()) {
+        // A daemon has left its terminal for good.
+        if !session.process.is_forked {
+            log::outlive_stderr();
+        }
+        threads::run_ours(|| session.pipeline.finish());
+    }
+}
+
+extern "C" fn on_fork_in_child() {
+    let Some(parent) = SESSION.get() else { return };
+    // SAFETY: only the thread that has forked lives on.
+    let Some(child) = guard::contain_always(|| unsafe { parent.succeed() }) else { return };
+    if parent.pipeline.is_running() && parent.process.startup.settings.children != Children::None {
+        // SAFETY: the same, but for the threads that this starts.
+        threads::run_ours(|| unsafe {
+            child.launch(|| parent.pipeline.unattended_options(), || lifecycle::adopt_inherited());
+        });
+    }
+}

@@ -1,0 +1,73 @@
+//! Follows the loader, and hooks each LuaJIT that it brings. Runs on the host's threads.
+//!
+//! Nothing wraps `dlopen`, whose search path depends on who calls it. The start-up code of every
+//! library calls `__gmon_start__` if there is one, before any constructor.
+
+use std::ffi::{c_int, c_void};
+
+use ljprof_core::notes::Fact;
+
+use crate::hooks::luajit;
+use crate::hooks::state::{HOOKS, Origin};
+use crate::registry::objects::OBJECTS;
+use crate::registry::{runtimes, threads, vms};
+use crate::sys::elf::identity::Source;
+use crate::sys::next::Next;
+use crate::sys::{guard, manifest};
+
+/// For our constructor. A library that `dlopen` brings joins the program's scope only after that.
+pub fn origin() -> Origin {
+    // SAFETY: the program's own handle loads nothing, the name ends with a NUL, and `dlerror` only
+    // clears the error of a lookup that has failed.
+    unsafe {
+        let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
+        if !libc::dlsym(program, c"__gmon_start__".as_ptr()).is_null() {
+            return Origin::Preload;
+        }
+        libc::dlerror();
+    }
+    Origin::Late
+}
+
+pub fn catch_up() {
+    let (Some(objects), Some(hooks)) = (OBJECTS.get(), HOOKS.get()) else { return };
+    let has_changed = objects.refresh(|all, new| {
+        runtimes::forget_unloaded(all);
+        let new = new.iter().filter(|object| object.may_hold_lua());
+        manifest::note(new.clone().map(|object| {
+            let is_program = object.file.source == Source::Executable;
+            (&*object.file.path, if is_program { Fact::Started } else { Fact::Loaded })
+        }));
+        new.for_each(|object| luajit::inspect(object, hooks));
+        runtimes::all().next().is_some()
+    });
+    if has_changed {
+        vms::code_changed();
+    }
+}
+
+fn on_change() {
+    // A thread that runs Lua may be on a fiber, with little stack to spare.
+    match threads::current() {
+        Some(thread) => thread.run(catch_up),
+        None => guard::contain(catch_up),
+    };
+}
+
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub extern "C" fn __gmon_start__() {
+    on_change();
+}
+
+/// # Safety
+/// As for the C library's.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    // SAFETY: this is the signature of `dlclose`.
+    static DLCLOSE: Next<unsafe extern "C" fn(*mut c_void) -> c_int> =
+        unsafe { Next::new(c"dlclose") };
+    // SAFETY: the host's own call, passed on.
+    let result = DLCLOSE.get().map_or(-1, |dlclose| unsafe { dlclose(handle) });
+    on_change();
+    result
+}

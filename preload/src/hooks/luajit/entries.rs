@@ -1,0 +1,193 @@
+//! Stands in for the host's Lua API. Runs on the host's threads.
+//!
+//! Lua errors unwind through these functions, so none of them calls the original from within
+//! `guard::contain`, or holds anything that must be dropped meanwhile.
+
+use std::ffi::c_int;
+
+use super::hook::{Hook, Replacement, redirect};
+use super::{arch, compiler, probe, verdict};
+use crate::hooks::state::{Hooks, Origin};
+use crate::registry::context::InVm;
+use crate::registry::lua_api::State;
+use crate::registry::runtimes::Runtime;
+use crate::registry::vms::{self, Vm};
+use crate::sources::{code, lifecycle, lua_heap, threads};
+use crate::sys::guard;
+use crate::sys::patch::Patcher;
+
+pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
+    let (api, &Hooks { listener, origin, .. }) = (&runtime.api, hooks);
+    let hook = |original| Hook { original, runtime, listener, origin };
+    // SAFETY: the object is loaded.
+    let mut patcher = unsafe { Patcher::near(runtime.object.code.clone()) }?;
+    let on_entry = if origin == Origin::Late { on_entry_to_any_vm } else { on_entry };
+    let needed: [(usize, Replacement); _] = [
+        (api.open_libraries as usize, on_open_libraries),
+        (api.load as usize, on_load),
+        (api.close as usize, on_close),
+        (api.call as usize, on_entry),
+        (api.protected_call as usize, on_entry),
+        (api.protected_c_call as usize, on_entry),
+        (api.resume as usize, on_entry),
+    ];
+    for (entry, replacement) in needed {
+        redirect(&mut patcher, entry as u64, replacement, hook)?;
+    }
+    // Without this one, traces only lack their lines.
+    if let Some(entry) = arch::find_protected_call(&patcher, api.protected_c_call as usize as u64) {
+        let _ = redirect(&mut patcher, entry, compiler::on_protected_call, hook);
+    }
+    if let Some(entry) = api.new_custom_state {
+        let _ = redirect(&mut patcher, entry, on_new_state, hook);
+    }
+    patcher.apply()
+}
+
+/// Its first argument is no state, but an allocator.
+unsafe extern "C-unwind" fn on_new_state(
+    allocator: State,
+    data: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
+    let allocator = lua_heap::behind(allocator.address() as usize);
+    // SAFETY: the host's own call, with the allocator that it would have without us.
+    unsafe { (hook.original)(std::mem::transmute::<usize, State>(allocator), data, 0, 0, 0) }
+}
+
+/// A VM can move to a thread that we have not met, and only these calls can take it there.
+unsafe extern "C-unwind" fn on_entry(
+    state: State,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> usize {
+    threads::current_or_new();
+    // SAFETY: the host's own call, passed on.
+    unsafe { (hook.original)(state, a, b, c, d) }
+}
+
+/// As `on_entry`, where a VM may be older than we are.
+unsafe extern "C-unwind" fn on_entry_to_any_vm(
+    state: State,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> usize {
+    // SAFETY: the host is making this call on a live state, and it is passed on.
+    unsafe {
+        threads::run_ours(|| find_or_open(state, hook, true));
+        (hook.original)(state, a, b, c, d)
+    }
+}
+
+unsafe extern "C-unwind" fn on_open_libraries(
+    state: State,
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
+    // SAFETY: the host is making this call on a live state.
+    let vm = threads::run_ours(|| unsafe { find_or_open(state, hook, false) });
+    // SAFETY: the host's own call, passed on.
+    unsafe { (hook.original)(state, 0, 0, 0, 0) };
+    vm.flatten().inspect(|vm| hook.listener.libraries_opened(vm, state));
+    0
+}
+
+/// A host that picks its own libraries is first seen here.
+unsafe extern "C-unwind" fn on_load(
+    state: State,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> usize {
+    let vm = threads::run_ours(|| {
+        probe::note_load();
+        // SAFETY: the host is making this call on a live state.
+        unsafe { find_or_open(state, hook, hook.origin == Origin::Late) }
+    });
+    // SAFETY: the host's own call, passed on.
+    let status = unsafe { (hook.original)(state, a, b, c, d) };
+    if let (0, Some(Some(vm))) = (status as c_int, vm) {
+        // SAFETY: the load has succeeded.
+        threads::run_exclusive(|exclusive| unsafe { code::note_chunk(vm, state, exclusive) });
+    }
+    status
+}
+
+unsafe extern "C-unwind" fn on_close(
+    state: State,
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
+    let thread = threads::current_or_new();
+    // SAFETY: the host is making this call on a live state, and `vm` is not used past it.
+    let vm = unsafe {
+        // Its finalizers could otherwise make a VM that we have not met known too late.
+        if hook.origin == Origin::Late {
+            threads::run_ours(|| find_or_open(state, hook, true));
+        }
+        find(state, hook.runtime)
+    };
+    let closing = vm.map(|vm| (vm.global, vm.slot));
+    let outer = thread.map(|thread| thread.closing.replace(closing));
+    if let Some(vm) = vm {
+        hook.listener.vm_closing(vm);
+        // Even after a failure of ours, the VM must get its allocator back to free its memory.
+        threads::run_ours(|| lifecycle::begin_close(vm, state))
+            .unwrap_or_else(|| lua_heap::remove(vm, state));
+    }
+    // SAFETY: the host's own call, passed on.
+    unsafe { (hook.original)(state, 0, 0, 0, 0) };
+    if let Some((thread, outer)) = thread.zip(outer) {
+        thread.closing.set(outer);
+    }
+    if let Some((_, slot)) = closing {
+        // SAFETY: the VM has closed.
+        guard::contain(|| unsafe { lifecycle::end_close(slot) });
+    }
+    0
+}
+
+/// # Safety
+/// The host must be making a call on this state for as long as the result is used.
+unsafe fn find(state: State, runtime: &Runtime) -> Option<&'static Vm> {
+    // SAFETY: the caller vouches for both.
+    unsafe { vms::by_global(runtime.global_of(state)?, InVm::assume()) }
+}
+
+/// `is_late` if a VM that is new to us may have run already.
+///
+/// # Safety
+/// As for `find`.
+unsafe fn find_or_open(state: State, hook: &Hook, is_late: bool) -> Option<&'static Vm> {
+    if probe::is_running() {
+        return None;
+    }
+    let runtime = hook.runtime;
+    let build = runtime.learn(|| {
+        let build = probe::run(runtime).map_err(|reason| verdict::decline(&runtime.object, reason));
+        build.ok().inspect(|build| verdict::accept(&runtime.object, build))
+    })?;
+    // SAFETY: the caller vouches for both.
+    let (global, in_vm) = unsafe { (runtime.global_of(state)?, InVm::assume()) };
+    vms::by_global(global, in_vm).or_else(|| {
+        hook.listener.vm_found();
+        vms::add(global, runtime, build, in_vm).inspect(|vm| lifecycle::open(vm, state, is_late))
+    })
+}

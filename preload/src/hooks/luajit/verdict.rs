@@ -1,0 +1,39 @@
+//! Tells the log and the `ljprof` command what has become of a LuaJIT.
+
+use ljprof_core::luajit::layout::Layout;
+use ljprof_core::notes::Fact;
+
+use crate::registry::objects::Loaded;
+use crate::registry::runtimes::BuildInfo;
+use crate::sys::{log, manifest};
+
+pub fn note(object: &Loaded, fact: Fact) {
+    manifest::note([(&*object.file.path, fact)]);
+}
+
+pub fn decline(object: &Loaded, reason: String) {
+    log::warn!("cannot profile the LuaJIT in {}: {reason}", object.file.path.display());
+    note(object, Fact::Declined { reason });
+}
+
+pub fn accept(object: &Loaded, build: &BuildInfo) {
+    let Layout { objects, strings, global, .. } = &build.layout;
+    let (gc64, jit, lines_in_traces) =
+        (objects.gc64, global.traces.is_some(), build.compiler.is_some());
+    let [gc64_word, jit_word, lines_word] =
+        [gc64, jit, lines_in_traces].map(|it| if it { "yes" } else { "no" });
+    log::debug!(
+        "stacks check out in {}; GC64: {gc64_word}; JIT: {jit_word}; lines in traces: {lines_word}",
+        build.version.escape_ascii(),
+    );
+    log::debug!(
+        "layout: vmstate {}, cur_L {}, jit_base {}, string header {}, C state {}",
+        global.vmstate,
+        global.current_thread,
+        global.jit_base,
+        strings.header,
+        global.c_state,
+    );
+    let version = String::from_utf8_lossy(&build.version).into();
+    note(object, Fact::Checked { version, gc64, jit, lines_in_traces });
+}

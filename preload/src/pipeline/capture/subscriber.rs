@@ -1,0 +1,158 @@
+//! Chooses the events of a capture.
+
+use std::collections::BTreeSet;
+
+use ljprof_core::event::{Block, Event, Interval, StackId, VmId};
+use ljprof_core::stacks::{Renumbering, Stacks};
+
+use super::live_blocks::BlocksByVm;
+use super::thinning::{BlockThinning, CpuThinning};
+use crate::pipeline::aborts::Aborted;
+use crate::pipeline::gc_cycles::{GcReport, Milestone};
+use crate::pipeline::recording::{Output, Subscriber};
+use crate::pipeline::records::{CpuTick, Record};
+
+#[derive(Default)]
+pub struct CaptureSubscriber {
+    cpu: CpuThinning,
+    memory: BlockThinning,
+    blocks: BlocksByVm,
+    /// The open VMs that it has seen from their start.
+    whole_vms: BTreeSet<VmId>,
+}
+
+impl Subscriber for CaptureSubscriber {
+    fn vm_opened(&mut self, output: &mut Output, vm: VmId, version: &[u8], is_late: bool) {
+        output.note(&Event::VmStarted { vm, version: version.into(), late: is_late });
+        if !is_late {
+            self.whole_vms.insert(vm);
+        } else if self.whole_vms.contains(&vm) && output.dropped.memory_events == 0 {
+            output.note(&Event::Continued { vm });
+        }
+    }
+
+    fn vm_closed(&mut self, output: &mut Output, vm: VmId) {
+        self.whole_vms.remove(&vm);
+        self.blocks.forget(vm);
+        output.note(&Event::VmClosed { vm });
+    }
+
+    fn thread_started(&mut self, output: &mut Output, introduction: &Event) {
+        if output.terms.options.cpu {
+            output.note(introduction);
+        }
+    }
+
+    fn thread_ended(&mut self, thread: u32) {
+        self.cpu.forget(thread);
+    }
+
+    fn cpu(
+        &mut self,
+        output: &mut Output,
+        thread: u32,
+        period: u64,
+        record: Record,
+        stacks: &Stacks,
+    ) {
+        let Record::Cpu(CpuTick { vm, state, stack, time, nanos, .. }) = record else { return };
+        let nanos =
+            output.terms.period().and_then(|own| self.cpu.weigh(thread, nanos, own, period));
+        let Some(nanos) = nanos else { return };
+        let is_kept = !output.is_congested();
+        if is_kept {
+            output.file.set_clock(time);
+        }
+        output.samples(1, stack, stacks, |stack| Event::Sample { thread, vm, state, stack, nanos });
+        if is_kept && vm.is_some() {
+            output.saw_lua();
+        }
+    }
+
+    fn memory(
+        &mut self,
+        output: &mut Output,
+        vm: VmId,
+        interval: u64,
+        records: &[Record],
+        stacks: &Stacks,
+    ) {
+        let own = match output.terms.memory() {
+            None => return,
+            Some(Interval::All) => {
+                self.blocks.of(vm).follow(records);
+                return output.all_calls(vm, records, stacks);
+            }
+            Some(own) => own,
+        };
+        for &record in records {
+            let (freed, made) = match record {
+                Record::Alloc { stack, block, is_sampled: true } => (None, Some((stack, block))),
+                Record::Realloc { stack, old, new, sampled } => {
+                    (Some(old), sampled.new.then_some((stack, new)))
+                }
+                Record::Free { block, was_sampled: true, .. } => (Some(block), None),
+                Record::OutOfMemory { stack, size } => {
+                    output.out_of_memory(vm, stack, size, stacks);
+                    continue;
+                }
+                _ => continue,
+            };
+            if let Some(block) = freed.filter(|&block| self.blocks.of(vm).remove(block)) {
+                output.memory(StackId::EMPTY, stacks, |stack| Event::Free { vm, stack, block });
+            }
+            let is_kept = |&(_, Block { size, .. }): &_| self.memory.keeps(size, own, interval);
+            if let Some((stack, block)) = made.filter(is_kept) {
+                self.blocks.of(vm).insert(block, stack);
+                output.memory(stack, stacks, |stack| Event::Alloc { vm, stack, block });
+            }
+        }
+    }
+
+    fn gc(&mut self, output: &mut Output, vm: VmId, report: &GcReport) {
+        if !output.terms.options.memory {
+            return;
+        }
+        report.milestones.iter().for_each(|&milestone| self.blocks.of(vm).pass(milestone));
+        if output.is_congested() {
+            return;
+        }
+        output.file.set_clock(report.time);
+        for milestone in &report.milestones {
+            output.note(&match milestone {
+                Milestone::Marked => Event::Marked { vm },
+                Milestone::Swept => Event::Swept { vm },
+            });
+        }
+        output.note(&Event::Heap { vm, bytes: report.bytes });
+    }
+
+    fn trace_aborted(
+        &mut self,
+        output: &mut Output,
+        vm: VmId,
+        aborted: &Aborted,
+        count: u32,
+        stacks: &mut Stacks,
+    ) {
+        if output.terms.options.cpu && !output.is_congested() {
+            let [start, stack] =
+                aborted.stacks(stacks).map(|stack| output.file.stack(stack, stacks));
+            let reason = aborted.abort.reason.as_bytes().into();
+            output.note(&Event::TraceAborted { vm, start, stack, reason, count });
+        }
+    }
+
+    /// Gives the new file the blocks that are still live.
+    fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {
+        for (vm, blocks) in self.blocks.each() {
+            for (block, stack, retained) in blocks.iter() {
+                output.memory(stack, stacks, |stack| Event::Carried { vm, stack, block, retained });
+            }
+        }
+    }
+
+    fn renumber(&mut self, renumbering: &mut Renumbering) {
+        self.blocks.each().for_each(|(_, blocks)| blocks.renumber(renumbering));
+    }
+}

@@ -1,0 +1,49 @@
+//! Takes a recording's share of the samples that were gathered for a denser one.
+
+use ljprof_core::event::Interval;
+use rustc_hash::FxHashMap;
+
+use crate::sys::clock;
+
+/// For each thread, the CPU time of the ticks that were passed over.
+#[derive(Default)]
+pub struct CpuThinning(FxHashMap<u32, u64>);
+
+impl CpuThinning {
+    /// The time that a tick of `nanos` stands for, if it is kept.
+    pub fn weigh(
+        &mut self,
+        thread: u32,
+        nanos: u64,
+        own_period: u64,
+        gathered: u64,
+    ) -> Option<u64> {
+        if own_period <= gathered {
+            return Some(nanos);
+        }
+        let unsampled = self.0.entry(thread).or_default();
+        let owed = *unsampled + nanos;
+        *unsampled = owed % own_period;
+        (owed >= own_period).then_some(owed - *unsampled)
+    }
+
+    pub fn forget(&mut self, thread: u32) {
+        self.0.remove(&thread);
+    }
+}
+
+pub struct BlockThinning(fastrand::Rng);
+
+impl Default for BlockThinning {
+    fn default() -> Self {
+        Self(fastrand::Rng::with_seed(clock::now()))
+    }
+}
+
+impl BlockThinning {
+    /// Gives each block the chance that it would have had at the recording's own interval.
+    pub fn keeps(&mut self, size: u64, own: Interval, gathered: u64) -> bool {
+        let gathered = Interval::Mean(gathered.max(1));
+        own == gathered || self.0.f64() * gathered.chance(size) < own.chance(size)
+    }
+}

@@ -1,0 +1,119 @@
+//! What the pipeline's thread shares with the others.
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use crossbeam_channel::{Sender, bounded};
+use ljprof_core::event::VmId;
+use ljprof_core::luajit::heap::GcState;
+use ljprof_core::settings::Options;
+use once_cell::sync::OnceCell;
+
+use super::message::{Message, Reply};
+use super::oom_flush::OomFlush;
+use super::sinks::SharedLedger;
+use super::source::Demand;
+use crate::sys::current::Current;
+use crate::sys::waker::Waker;
+use crate::sys::{guard, log};
+
+/// How long a host that is closing a VM, or exiting, waits for a disk.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+
+pub static PIPELINE: Current<Pipeline> = Current::none();
+
+#[derive(Default)]
+pub struct Pipeline {
+    pub waker: Waker,
+    /// Empty until the thread is launched.
+    pub(super) inbox: OnceCell<Sender<Message>>,
+    pub(super) ledger: SharedLedger,
+    pub(super) oom_flush: OomFlush,
+    pub(super) is_recording: AtomicBool,
+    pub(super) toggles: AtomicU32,
+    /// The [`Demand`] that a new VM starts with.
+    pub(super) first_demand: AtomicU64,
+    /// Null, or a box. No lock guards it, since a forked child must be able to read it.
+    unattended: AtomicPtr<Options>,
+}
+
+impl Pipeline {
+    pub fn is_running(&self) -> bool {
+        self.inbox.get().is_some()
+    }
+
+    pub fn first_demand(&self) -> Demand {
+        Demand::unpack(self.first_demand.load(SeqCst))
+    }
+
+    /// Allocates.
+    pub fn send(&self, message: Message) {
+        if self.inbox.get().is_some_and(|inbox| inbox.send(message).is_ok()) {
+            self.waker.wake();
+        }
+    }
+
+    /// As `send`, for news that can wait until the thread next wakes.
+    pub fn post(&self, message: Message) {
+        if self.inbox.get().is_some_and(|inbox| inbox.send(message).is_ok() && inbox.len() >= 64) {
+            self.waker.wake();
+        }
+    }
+
+    /// Sends a request, and waits so long for its answer.
+    pub(super) fn ask<T>(
+        &self,
+        patience: Duration,
+        request: impl FnOnce(Reply<T>) -> Message,
+    ) -> Option<T> {
+        let (reply, answer) = bounded(1);
+        self.send(request(reply));
+        answer.recv_timeout(patience).ok()
+    }
+
+    /// Starts or stops the process's own recording. Signal-safe.
+    pub fn toggle(&self) {
+        self.toggles.fetch_add(1, SeqCst);
+        self.waker.wake();
+    }
+
+    /// Returns when the memory events so far are in their files. Neither allocates nor locks.
+    pub fn flush_before_abort(&self) {
+        self.oom_flush.wait(&self.waker);
+    }
+
+    pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
+        let patience = if self.is_recording.load(SeqCst) { CLOSE_PATIENCE } else { Duration::ZERO };
+        self.ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
+    }
+
+    /// Completes every file, as the process exits.
+    pub fn finish(&self) {
+        if self.is_running()
+            && self.ask(EXIT_PATIENCE, Message::Exit).is_none()
+            && !guard::has_failed()
+        {
+            log::warn!("the disk is too slow to wait for, so the capture ends early");
+        }
+    }
+
+    pub(super) fn set_unattended(&self, options: Option<&Options>) {
+        let new = options.map_or(null_mut(), |options| Box::into_raw(Box::new(options.clone())));
+        let old = self.unattended.swap(new, SeqCst);
+        if !old.is_null() {
+            // SAFETY: it was boxed here, and the swap has made it ours alone.
+            drop(unsafe { Box::from_raw(old) });
+        }
+    }
+
+    /// The options of the unattended recording, if one runs.
+    ///
+    /// # Safety
+    /// This must be a parent's pipeline, as a forked child sees it.
+    pub unsafe fn unattended_options(&self) -> Option<Options> {
+        // SAFETY: it is null or a live box, which no other thread is left to free.
+        unsafe { self.unattended.load(SeqCst).as_ref() }.cloned()
+    }
+}

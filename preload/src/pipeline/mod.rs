@@ -1,0 +1,35 @@
+//! From raw records to files: rings, then names, then recordings, then sinks. Knows no hook.
+//!
+//! One thread drains the rings, names and numbers the stacks, encodes each recording's events, and
+//! hands the chunks to that recording's writer thread. Others reach it through [`Pipeline`].
+
+mod aborts;
+mod bypass;
+mod capture;
+mod gc_cycles;
+mod handle;
+mod inputs;
+mod launch;
+mod message;
+mod oom_flush;
+mod plan;
+mod progress;
+pub mod recording;
+pub mod records;
+mod requests;
+pub mod sinks;
+mod source;
+mod status;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub use self::aborts::Aborted;
+pub use self::capture::PROCESS_RECORDING;
+pub use self::handle::{PIPELINE, Pipeline};
+pub use self::launch::Launch;
+pub use self::message::Message;
+pub use self::plan::Plan;
+pub use self::requests::running;
+pub use self::source::{Demand, HEARTBEAT, ThreadControl, ThreadSource, VmControl, VmSource};
+pub use self::status::{Answer, Refusal, Summary};

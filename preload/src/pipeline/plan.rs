@@ -1,0 +1,49 @@
+//! A recording that is yet to start.
+
+use std::io;
+
+use ljprof_core::event::{Interval, VmId};
+
+use super::recording::{Output, Recording, Subscriber, Terms};
+use super::sinks::{Destination, MakeFormat, Reporter, WriteQueue};
+use super::source::Demand;
+
+pub struct Plan {
+    pub terms: Terms,
+    pub subscriber: Box<dyn Subscriber>,
+    pub format: MakeFormat,
+    pub destination: Box<dyn Destination>,
+    /// A forked child that runs no Lua leaves no file.
+    pub waits_for_lua: bool,
+}
+
+impl Plan {
+    pub(super) fn start(self, number: u64, reporter: Reporter) -> io::Result<Recording> {
+        let writer = WriteQueue::spawn(self.destination, reporter)?;
+        let mut output = Output::new(self.terms, self.format, writer);
+        if !self.waits_for_lua {
+            output.open();
+        }
+        Ok(Recording { number, subscriber: self.subscriber, output })
+    }
+}
+
+/// What a VM must record to serve all of `wants`; with no `vm`, what a new one must.
+pub fn demand<'a>(
+    wants: impl Iterator<Item = (&'a Terms, &'a dyn Subscriber)>,
+    vm: Option<VmId>,
+) -> Demand {
+    let mut demand = Demand::default();
+    for (terms, subscriber) in wants.filter(|(terms, _)| terms.covers(vm)) {
+        match terms.memory() {
+            None => {}
+            Some(Interval::All) => {
+                demand.every = true;
+                demand.whole_stacks |= subscriber.needs_whole_stacks();
+            }
+            Some(Interval::Mean(bytes)) if demand.interval == 0 => demand.interval = bytes,
+            Some(Interval::Mean(bytes)) => demand.interval = demand.interval.min(bytes),
+        }
+    }
+    demand
+}

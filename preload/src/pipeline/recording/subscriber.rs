@@ -1,0 +1,68 @@
+//! What a recording hears of. The sources serve the densest recording, and each takes its share.
+
+use ljprof_core::event::{Event, VmId};
+use ljprof_core::stacks::{Renumbering, Stacks};
+
+use super::output::Output;
+use crate::pipeline::aborts::Aborted;
+use crate::pipeline::gc_cycles::GcReport;
+use crate::pipeline::records::Record;
+
+/// Called on the pipeline's thread. A recording of one VM hears of no other, but for CPU time.
+#[expect(unused_variables, reason = "a subscriber passes over what it does not ask for")]
+pub trait Subscriber: Send {
+    /// False if the innermost frame will do for an allocation.
+    fn needs_whole_stacks(&self) -> bool {
+        true
+    }
+
+    /// `is_late` when the VM is older than the file.
+    fn vm_opened(&mut self, output: &mut Output, vm: VmId, version: &[u8], is_late: bool) {}
+
+    fn vm_closed(&mut self, output: &mut Output, vm: VmId) {}
+
+    /// `introduction` is the thread's `Event::Thread`.
+    fn thread_started(&mut self, output: &mut Output, introduction: &Event) {}
+
+    fn thread_ended(&mut self, thread: u32) {}
+
+    /// `period` is that of the thread's timer.
+    fn cpu(
+        &mut self,
+        output: &mut Output,
+        thread: u32,
+        period: u64,
+        record: Record,
+        stacks: &Stacks,
+    ) {
+    }
+
+    /// `interval` is the one that the VM samples at.
+    fn memory(
+        &mut self,
+        output: &mut Output,
+        vm: VmId,
+        interval: u64,
+        records: &[Record],
+        stacks: &Stacks,
+    ) {
+    }
+
+    fn gc(&mut self, output: &mut Output, vm: VmId, report: &GcReport) {}
+
+    fn trace_aborted(
+        &mut self,
+        output: &mut Output,
+        vm: VmId,
+        aborted: &Aborted,
+        count: u32,
+        stacks: &mut Stacks,
+    ) {
+    }
+
+    /// A new file has begun, and has heard of the VMs and threads.
+    fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {}
+
+    /// For the numbers of stacks that it holds.
+    fn renumber(&mut self, renumbering: &mut Renumbering) {}
+}

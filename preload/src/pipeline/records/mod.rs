@@ -1,0 +1,25 @@
+//! Carries raw records from a host's thread to the pipeline's, through a ring of 64-bit words.
+//!
+//! Each ring has a current stack, which records edit and which events refer to. A function is
+//! described once, into a numbered slot, while it is sure to be alive.
+
+mod natives;
+mod reader;
+mod record;
+mod wire;
+mod writer;
+
+use std::io;
+
+pub use self::natives::{Natives, Whereabouts};
+pub use self::reader::RecordReader;
+pub use self::record::{CpuTick, Record, Sampled};
+pub use self::wire::{SLOT_BITS, SLOTS};
+pub use self::writer::RecordWriter;
+use crate::sys::ring;
+use crate::sys::waker::Waker;
+
+pub fn channel(bytes: usize, reader: &'static Waker) -> io::Result<(RecordWriter, RecordReader)> {
+    let (producer, consumer) = ring::new(bytes, reader)?;
+    Ok((RecordWriter::new(producer), RecordReader::new(consumer)))
+}

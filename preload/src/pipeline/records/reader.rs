@@ -1,0 +1,286 @@
+//! Reads records, and numbers the stacks that they describe. Runs on the pipeline's thread.
+
+use arrayvec::ArrayVec;
+use ljprof_core::event::{
+    Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, VmId, VmState,
+};
+use ljprof_core::luajit::heap::GcState;
+use ljprof_core::stacks::{Renumbering, Stacks};
+
+use super::natives::{Kind, Natives, Side, Whereabouts};
+use super::record::{CpuTick, Record, Sampled};
+use super::wire::{SLOT_BITS, SLOTS, Tag};
+use crate::sys::elf::identity::ObjectFile;
+use crate::sys::ring::Consumer;
+
+/// Small enough to stay in the first-level cache.
+type Batch = ArrayVec<Record, 256>;
+
+#[derive(Clone, Copy)]
+struct Slot {
+    function: FunctionId,
+    shape: Shape,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Lua,
+    Builtin,
+    Native { position: u32, kind: Kind },
+    Other,
+}
+
+#[derive(Clone, Copy)]
+struct Level {
+    stack: StackId,
+    side: Side,
+}
+
+const ROOT: Level = Level { stack: StackId::EMPTY, side: Side::Host };
+
+pub struct RecordReader {
+    ring: Consumer,
+    slots: Vec<Option<Slot>>,
+    /// The current stack, at each depth.
+    levels: Vec<Level>,
+    nodes: Vec<Level>,
+}
+
+impl RecordReader {
+    pub(super) fn new(ring: Consumer) -> Self {
+        Self { ring, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT] }
+    }
+
+    pub fn take_dropped(&self) -> u64 {
+        self.ring.take_dropped()
+    }
+
+    pub fn is_empty(&mut self) -> bool {
+        !self.ring.refill()
+    }
+
+    pub fn renumber(&mut self, renumbering: &mut Renumbering) {
+        self.levels
+            .iter_mut()
+            .chain(&mut self.nodes)
+            .for_each(|level| level.stack = renumbering.stack(level.stack));
+        self.slots
+            .iter_mut()
+            .flatten()
+            .for_each(|slot| slot.function = renumbering.function(slot.function));
+    }
+
+    /// Gives `take` every event that has been published, some at a time.
+    pub fn drain(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        mut take: impl FnMut(&[Record], &Stacks),
+    ) {
+        if self.is_empty() {
+            return;
+        }
+        let collector = stacks.intern_function(&Function::Marker(Marker::Collector));
+        let collector = stacks
+            .push(StackId::EMPTY, Frame { function: collector, position: 0, role: Role::Plain });
+        let mut batch = Batch::new();
+        while self.ring.has_more() {
+            batch.clear();
+            self.fill(&mut batch, stacks, natives, collector);
+            self.ring.release();
+            take(&batch, stacks);
+        }
+    }
+
+    #[inline(never)]
+    fn fill(
+        &mut self,
+        batch: &mut Batch,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        collector: StackId,
+    ) {
+        let mut stack = self.stack();
+        while self.ring.has_more() && !batch.is_full() {
+            let header = self.ring.take();
+            let (flags, value) = ((header >> 8) as u8, header >> 16);
+            // SAFETY: only `RecordWriter` fills the ring, in whole records that each begin with a tag.
+            let tag = unsafe { std::mem::transmute::<u8, Tag>(header as u8) };
+            let mut block = || Block { address: self.ring.take(), size: value };
+            match tag {
+                Tag::Alloc => {
+                    batch.push(Record::Alloc { stack, block: block(), is_sampled: flags & 1 != 0 });
+                }
+                Tag::Free => {
+                    let stack = if flags & 2 != 0 { stack } else { collector };
+                    batch.push(Record::Free { stack, block: block(), was_sampled: flags & 1 != 0 });
+                }
+                Tag::Use => {
+                    if flags & 1 != 0 {
+                        self.nodes.truncate(1);
+                    }
+                    let level = self.nodes[value as usize];
+                    self.levels.clear();
+                    self.levels.push(level);
+                    stack = level.stack;
+                }
+                _ => {
+                    batch.extend(self.rarer(stacks, natives, tag, flags, value));
+                    stack = self.stack();
+                }
+            }
+        }
+    }
+
+    fn stack(&self) -> StackId {
+        self.levels.last().unwrap_or(&ROOT).stack
+    }
+
+    #[inline(never)]
+    fn rarer(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        tag: Tag,
+        flags: u8,
+        value: u64,
+    ) -> Option<Record> {
+        let stack = self.stack();
+        let flag = |bit: u8| flags & bit != 0;
+        let ring = &mut self.ring;
+        match tag {
+            Tag::Skip => ring.skip_lap(),
+            Tag::Keep => self.levels.truncate(value as usize),
+            Tag::Bind => self.nodes.push(*self.levels.last().unwrap_or(&ROOT)),
+            // `fill` takes these itself.
+            Tag::Alloc | Tag::Free | Tag::Use => {}
+            Tag::Push => self.push(stacks, flags, value),
+            Tag::Lua | Tag::Builtin | Tag::Native | Tag::Trace | Tag::Marker => {
+                self.define(stacks, natives, tag, flags, value);
+            }
+            Tag::Sample => {
+                let (vm, state) = (
+                    (value as u32 != 0).then_some(VmId(value as u32)),
+                    VmState::ALL[usize::from(flags)],
+                );
+                return Some(Record::Cpu(CpuTick {
+                    vm,
+                    state,
+                    stack,
+                    time: ring.take(),
+                    nanos: ring.take(),
+                    intervals: (value >> 32) as u16,
+                }));
+            }
+            Tag::Backtrace => return Some(Record::Backtrace(stack)),
+            Tag::Realloc => {
+                let new = Block { address: ring.take(), size: value };
+                let old = Block { address: ring.take(), size: ring.take() };
+                return Some(Record::Realloc {
+                    stack,
+                    old,
+                    new,
+                    sampled: Sampled { new: flag(1), old: flag(2) },
+                });
+            }
+            Tag::OutOfMemory => return Some(Record::OutOfMemory { stack, size: ring.take() }),
+            Tag::Gc => {
+                let (time, estimate) = (ring.take(), ring.take());
+                let state = GcState {
+                    bytes: value,
+                    white: flags & 3,
+                    sweeping: flag(4),
+                    paused: flag(8),
+                    estimate,
+                };
+                return Some(Record::Gc { time, state });
+            }
+            Tag::Interval => return Some(Record::Interval(ring.take())),
+        }
+        None
+    }
+
+    fn push(&mut self, stacks: &mut Stacks, role: u8, value: u64) {
+        let Some(&Some(Slot { function, shape })) = self.slots.get(value as usize % SLOTS) else {
+            return;
+        };
+        let Level { stack: mut parent, side: caller } = *self.levels.last().unwrap_or(&ROOT);
+        let (position, role, side) = match shape {
+            Shape::Lua if role == Role::Compiled as u8 => {
+                ((value >> SLOT_BITS) as u32, Role::Compiled, Side::Border)
+            }
+            Shape::Lua => ((value >> SLOT_BITS) as u32, Role::Plain, Side::Border),
+            Shape::Builtin => (0, Role::Plain, Side::Vm),
+            Shape::Other => (0, Role::Plain, Side::Border),
+            Shape::Native { .. } if role == Role::CFunction as u8 => {
+                (0, Role::CFunction, Side::Host)
+            }
+            Shape::Native { position, kind } => match stacks.split(parent) {
+                // Both stacks show a C function that Lua has called, and it is one frame.
+                Some((above, lua_frame))
+                    if lua_frame == (Frame { function, position: 0, role: Role::CFunction }) =>
+                {
+                    parent = above;
+                    (position, Role::CFunction, Side::Host)
+                }
+                _ => {
+                    let (role, side) = kind.called_from(caller);
+                    (position, role, side)
+                }
+            },
+        };
+        self.levels
+            .push(Level { stack: stacks.push(parent, Frame { function, position, role }), side });
+    }
+
+    #[cold]
+    fn define(
+        &mut self,
+        stacks: &mut Stacks,
+        natives: &mut Natives,
+        tag: Tag,
+        flags: u8,
+        value: u64,
+    ) {
+        let number = (value >> SLOT_BITS) as u32;
+        let (function, shape) = match tag {
+            Tag::Lua => {
+                (Function::Lua { name: self.text(), chunk: self.text(), line: number }, Shape::Lua)
+            }
+            Tag::Builtin => (Function::Builtin { name: self.text(), number }, Shape::Builtin),
+            Tag::Native => {
+                // SAFETY: the writer put the address of a file there, and files are never freed.
+                let file = unsafe { &*(self.ring.take() as *const ObjectFile) };
+                let [bias, address, start, end] = [(); 4].map(|()| self.ring.take());
+                let interpreter = (flags != 0).then_some(start..end);
+                let (function, position, kind) =
+                    natives.resolve(Whereabouts { file, bias, address, interpreter });
+                (function, Shape::Native { position, kind })
+            }
+            Tag::Trace => {
+                let (defined_line, start_line) = (self.ring.take() as u32, self.ring.take() as u32);
+                (
+                    Function::Trace {
+                        number,
+                        defined_line,
+                        start_line,
+                        chunk: self.text(),
+                        has_lines: flags != 0,
+                    },
+                    Shape::Other,
+                )
+            }
+            _ => (Function::Marker(Marker::ALL[usize::from(flags)]), Shape::Other),
+        };
+        self.slots.resize(SLOTS, None);
+        self.slots[value as usize % SLOTS] =
+            Some(Slot { function: stacks.intern_function(&function), shape });
+    }
+
+    fn text(&mut self) -> Text {
+        let length = self.ring.take() as usize;
+        let bytes: Vec<_> =
+            (0..length.div_ceil(8)).flat_map(|_| self.ring.take().to_le_bytes()).collect();
+        bytes[..length].into()
+    }
+}

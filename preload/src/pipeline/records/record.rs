@@ -1,0 +1,55 @@
+//! What a source has seen, once its stack has a number.
+
+use ljprof_core::event::{Block, StackId, VmId, VmState};
+use ljprof_core::luajit::heap::GcState;
+
+#[derive(Clone, Copy)]
+pub enum Record {
+    Cpu(CpuTick),
+    /// What the host's own backtracer gave for the next tick.
+    Backtrace(StackId),
+    Alloc {
+        stack: StackId,
+        block: Block,
+        is_sampled: bool,
+    },
+    Realloc {
+        stack: StackId,
+        old: Block,
+        new: Block,
+        sampled: Sampled,
+    },
+    Free {
+        stack: StackId,
+        block: Block,
+        was_sampled: bool,
+    },
+    OutOfMemory {
+        stack: StackId,
+        size: u64,
+    },
+    Gc {
+        time: u64,
+        state: GcState,
+    },
+    /// The mean bytes between the samples that follow.
+    Interval(u64),
+}
+
+#[derive(Clone, Copy)]
+pub struct CpuTick {
+    pub vm: Option<VmId>,
+    pub state: VmState,
+    pub stack: StackId,
+    pub time: u64,
+    pub nanos: u64,
+    /// How many intervals it ends, for a subscriber that counts ticks as they come.
+    pub intervals: u16,
+}
+
+/// Which halves of a reallocation are sampled.
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    pub old: bool,
+    pub new: bool,
+}

@@ -1,0 +1,58 @@
+//! How records are laid out in a ring.
+//!
+//! A record starts with a header: a [`Tag`] in the low byte, then a byte of flags, then a 48-bit
+//! value.
+
+use crate::sys::ring;
+
+pub const SLOT_BITS: u32 = 11;
+pub const SLOTS: usize = 1 << SLOT_BITS;
+
+/// The words that follow the header are in brackets. A text is its length and then its bytes.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Tag {
+    /// The rest of the ring's lap is unused.
+    #[expect(dead_code, reason = "the ring itself writes it")]
+    Skip = ring::SKIP as u8,
+    /// Value: how many frames stay, from the root.
+    Keep,
+    /// The current stack becomes the next node. Node 0 is the empty stack.
+    Bind,
+    /// Flags: 1 to forget every node. Value: the node that becomes the current stack.
+    Use,
+    /// Flags: a role. Value: a slot, and above it a line.
+    Push,
+    /// Value, as in the next four: a slot, and above it the defining line. [name, chunk]
+    Lua,
+    /// Above the slot: the builtin's number. [name]
+    Builtin,
+    /// Flags: 1 if the file holds a LuaJIT. [file, bias, address, its interpreter's start and end]
+    Native,
+    /// Flags: 1 if it has lines. Above the slot: its number. [defining line, starting line, chunk]
+    Trace,
+    /// Flags: the marker.
+    Marker,
+    /// Flags: a VM state. Value: a VM's id or 0, and above it the intervals that it ends. [time, CPU time]
+    Sample,
+    /// The current stack is what the host's backtracer gave for the next sample.
+    Backtrace,
+    /// Flags: 1 if sampled. Value: the size. [address]
+    Alloc,
+    /// Flags: 1 if the new block is sampled, 2 if the old was. Value: the size. [address, old
+    /// address, old size]
+    Realloc,
+    /// Flags: 1 if sampled, 2 if the current stack is its own. Value: the size. [address]
+    Free,
+    /// [size]
+    OutOfMemory,
+    /// Flags: the white, 4 if sweeping, 8 if paused. Value: the heap's size. [time, estimate]
+    Gc,
+    /// [mean bytes between samples]
+    Interval,
+}
+
+#[inline(always)]
+pub fn header(tag: Tag, flags: u8, value: u64) -> u64 {
+    tag as u64 | u64::from(flags) << 8 | value << 16
+}

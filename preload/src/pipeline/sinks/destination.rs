@@ -1,0 +1,38 @@
+//! What takes a recording's bytes, and how it can fail.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::sys::errno::describe;
+
+/// Where a recording's files go. Every call is on the writer's thread.
+pub trait Destination: Send {
+    /// Begins the next file.
+    fn open(&mut self) -> Result<PathBuf, Failure>;
+    fn write(&mut self, chunk: &[u8]) -> Result<(), Failure>;
+    fn close(&mut self) -> Result<(), Failure>;
+    /// Whether the open file had better end now.
+    fn is_full(&mut self) -> bool {
+        false
+    }
+    /// Whether it runs the host's code, which expects the host's descriptors.
+    fn uses_host_descriptors(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub message: String,
+    pub errno: i32,
+}
+
+impl Failure {
+    pub fn new(context: impl std::fmt::Display, error: &io::Error) -> Self {
+        Self { message: format!("{context}: {}", describe(error)), ..Self::bare(error) }
+    }
+
+    pub fn bare(error: &io::Error) -> Self {
+        Self { message: describe(error), errno: error.raw_os_error().unwrap_or(libc::EIO) }
+    }
+}

@@ -1,0 +1,75 @@
+//! A file that stays ours. Runs on a writer's thread.
+//!
+//! Where the kernel gives that thread no descriptor table of its own, the host can close our
+//! descriptor and get its number for a file of its own, which we must neither write nor close.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::sys::descriptors;
+
+pub struct OwnFile {
+    file: Option<File>,
+    pub path: PathBuf,
+    pub is_regular: bool,
+    identity: (u64, u64),
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+fn open_high(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    Ok(descriptors::out_of_the_way(options.open(path)?.into()).into())
+}
+
+impl OwnFile {
+    /// A new file is private, since chunk names can hold source text.
+    pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
+        let file = open_high(options.write(true).mode(0o600), path)?;
+        let is_regular = file.metadata()?.is_file();
+        Ok(Self { is_regular, identity: identity(&file)?, file: Some(file), path: path.into() })
+    }
+
+    fn take(&mut self) -> Option<File> {
+        let file = self.file.take()?;
+        if identity(&file).ok() == Some(self.identity) {
+            return Some(file);
+        }
+        std::mem::forget(file);
+        None
+    }
+
+    pub fn get(&mut self) -> io::Result<&File> {
+        let file = self
+            .take()
+            .map_or_else(|| open_high(OpenOptions::new().append(true), &self.path), Ok)?;
+        if identity(&file)? != self.identity {
+            return Err(io::Error::other("another file has taken its place"));
+        }
+        Ok(self.file.insert(file))
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.get()?;
+        file.write_all(bytes)?;
+        if file.metadata()?.nlink() == 0 && self.is_regular {
+            return Err(io::Error::other("it has been deleted"));
+        }
+        Ok(())
+    }
+
+    /// Some file systems report a failed write only now.
+    pub fn close(mut self) -> io::Result<()> {
+        self.take().map_or(Ok(()), |file| Ok(nix::unistd::close(file.into_raw_fd())?))
+    }
+}
+
+impl Drop for OwnFile {
+    fn drop(&mut self) {
+        self.take();
+    }
+}

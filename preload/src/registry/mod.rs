@@ -1,0 +1,9 @@
+//! The VMs, threads and loaded objects that we know of, and the tokens that say who may use them.
+
+pub mod attached;
+pub mod context;
+pub mod lua_api;
+pub mod objects;
+pub mod runtimes;
+pub mod threads;
+pub mod vms;

@@ -1,0 +1,9 @@
+//! The executable and the libraries, as they come and go.
+
+mod list;
+mod loaded;
+mod table;
+
+pub use self::list::{OBJECTS, Objects};
+pub use self::loaded::{Loaded, counts};
+pub use self::table::{Lease, Table};

@@ -1,0 +1,181 @@
+//! What we keep for each host thread that runs Lua, and the stacks on which our code runs there.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+use ljprof_core::luajit::walk::{Registers, VmSlot};
+use once_cell::sync::OnceCell;
+
+use super::attached::Attached;
+use super::context::{Exclusive, InAllocator, InHandler, InVm, Walking};
+use crate::sys::stack::Stack;
+use crate::sys::{arch, guard, heap, local};
+
+/// Pages that are never touched cost nothing, so the stacks are generous.
+const WORK_STACK: usize = 2 << 20;
+const SIGNAL_STACK: usize = 512 << 10;
+
+/// Whose code a thread is running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Host,
+    /// Ours, called from `Thread::caller`, with the VM in a state that can be walked.
+    Detour,
+    /// Ours, changing what a walk would read.
+    Busy,
+}
+
+/// What a signal has interrupted.
+pub enum Interrupted<'a> {
+    Host(Walking<'a>),
+    /// Our code, which the host has called with these registers.
+    Detour(Walking<'a>, Registers),
+    Busy,
+}
+
+pub struct Thread {
+    pub attached: Attached,
+    /// The global state and the slot of the VM that this thread is closing, which other threads
+    /// can no longer find.
+    pub closing: Cell<Option<(u64, VmSlot)>>,
+    place: Cell<Place>,
+    caller: Cell<Registers>,
+    work_stack: Stack,
+    handler_stack: Stack,
+    /// Takes the kernel's signal frame, unless the host has a stack for that.
+    alternate_stack: Stack,
+}
+
+/// Signal-safe.
+#[inline(always)]
+pub fn current() -> Option<&'static Thread> {
+    let thread = local::with(|local| local.thread.load(Relaxed));
+    // SAFETY: it is null, or a thread that is freed only once this has been cleared.
+    unsafe { thread.cast::<Thread>().as_ref() }
+}
+
+fn set_current(thread: *const Thread) {
+    compiler_fence(SeqCst);
+    local::with(|local| local.thread.store(thread.cast_mut().cast(), Relaxed));
+    compiler_fence(SeqCst);
+}
+
+/// Takes in the calling thread, and runs `then` for it.
+#[cold]
+pub fn register(then: impl FnOnce(&Thread)) -> Option<&'static Thread> {
+    let thread = guard::contain(Thread::new)?.ok()?;
+    set_current(thread);
+    thread.run(|| {
+        thread.start();
+        then(thread);
+    });
+    Some(thread)
+}
+
+unsafe extern "C" fn on_thread_exit(thread: *mut c_void) {
+    set_current(std::ptr::null());
+    // SAFETY: the key holds the box that `Thread::new` leaked, which no handler can now reach.
+    let thread = unsafe { Box::from_raw(thread.cast::<Thread>()) };
+    guard::contain_always(|| {
+        if alternate_stack().ss_sp == thread.alternate_stack.bottom() {
+            set_alternate_stack(std::ptr::null_mut(), 0, libc::SS_DISABLE);
+        }
+        drop(thread);
+    });
+}
+
+fn alternate_stack() -> libc::stack_t {
+    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: it only fills `stack`.
+    unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
+    stack
+}
+
+fn set_alternate_stack(ss_sp: *mut c_void, ss_size: usize, ss_flags: i32) {
+    // SAFETY: a stack of ours is withdrawn before it is unmapped.
+    unsafe { libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags, ss_size }, std::ptr::null_mut()) };
+}
+
+impl Thread {
+    fn new() -> io::Result<&'static Self> {
+        Ok(Box::leak(Box::new(Self {
+            attached: Attached::default(),
+            closing: Cell::new(None),
+            place: Cell::new(Place::Host),
+            caller: Cell::default(),
+            work_stack: Stack::new(WORK_STACK)?,
+            handler_stack: Stack::new(SIGNAL_STACK)?,
+            alternate_stack: Stack::new(SIGNAL_STACK)?,
+        })))
+    }
+
+    fn start(&'static self) {
+        static EXIT_KEY: OnceCell<Option<libc::pthread_key_t>> = OnceCell::new();
+        if let Some(key) = *EXIT_KEY.get_or_init(|| local::new_key(on_thread_exit)) {
+            // SAFETY: the key is live, and its destructor expects this pointer.
+            unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(self).cast()) };
+        }
+        if alternate_stack().ss_flags & libc::SS_DISABLE != 0 {
+            set_alternate_stack(self.alternate_stack.bottom(), self.alternate_stack.size(), 0);
+        }
+    }
+
+    /// Runs our code on our own stack, as [`guard::contain`] does on the host's.
+    #[inline(always)]
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        match self.place.get() {
+            Place::Host => self.leave_host(Place::Busy, work),
+            _ => guard::contain(work),
+        }
+    }
+
+    /// As `run`, for work that changes what a walk reads. It does nothing within a walk.
+    #[inline(always)]
+    pub fn run_exclusive<T>(&self, work: impl FnOnce(&Exclusive) -> T) -> Option<T> {
+        (self.place.get() != Place::Detour).then(|| self.run(|| work(&Exclusive::new())))?
+    }
+
+    /// As `run`, for work that walks the stack from here. It does nothing within our own code.
+    #[inline(always)]
+    pub fn detour<T>(&self, _: InVm, work: impl FnOnce(InAllocator) -> T) -> Option<T> {
+        if self.place.get() != Place::Host {
+            return None;
+        }
+        self.caller.set(arch::registers());
+        self.leave_host(Place::Detour, || work(InAllocator::new(self.caller.get())))
+    }
+
+    /// Runs the handler's work on a stack of its own. An allocation there is reported as a bug.
+    #[inline(always)]
+    pub fn handle_signal<'a>(&self, handler: InHandler<'a>, work: impl FnOnce(Interrupted<'a>)) {
+        let interrupted = match self.place.get() {
+            Place::Host => Interrupted::Host(handler.walking()),
+            Place::Detour => Interrupted::Detour(handler.walking(), self.caller.get()),
+            Place::Busy => Interrupted::Busy,
+        };
+        let work = || heap::without_allocating(|| work(interrupted));
+        // SAFETY: only the handler uses that stack, it runs with all signals blocked, and
+        // `contain` stops every panic.
+        unsafe { self.handler_stack.run(|| _ = guard::contain(work)) };
+    }
+
+    #[inline(always)]
+    fn leave_host<T>(&self, place: Place, work: impl FnOnce() -> T) -> Option<T> {
+        let mut result = None;
+        self.enter(place);
+        // SAFETY: the place was `Host`, so the stack is free, and `contain` stops every panic.
+        unsafe { self.work_stack.run(|| result = guard::contain(work)) };
+        self.enter(Place::Host);
+        result
+    }
+
+    #[inline(always)]
+    fn enter(&self, place: Place) {
+        compiler_fence(SeqCst);
+        self.place.set(place);
+        compiler_fence(SeqCst);
+    }
+}

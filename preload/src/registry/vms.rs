@@ -1,0 +1,185 @@
+//! The VMs that we have hooked. Lookups are signal-safe.
+//!
+//! The table describes the address space, and so holds in a forked child as it is.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+
+use ljprof_core::event::VmId;
+use ljprof_core::luajit::definitions::Definitions;
+use ljprof_core::luajit::heap::Heap;
+use ljprof_core::luajit::trace::TraceMaps;
+use ljprof_core::luajit::trace::watch::Watcher;
+use ljprof_core::luajit::walk::VmSlot;
+
+use super::attached::Attached;
+use super::context::{Exclusive, InVm, Walking};
+use super::lua_api::State;
+use super::runtimes::{self, BuildInfo, Runtime};
+use super::threads;
+use crate::sys::log;
+use crate::sys::pages::Pages;
+
+/// How many VMs can be open at once.
+pub const SLOTS: usize = 4096;
+
+/// Only the thread that is running a VM touches it, and a VM runs on one thread at a time.
+pub struct Vm {
+    pub id: VmId,
+    pub slot: VmSlot,
+    pub global: u64,
+    pub runtime: &'static Runtime,
+    pub build: &'static BuildInfo,
+    pub attached: Attached,
+    is_closing: Cell<bool>,
+    code: RefCell<Code>,
+}
+
+/// What we have noted of a VM's code.
+#[derive(Default)]
+pub struct Code {
+    pub definitions: Definitions,
+    pub traces: TraceMaps,
+    pub watcher: Watcher,
+    /// What the watcher reads through, and the pruning of `definitions`.
+    pub pages: Pages,
+}
+
+struct Slot {
+    /// 0 while the slot is free.
+    global: AtomicU64,
+    vm: AtomicPtr<Vm>,
+}
+
+static TABLE: [Slot; SLOTS] =
+    [const { Slot { global: AtomicU64::new(0), vm: AtomicPtr::new(std::ptr::null_mut()) } }; SLOTS];
+static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
+static LAST_ID: AtomicU32 = AtomicU32::new(0);
+
+/// Goes up whenever an address may have come to mean other code: what is cached by address is then
+/// stale.
+static CODE_EPOCH: AtomicU64 = AtomicU64::new(1);
+/// Set for a LuaJIT that can load code behind our back. Nothing can then be cached.
+static MISSES_LOADS: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn code_epoch() -> u64 {
+    if MISSES_LOADS.load(Relaxed) {
+        code_changed();
+    }
+    CODE_EPOCH.load(Relaxed)
+}
+
+pub fn code_changed() {
+    CODE_EPOCH.fetch_add(1, Relaxed);
+}
+
+fn used() -> &'static [Slot] {
+    &TABLE[..SLOTS_USED.load(Acquire)]
+}
+
+#[inline]
+pub fn get(slot: VmSlot, _: InVm<'_>) -> Option<&Vm> {
+    // SAFETY: a VM is freed only once it has closed, which the token rules out.
+    unsafe { TABLE.get(usize::from(slot))?.vm.load(Acquire).as_ref() }
+}
+
+pub fn by_global(global: u64, in_vm: InVm<'_>) -> Option<&Vm> {
+    let slot = match threads::current().and_then(|thread| thread.closing.get()) {
+        Some((closing, slot)) if closing == global => slot,
+        _ => used().iter().position(|slot| slot.global.load(Relaxed) == global)? as VmSlot,
+    };
+    get(slot, in_vm)
+}
+
+/// The VM of a state, in whichever LuaJIT, if we have hooked it.
+///
+/// # Safety
+/// The state must be null, or live and used by no other thread for as long as the result is.
+pub unsafe fn of_state(state: State) -> Option<&'static Vm> {
+    runtimes::all().filter(|_| state.address() != 0).find_map(|runtime| {
+        // SAFETY: the caller vouches for the state, and so for its VM.
+        let (global, in_vm) = unsafe { (runtime.global_of(state)?, InVm::assume()) };
+        by_global(global, in_vm).filter(|vm| std::ptr::eq(vm.runtime, runtime))
+    })
+}
+
+/// # Safety
+/// No other thread may be left, as in a forked child.
+pub unsafe fn all() -> impl Iterator<Item = &'static Vm> {
+    // SAFETY: no other thread can close one.
+    let in_vm = unsafe { InVm::assume() };
+    (0..used().len())
+        .filter_map(move |slot| get(slot as VmSlot, in_vm))
+        .filter(|vm| !vm.is_closing())
+}
+
+pub fn add<'a>(
+    global: u64,
+    runtime: &'static Runtime,
+    build: &'static BuildInfo,
+    in_vm: InVm<'a>,
+) -> Option<&'a Vm> {
+    let claim = |slot: &Slot| slot.global.compare_exchange(0, global, SeqCst, Relaxed).is_ok();
+    let Some(index) = TABLE.iter().position(claim) else {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        if !SAID.swap(true, Relaxed) {
+            log::warn!("more than {SLOTS} VMs are open; the rest are not profiled");
+        }
+        return None;
+    };
+    let vm = Box::new(Vm {
+        id: VmId(LAST_ID.fetch_add(1, Relaxed) + 1),
+        slot: index as VmSlot,
+        global,
+        runtime,
+        build,
+        attached: Attached::default(),
+        is_closing: Cell::new(false),
+        code: RefCell::default(),
+    });
+    TABLE[index].vm.store(Box::into_raw(vm), Release);
+    SLOTS_USED.fetch_max(index + 1, SeqCst);
+    MISSES_LOADS.fetch_or(!build.shows_loads, Relaxed);
+    code_changed();
+    get(index as VmSlot, in_vm)
+}
+
+/// # Safety
+/// The VM itself must be gone, and no reference to ours may be used again.
+pub unsafe fn remove(slot: VmSlot) {
+    let slot = &TABLE[usize::from(slot)];
+    let vm = slot.vm.swap(std::ptr::null_mut(), SeqCst);
+    // SAFETY: `add` leaked this box, and nothing can reach it now.
+    drop(unsafe { Box::from_raw(vm) });
+    slot.global.store(0, SeqCst);
+}
+
+impl Vm {
+    #[inline(always)]
+    pub fn heap<'a, M>(&self, memory: &'a M) -> Heap<'a, M> {
+        Heap { memory, layout: &self.build.layout }
+    }
+
+    #[inline]
+    pub fn code<'a>(&'a self, _: Walking<'a>) -> &'a Code {
+        // SAFETY: it changes only under an `Exclusive`, which no walk can be beside.
+        unsafe { &*self.code.as_ptr() }
+    }
+
+    pub fn change_code<T>(&self, _: &Exclusive, change: impl FnOnce(&mut Code) -> T) -> Option<T> {
+        Some(change(&mut *self.code.try_borrow_mut().ok()?))
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.is_closing.get()
+    }
+
+    /// Another thread can get this address for a new VM before ours is removed, so from now on it
+    /// is found only by way of `Thread::closing`.
+    pub fn begin_close(&self) {
+        self.is_closing.set(true);
+        TABLE[usize::from(self.slot)].global.store(u64::MAX, SeqCst);
+    }
+}

@@ -1,0 +1,114 @@
+//! Decides how much CPU time each tick stands for. Signal-safe.
+//!
+//! The perf timer keeps any rate, but is blind while the thread is in the kernel. The POSIX timer
+//! sees the kernel too, but fires only on the kernel's tick. With both, the first pays for one
+//! period at a time, and the second for the time that the first has missed.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use ljprof_core::event::Timer;
+
+/// Missed time that no system call has claimed by then went to page faults and the like.
+const UNCLAIMED_NANOS: u64 = 8_000_000;
+/// After a sample, the thread runs at least this many times as long as the sample took, however
+/// deep its stack and however high the rate.
+const REST: u64 = 4;
+/// A sample that seems to have taken longer was preempted.
+const LONGEST_SAMPLE_NANOS: u64 = 2_000_000;
+
+/// Set by the pipeline before it starts a thread's timers.
+#[derive(Default)]
+pub struct Schedule {
+    /// The thread's CPU clock at that moment.
+    pub started_at: AtomicU64,
+    /// The perf timer's period if the POSIX timer runs beside it, or else 0.
+    pub paired_period: AtomicU64,
+    /// The mapping keeps the perf timer alive once its descriptor is closed.
+    pub perf: Mutex<Option<memmap2::Mmap>>,
+}
+
+impl Schedule {
+    /// It never waits: whoever holds the lock is starting or stopping the timer.
+    pub fn stop_perf(&self) {
+        if self.perf.try_lock().is_ok_and(|mut perf| perf.take().is_some()) {
+            self.paired_period.store(0, Relaxed);
+        }
+    }
+}
+
+pub struct Tick {
+    pub timer: Timer,
+    pub ends_system_call: bool,
+    /// The thread's CPU clock.
+    pub cpu: u64,
+}
+
+pub struct Pace {
+    schedule: Arc<Schedule>,
+    /// How far samples have accounted for the thread's CPU clock.
+    paid_until: u64,
+    last_sample: u64,
+    rest: u64,
+}
+
+impl Pace {
+    pub fn new(schedule: Arc<Schedule>) -> Self {
+        Self { schedule, paid_until: 0, last_sample: 0, rest: 0 }
+    }
+
+    /// `None` if the tick is to be passed over.
+    pub fn weigh(&mut self, tick: Tick) -> Option<u64> {
+        self.paid_until = self.paid_until.max(self.schedule.started_at.load(Relaxed));
+        if tick.cpu < self.last_sample + self.rest {
+            return None;
+        }
+        let owed = tick.cpu.checked_sub(self.paid_until)?;
+        let nanos = match (self.schedule.paired_period.load(Relaxed), tick.timer) {
+            (0, _) => owed,
+            (period, Timer::Perf) => owed.min(period + self.rest),
+            // The next perf tick will pay for the time since the last.
+            (period, Timer::Posix) if tick.ends_system_call || owed > period + UNCLAIMED_NANOS => {
+                owed.checked_sub(period / 2).filter(|&missed| missed > 0)?
+            }
+            _ => return None,
+        };
+        self.paid_until += nanos;
+        self.last_sample = tick.cpu;
+        Some(nanos)
+    }
+
+    pub fn spent(&mut self, nanos: u64) {
+        self.rest = nanos.min(LONGEST_SAMPLE_NANOS) * REST;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    #[test]
+    fn time_in_the_kernel_goes_to_system_calls() {
+        let mut pace =
+            Pace::new(Arc::new(Schedule { paired_period: MS.into(), ..Default::default() }));
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut user, mut kernel) = (0, 0);
+        for cpu in (1..40_000).map(|ms| ms * MS) {
+            if random.f64() >= 0.3 {
+                user +=
+                    pace.weigh(Tick { timer: Timer::Perf, ends_system_call: false, cpu }).unwrap();
+            }
+            if cpu % (4 * MS) == 0 {
+                let ends_system_call = random.f64() < 0.3;
+                let nanos =
+                    pace.weigh(Tick { timer: Timer::Posix, ends_system_call, cpu: cpu + MS / 2 });
+                *(if ends_system_call { &mut kernel } else { &mut user }) += nanos.unwrap_or(0);
+            }
+        }
+        let share = kernel as f64 / (user + kernel) as f64;
+        assert!((0.24..0.32).contains(&share), "{share}");
+        assert!((user + kernel).abs_diff(40_000 * MS) < 20 * MS);
+    }
+}

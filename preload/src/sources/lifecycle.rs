@@ -1,0 +1,63 @@
+//! Starts and ends every source's work on a VM. Runs on that VM's thread, on our own stack.
+
+use ljprof_core::luajit::walk::VmSlot;
+
+use super::{cpu, lua_heap};
+use crate::pipeline::{Message, PIPELINE, VmSource};
+use crate::registry::lua_api::State;
+use crate::registry::threads;
+use crate::registry::vms::{self, Vm};
+use crate::sys::pages::OnePage;
+
+/// `is_late` if the VM may have run before we saw it.
+pub fn open(vm: &Vm, state: State, is_late: bool) {
+    lua_heap::install(vm, state);
+    announce(vm, is_late);
+}
+
+fn announce(vm: &Vm, is_late: bool) {
+    let Some(pipeline) = PIPELINE.get().filter(|pipeline| pipeline.is_running()) else { return };
+    threads::current().inspect(|thread| cpu::watch(thread));
+    let (version, control) = (vm.build.version.clone(), lua_heap::connect(vm, pipeline));
+    pipeline.send(Message::VmOpened(VmSource { id: vm.id, version, is_late, control }));
+}
+
+/// Ends a VM's part in every recording. Its finalizers are yet to run.
+pub fn begin_close(vm: &Vm, state: State) {
+    let last_look = vm.heap(&OnePage::default()).gc_state(vm.global);
+    lua_heap::remove(vm, state);
+    lua_heap::disconnect(vm);
+    PIPELINE.get().inspect(|pipeline| pipeline.close_vm(vm.id, last_look));
+}
+
+/// Frees what `begin_close` has left.
+///
+/// # Safety
+/// As for [`vms::remove`].
+pub unsafe fn end_close(slot: VmSlot) {
+    // SAFETY: the VM is gone, so nothing calls its allocator, and the caller vouches for the rest.
+    unsafe {
+        lua_heap::release(slot);
+        vms::remove(slot);
+    }
+}
+
+/// Lets go of the rings and timers of the parent's session, which nobody reads here.
+///
+/// # Safety
+/// This must be the only thread of a forked child.
+pub unsafe fn leave_parent() {
+    threads::current().inspect(|thread| thread.attached.abandon());
+    // SAFETY: the caller vouches for it.
+    unsafe { vms::all() }.for_each(lua_heap::abandon);
+}
+
+/// Tells a forked child's pipeline of what it inherits.
+///
+/// # Safety
+/// As for [`leave_parent`], but for threads of ours.
+pub unsafe fn adopt_inherited() {
+    threads::current().inspect(|thread| cpu::watch(thread));
+    // SAFETY: our own threads close no VM.
+    unsafe { vms::all() }.for_each(|vm| announce(vm, true));
+}

@@ -1,0 +1,9 @@
+//! Each source turns some of the host's activity into raw records.
+
+pub mod code;
+pub mod cpu;
+pub mod jit;
+pub mod lifecycle;
+pub mod lua_heap;
+pub mod stacks;
+pub mod threads;

@@ -1,0 +1,10 @@
+//! What every source needs to walk a stack and send it.
+
+mod describe;
+mod numbered;
+mod sender;
+mod view;
+
+pub use self::numbered::NumberedStacks;
+pub use self::sender::StackSender;
+pub use self::view::{Scratch, View, Workspace};

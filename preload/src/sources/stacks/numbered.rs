@@ -1,0 +1,71 @@
+//! Numbers the stacks that have been sent, so that one word sends them again. Allocates.
+
+use ljprof_core::event::Role;
+use ljprof_core::luajit::walk::RawFrame;
+use ljprof_core::luajit::walk::cache::{Interner, Node};
+use rustc_hash::FxHashMap;
+
+use super::describe::{self, Key};
+use super::sender::{self, StackSender};
+use super::view::View;
+use crate::registry::context::InAllocator;
+
+/// With more nodes than this, the numbering starts again.
+const NODES: usize = 50_000;
+
+#[derive(Default)]
+pub struct NumberedStacks {
+    /// By parent and leaf.
+    nodes: FxHashMap<(Node, Key, (Role, u32)), Node>,
+    /// The sender's generation that they hold for.
+    generation: u64,
+}
+
+struct Numbering<'a> {
+    stacks: &'a mut NumberedStacks,
+    sender: &'a mut StackSender,
+    view: &'a View<'a>,
+    generation: u64,
+}
+
+impl NumberedStacks {
+    /// Gives the generation that its numbers hold for too.
+    pub fn interner<'a>(
+        &'a mut self,
+        sender: &'a mut StackSender,
+        view: &'a View<'a>,
+        _: InAllocator,
+    ) -> (impl Interner, u64) {
+        if self.nodes.len() > NODES && self.generation == sender.records.generation() {
+            sender.records.start_generation();
+        }
+        let generation = sender.refresh();
+        (Numbering { stacks: self, sender, view, generation }, generation)
+    }
+}
+
+impl Interner for Numbering<'_> {
+    fn extend(
+        &mut self,
+        mut parent: Node,
+        mut caller: Option<RawFrame>,
+        frames: &[RawFrame],
+    ) -> Node {
+        let (view, nodes) = (self.view, &mut self.stacks.nodes);
+        if std::mem::replace(&mut self.stacks.generation, self.generation) != self.generation {
+            nodes.clear();
+            self.sender.forget_nodes();
+        }
+        for &frame in frames.iter().rev() {
+            let key =
+                (parent, describe::narrow_key(view, frame, caller), sender::place(view, frame));
+            let next = nodes.len() as Node + 1;
+            parent = *nodes.entry(key).or_insert_with(|| {
+                self.sender.add_node(view, (parent, next), frame, caller);
+                next
+            });
+            caller = Some(frame);
+        }
+        parent
+    }
+}

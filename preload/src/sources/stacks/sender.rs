@@ -1,0 +1,126 @@
+//! Sends the part of a stack that differs from the last. Signal-safe, once it is made.
+
+use ljprof_core::event::Role;
+use ljprof_core::luajit::walk::cache::Node;
+use ljprof_core::luajit::walk::{MAX_DEPTH, RawFrame};
+
+use super::describe::{self, Description, Key, Searches};
+use super::view::View;
+use crate::pipeline::records::{RecordWriter, SLOT_BITS, SLOTS};
+use crate::registry::vms;
+
+pub struct StackSender {
+    pub records: RecordWriter,
+    /// The reader's current stack, root first. It has room for the deepest.
+    current: Vec<RawFrame>,
+    /// The current stack, if it is a node.
+    node: Option<Node>,
+    /// The generation of `records` that those two hold for.
+    generation: u64,
+    code_epoch: u64,
+    /// What each slot holds, and the generation in which it was described.
+    slots: Vec<(Key, u64)>,
+    searches: Searches,
+}
+
+impl StackSender {
+    pub fn new(records: RecordWriter) -> Self {
+        Self {
+            records,
+            current: Vec::with_capacity(MAX_DEPTH + 8),
+            node: None,
+            generation: 0,
+            code_epoch: 0,
+            slots: vec![((0, 0), 0); SLOTS],
+            searches: Searches::default(),
+        }
+    }
+
+    /// Makes `frames`, which are leaf first, the current stack.
+    pub fn send(&mut self, view: &View, frames: &[RawFrame]) {
+        self.refresh();
+        self.node = None;
+        let pairs = self.current.iter().zip(frames.iter().rev());
+        let kept = pairs.take_while(|(sent, new)| sent.looks_like(new)).count();
+        if kept < self.current.len() || kept == 0 {
+            self.records.keep(kept);
+            self.current.truncate(kept);
+        }
+        for index in (0..frames.len() - kept).rev() {
+            self.push(view, frames[index], frames.get(index + 1).copied());
+            self.current.push(frames[index]);
+        }
+    }
+
+    /// Forgets what may be stale. Nodes hold for as long as the number that this gives stays the same.
+    #[inline(always)]
+    pub fn refresh(&mut self) -> u64 {
+        let code_epoch = vms::code_epoch();
+        if self.code_epoch != code_epoch || self.generation != self.records.generation() {
+            self.forget(code_epoch);
+        }
+        self.generation
+    }
+
+    /// Makes a node the current stack.
+    #[inline(always)]
+    pub fn use_node(&mut self, node: Node) {
+        if self.node.replace(node) != Some(node) {
+            self.records.use_node(node);
+            self.current.clear();
+        }
+    }
+
+    pub(super) fn forget_nodes(&mut self) {
+        self.records.forget_nodes();
+        self.node = Some(0);
+        self.current.clear();
+    }
+
+    /// Makes `node`, the next in number, of `parent` and one more frame.
+    pub(super) fn add_node(
+        &mut self,
+        view: &View,
+        (parent, node): (Node, Node),
+        frame: RawFrame,
+        caller: Option<RawFrame>,
+    ) {
+        self.use_node(parent);
+        self.push(view, frame, caller);
+        self.records.bind();
+        self.node = Some(node);
+    }
+
+    fn push(&mut self, view: &View, frame: RawFrame, caller: Option<RawFrame>) {
+        let key = describe::key(frame, caller);
+        let slot = ((key.0 ^ key.1.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            >> (64 - SLOT_BITS)) as usize;
+        if self.slots[slot] != (key, self.generation) {
+            self.slots[slot] = (key, self.generation);
+            let (records, searches) = (&mut self.records, &mut self.searches);
+            Description { records, searches, slot, view }.write(frame, caller);
+        }
+        let (role, line) = place(view, frame);
+        self.records.push(slot, role, line);
+    }
+
+    #[cold]
+    fn forget(&mut self, code_epoch: u64) {
+        self.records.start_generation();
+        (self.generation, self.code_epoch) = (self.records.generation(), code_epoch);
+        self.node = None;
+        self.current.clear();
+    }
+}
+
+pub(super) fn place(view: &View, frame: RawFrame) -> (Role, u32) {
+    match frame {
+        RawFrame::Lua(lua) => {
+            let line =
+                view.vm_at(lua.vm).and_then(|vm| vm.heap(view).proto(lua.proto).line(lua.pc));
+            (if lua.compiled { Role::Compiled } else { Role::Plain }, line.unwrap_or(0))
+        }
+        RawFrame::C { .. } => (Role::CFunction, 0),
+        _ => (Role::Plain, 0),
+    }
+}

@@ -1,0 +1,150 @@
+//! The process, as the stack walker sees it. Signal-safe.
+
+use std::cell::{OnceCell, RefCell};
+
+use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::heap::Trace;
+use ljprof_core::luajit::layout::Layout;
+use ljprof_core::luajit::walk::{Code, Frames, Machine, RawFrame, Registers, Step, VmSlot};
+
+use crate::registry::context::Walking;
+use crate::registry::objects::{Lease, OBJECTS, Table};
+use crate::registry::runtimes;
+use crate::registry::vms::{self, Vm};
+use crate::sys::arch::UnwindCache;
+use crate::sys::pages::Pages;
+
+/// What a walk needs, made ahead of time.
+pub struct Workspace {
+    pub frames: Frames,
+    pub pages: Pages,
+    pub unwinding: RefCell<UnwindCache>,
+}
+
+impl Workspace {
+    pub fn new() -> Box<Self> {
+        let mut workspace = Box::<Self>::new_uninit();
+        let fields = workspace.as_mut_ptr();
+        // SAFETY: each field is written before the whole is used. Built in place, the unused
+        // part of `frames` is never touched, and takes no memory.
+        unsafe {
+            (&raw mut (*fields).frames).write(Frames::new());
+            (&raw mut (*fields).pages).write(Pages::new());
+            (&raw mut (*fields).unwinding).write(RefCell::new(UnwindCache::new_in()));
+            workspace.assume_init()
+        }
+    }
+}
+
+pub struct View<'a> {
+    pub pages: &'a Pages,
+    /// Taken at first need, since that costs two locked instructions.
+    objects: OnceCell<Option<Lease>>,
+    unwinding: &'a RefCell<UnwindCache>,
+    /// Without it, none of the VMs that we have hooked can be seen.
+    walking: Option<Walking<'a>>,
+    /// The probe's VM, in place of those.
+    scratch: Option<Scratch<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scratch<'a> {
+    pub layout: &'a Layout,
+    pub global: u64,
+    /// The stack pointer of the function that runs the VM. A walk ends there.
+    pub root: u64,
+}
+
+impl<'a> View<'a> {
+    #[inline]
+    pub fn new(
+        pages: &'a Pages,
+        unwinding: &'a RefCell<UnwindCache>,
+        walking: Option<Walking<'a>>,
+    ) -> Self {
+        Self { pages, objects: OnceCell::new(), unwinding, walking, scratch: None }
+    }
+
+    pub fn objects(&self) -> Option<&Table> {
+        self.objects.get_or_init(|| OBJECTS.get()?.table()).as_deref()
+    }
+
+    pub fn of_scratch_vm(self, scratch: Scratch<'a>) -> Self {
+        Self { scratch: Some(scratch), ..self }
+    }
+
+    /// The VM that a frame of this walk names.
+    #[inline]
+    pub fn vm_at(&self, slot: VmSlot) -> Option<&'a Vm> {
+        vms::get(slot, self.walking?.in_vm())
+    }
+
+    #[inline]
+    pub fn notes_of(&self, slot: VmSlot) -> Option<&'a vms::Code> {
+        Some(self.vm_at(slot)?.code(self.walking?))
+    }
+}
+
+impl Memory for View<'_> {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        self.pages.read(address, into)
+    }
+}
+
+impl Machine for View<'_> {
+    #[inline]
+    fn layouts(&self) -> impl Iterator<Item = &Layout> {
+        let known = runtimes::all().filter_map(|runtime| Some(&runtime.known()?.layout));
+        self.scratch
+            .map(|scratch| scratch.layout)
+            .into_iter()
+            .chain(known.map(|layout| layout as _))
+    }
+
+    fn vm(&self, global: u64, layout: &Layout) -> Option<VmSlot> {
+        if let Some(scratch) = self.scratch {
+            return (global == scratch.global).then_some(0);
+        }
+        let vm = vms::by_global(global, self.walking?.in_vm())?;
+        std::ptr::eq(&vm.build.layout, layout).then_some(vm.slot)
+    }
+
+    fn expect_wild_pointers(&self) {
+        self.pages.forget();
+    }
+
+    fn code(&self, address: u64) -> Code {
+        if self.layouts().any(|layout| layout.interpreter.contains(&address)) {
+            return Code::Interpreter;
+        }
+        match self.objects().and_then(|objects| objects.find(address)) {
+            Some(object) if object.is_ours => Code::Profiler,
+            Some(_) => Code::Native,
+            None => Code::Generated,
+        }
+    }
+
+    fn step(&self, registers: Registers, address: u64) -> Step {
+        if self.scratch.is_some_and(|scratch| registers.sp >= scratch.root) {
+            return Step::Root;
+        }
+        let step = |objects: &Table| {
+            objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
+        };
+        self.objects().map_or(Step::Lost, step)
+    }
+
+    fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32> {
+        self.notes_of(vm)?.traces.number_at(address)
+    }
+
+    fn inlined(
+        &self,
+        vm: VmSlot,
+        trace: &Trace,
+        address: u64,
+    ) -> Option<impl Iterator<Item = RawFrame>> {
+        self.notes_of(vm)?.traces.frames(vm, trace, address)
+    }
+}

@@ -1,0 +1,14 @@
+//! All that depends on the processor, behind names that do not.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::x86_64::{
+    code::{JUMP_REACH, JUMP_SIZE, PADDING, jump, move_entry, stub},
+    context::{Interrupt, registers},
+    entries::{THUNK_SIZE, thunks, with_listed_arguments},
+    platform::{ADDRESS_BITS, LOADER, PAGE, SPAWN_VERSION},
+    thread::{THREAD_BLOCK_BYTES, call_on_stack, thread_block},
+    unwind::{UnwindCache, Unwinder, unwind_frame},
+};

@@ -1,0 +1,6 @@
+pub mod code;
+pub mod context;
+pub mod entries;
+pub mod platform;
+pub mod thread;
+pub mod unwind;

@@ -1,0 +1,10 @@
+//! Linux and glibc on this processor.
+
+use std::ffi::CStr;
+
+pub const PAGE: usize = 4096;
+/// Of an address in user space.
+pub const ADDRESS_BITS: u32 = 47;
+pub const LOADER: &str = "ld-linux-x86-64.so.2";
+/// Of today's `posix_spawn`.
+pub const SPAWN_VERSION: &CStr = c"GLIBC_2.15";

@@ -1,0 +1,36 @@
+//! What each thread knows of itself. Signal-safe, which Rust's own thread-locals are not: they go
+//! through `__tls_get_addr`, which can allocate.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::arch;
+
+/// It starts as all zeros. Only its own thread uses it, but a signal handler may come at any time.
+#[repr(C)]
+pub struct Local {
+    /// The registry's record of this thread, or null.
+    pub thread: AtomicPtr<c_void>,
+    pub is_ours: AtomicBool,
+    /// Set by each call of our allocator.
+    pub has_allocated: AtomicBool,
+}
+
+const _: () = assert!(size_of::<Local>() <= arch::THREAD_BLOCK_BYTES);
+
+#[inline(always)]
+pub fn with<T>(read: impl FnOnce(&Local) -> T) -> T {
+    // SAFETY: the block is large enough, aligned, and lives as long as this thread.
+    read(unsafe { &*arch::thread_block().cast() })
+}
+
+pub fn thread_id() -> u32 {
+    nix::unistd::gettid().as_raw() as u32
+}
+
+/// A key whose destructor runs as each thread that has set it ends.
+pub fn new_key(destructor: unsafe extern "C" fn(*mut c_void)) -> Option<libc::pthread_key_t> {
+    let mut key = 0;
+    // SAFETY: the key outlives the call, and this library is never unloaded.
+    (unsafe { libc::pthread_key_create(&mut key, Some(destructor)) } == 0).then_some(key)
+}

@@ -1,0 +1,113 @@
+//! Redirects functions at their entry, which also catches the calls within a static executable.
+//!
+//! It runs as an object is loaded, before any thread can be inside the functions.
+
+use std::io;
+use std::ops::Range;
+
+use ljprof_core::notes::CODE_IS_SEALED;
+
+use super::arch::{self, JUMP_SIZE};
+use super::errno::describe;
+
+const PAGE: u64 = arch::PAGE as u64;
+/// The longest function whose branches we check.
+const LOOK_AHEAD: u64 = 1024;
+
+/// Gathers patches, so that either all are made or none.
+pub struct Patcher {
+    code: Range<u64>,
+    /// A page within reach of the jump that is patched in.
+    page: u64,
+    stubs: Vec<u8>,
+    /// Each function, and its stub.
+    jumps: Vec<(u64, u64)>,
+}
+
+impl Patcher {
+    /// # Safety
+    /// `code` must be the text of a loaded object.
+    pub unsafe fn near(code: Range<u64>) -> Result<Self, String> {
+        let page = map_near(&code).ok_or("no memory is free near its code")?;
+        Ok(Self { code, page, stubs: Vec::new(), jumps: Vec::new() })
+    }
+
+    /// The machine code of the function at `entry`, and perhaps of those after it.
+    pub fn code_at(&self, entry: u64) -> &[u8] {
+        let length =
+            if self.code.contains(&entry) { LOOK_AHEAD.min(self.code.end - entry) } else { 0 };
+        // SAFETY: the range lies in the object's text, which `near` was promised is readable.
+        unsafe { std::slice::from_raw_parts(entry.max(1) as *const u8, length as usize) }
+    }
+
+    /// Moves the first instructions of a function, and gives the address that now runs it whole.
+    pub fn move_entry(&mut self, entry: u64) -> Result<u64, String> {
+        let original = self.next_stub();
+        let moved = arch::move_entry(self.code_at(entry), entry, original)
+            .ok_or_else(|| format!("the function at {entry:#x} cannot be patched"))?;
+        self.stubs.extend(moved);
+        Ok(original)
+    }
+
+    /// Sends the calls of a function to `hook`, with `context` as a sixth argument.
+    pub fn redirect(&mut self, entry: u64, hook: u64, context: u64) {
+        let stub = self.next_stub();
+        self.stubs.extend(arch::stub(hook, context));
+        self.jumps.push((entry, stub));
+    }
+
+    fn next_stub(&mut self) -> u64 {
+        self.stubs.resize(self.stubs.len().next_multiple_of(16), arch::PADDING);
+        self.page + self.stubs.len() as u64
+    }
+
+    pub fn apply(self) -> Result<(), String> {
+        let refusal = |error| format!("{CODE_IS_SEALED} ({})", describe(&error));
+        let entries = || self.jumps.iter().map(|&(entry, _)| entry);
+        let span = entries().min().unwrap_or(0)..entries().max().unwrap_or(0) + JUMP_SIZE as u64;
+        let stubs = &self.stubs[..self.stubs.len().min(PAGE as usize)];
+        // SAFETY: the page is ours, and writable.
+        unsafe { std::ptr::copy_nonoverlapping(stubs.as_ptr(), self.page as *mut u8, stubs.len()) };
+        protect(self.page..self.page + PAGE, 0).map_err(refusal)?;
+        protect(span.clone(), libc::PROT_WRITE).map_err(refusal)?;
+        for &(entry, stub) in &self.jumps {
+            // SAFETY: the page is writable now, and the instructions here have been moved.
+            unsafe { (entry as *mut [u8; JUMP_SIZE]).write_volatile(arch::jump(entry, stub)) };
+        }
+        protect(span, 0).map_err(refusal)
+    }
+}
+
+/// The pages stay executable throughout.
+fn protect(range: Range<u64>, more: i32) -> io::Result<()> {
+    let start = range.start & !(PAGE - 1);
+    let access = libc::PROT_READ | libc::PROT_EXEC | more;
+    // SAFETY: these are pages of code, and keep every right that they had.
+    match unsafe { libc::mprotect(start as _, (range.end - start) as usize, access) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Looks below the code first: above an executable lies the heap, which must be free to grow.
+fn map_near(code: &Range<u64>) -> Option<u64> {
+    const REACH: u64 = arch::JUMP_REACH;
+    let distances = (20..REACH.ilog2()).map(|bits| 1_u64 << bits);
+    let below = distances.clone().filter_map(|distance| code.start.checked_sub(distance));
+    below.chain(distances.rev().map(|distance| code.end + distance)).find_map(|hint| {
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: without MAP_FIXED, the kernel replaces no mapping.
+        let page =
+            unsafe { libc::mmap((hint & !(PAGE - 1)) as _, PAGE as usize, access, kind, -1, 0) };
+        if page == libc::MAP_FAILED {
+            return None;
+        }
+        if [code.start, code.end].iter().all(|end| end.abs_diff(page as u64) < REACH) {
+            return Some(page as u64);
+        }
+        // SAFETY: we mapped it just now.
+        unsafe { libc::munmap(page, PAGE as usize) };
+        None
+    })
+}

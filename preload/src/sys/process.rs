@@ -1,0 +1,93 @@
+//! This process: who it is, and how it was started. Signal-safe, but for `Startup::read`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use ljprof_core::settings::{ANCESTOR_VARIABLE, Settings};
+use once_cell::sync::OnceCell;
+
+use super::current::Current;
+
+pub static PROCESS: Current<Process> = Current::none();
+
+/// What was read as the library was loaded. It never changes, and forked children share it.
+pub struct Startup {
+    pub settings: Settings,
+    /// Held back until a LuaJIT is found: other programs get no message.
+    pub warnings: Vec<String>,
+    /// Whether a profiled process started this one, by way of `exec`.
+    pub is_descendant: bool,
+    directory: PathBuf,
+}
+
+pub struct Process {
+    pub startup: &'static Startup,
+    /// Forked from a process that had made a VM.
+    pub is_forked: bool,
+    pub own_threads: OwnThreads,
+    pid: AtomicU32,
+}
+
+#[derive(Default)]
+pub struct OwnThreads {
+    /// How many of our threads have begun their work, and how many have ended it.
+    pub begun: AtomicU64,
+    pub ended: AtomicU64,
+    /// The CPU time that they have reported.
+    pub cpu_nanos: AtomicU64,
+}
+
+impl Startup {
+    pub fn read() -> Self {
+        let directory = std::env::current_dir().unwrap_or_else(|_| "/".into());
+        let (settings, warnings) = Settings::from_variables(std::env::vars_os(), &directory);
+        let is_descendant = std::env::var_os(ANCESTOR_VARIABLE).is_some();
+        Self { settings, warnings, is_descendant, directory }
+    }
+}
+
+impl Process {
+    pub fn new(startup: &'static Startup, is_forked: bool) -> Self {
+        Self {
+            startup,
+            is_forked,
+            own_threads: OwnThreads::default(),
+            pid: std::process::id().into(),
+        }
+    }
+
+    /// Until it finds a LuaJIT, a session has no threads and does not follow forks.
+    pub fn catch_up_with_forks(&self) {
+        self.pid.store(std::process::id(), Relaxed);
+    }
+}
+
+pub fn settings() -> Option<&'static Settings> {
+    PROCESS.get().map(|process| &process.startup.settings)
+}
+
+/// Whether a profiled process started this one, and has first claim to a file's name.
+pub fn is_descendant() -> bool {
+    PROCESS.get().is_some_and(|process| process.is_forked || process.startup.is_descendant)
+}
+
+pub fn first_directory() -> &'static Path {
+    PROCESS.get().map_or(Path::new("/"), |process| &process.startup.directory)
+}
+
+/// False in a child that no fork handler ran in, which has none of our threads.
+pub fn is_current() -> bool {
+    PROCESS.get().is_some_and(|process| process.pid.load(Relaxed) == std::process::id())
+}
+
+/// The executable's path, and the arguments that it was started with. The first call allocates.
+pub fn command_line() -> &'static (OsString, Vec<OsString>) {
+    // Servers write their status over their arguments, so the first look is the one to keep.
+    static FIRST: OnceCell<(OsString, Vec<OsString>)> = OnceCell::new();
+    FIRST.get_or_init(|| {
+        let arguments: Vec<_> = std::env::args_os().collect();
+        let executable = std::env::current_exe().map(Into::into).ok();
+        (executable.or_else(|| arguments.first().cloned()).unwrap_or_default(), arguments)
+    })
+}

@@ -1,0 +1,320 @@
+//! A queue of words between one producer and one consumer. The producer's side is signal-safe.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use memmap2::MmapMut;
+
+use super::clock;
+use super::errno::Errno;
+use super::waker::Waker;
+
+/// Where a record would begin, this word says that the rest of the lap is unused.
+pub const SKIP: u64 = 0;
+
+/// How long a patient producer waits for a consumer that makes no progress.
+const PATIENCE_NANOS: u64 = 2 * clock::SECOND;
+/// The consumer is woken each time that this part of the ring has been written.
+const WAKE_FRACTION: u64 = 16;
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Alone(AtomicU64);
+
+struct Ring {
+    map: MmapMut,
+    /// Positions count words, and never wrap.
+    head: Alone,
+    tail: Alone,
+    dropped: AtomicU64,
+    consumer: &'static Waker,
+}
+
+/// One side's own handle on the words, which saves it two loads at each.
+struct Words {
+    start: usize,
+    mask: u64,
+    ring: Arc<Ring>,
+}
+
+impl Words {
+    fn of(ring: &Arc<Ring>) -> Self {
+        Self {
+            start: ring.map.as_ptr() as usize,
+            mask: ring.map.len() as u64 / 8 - 1,
+            ring: ring.clone(),
+        }
+    }
+
+    #[inline(always)]
+    fn capacity(&self) -> u64 {
+        self.mask + 1
+    }
+
+    #[inline(always)]
+    fn at(&self, position: u64) -> &AtomicU64 {
+        // SAFETY: the mapping is aligned and kept by `ring`, the index is within it, and all access is atomic.
+        unsafe { &*(self.start as *const AtomicU64).add((position & self.mask) as usize) }
+    }
+}
+
+pub fn new(bytes: usize, consumer: &'static Waker) -> io::Result<(Producer, Consumer)> {
+    let map = MmapMut::map_anon(bytes.next_power_of_two())?;
+    // One huge page would cost more memory than a quiet stream ever touches.
+    let _ = map.advise(memmap2::Advice::NoHugePage);
+    let ring = Arc::new(Ring {
+        map,
+        head: Alone::default(),
+        tail: Alone::default(),
+        dropped: 0.into(),
+        consumer,
+    });
+    let producer = Producer {
+        limit: Words::of(&ring).capacity(),
+        words: Words::of(&ring),
+        position: 0,
+        published: 0,
+        plain_until: 0,
+        next_wake: 0,
+        next_rewind: 0,
+        has_overflowed: false,
+        gave_up_at: None,
+        is_patient: false,
+    };
+    Ok((producer, Consumer { words: Words::of(&ring), position: 0, end: 0 }))
+}
+
+pub struct Producer {
+    words: Words,
+    position: u64,
+    published: u64,
+    /// The first position that is not known to be free.
+    limit: u64,
+    /// Up to here there is room, and nobody is to be woken.
+    plain_until: u64,
+    next_wake: u64,
+    next_rewind: u64,
+    has_overflowed: bool,
+    /// Where the consumer was when we last tired of waiting for it.
+    gave_up_at: Option<u64>,
+    /// Whether to wait for room, sooner than drop a record.
+    pub is_patient: bool,
+}
+
+impl Producer {
+    #[inline(always)]
+    pub fn put(&mut self, word: u64) {
+        if self.position < self.limit || self.make_room() {
+            self.words.at(self.position).store(word, Relaxed);
+            self.position += 1;
+        }
+    }
+
+    /// Adds a whole event, if that takes nothing but stores.
+    #[inline(always)]
+    pub fn try_event(&mut self, event: [u64; 2]) -> bool {
+        let (start, end) = (self.position, self.position + 2);
+        let is_plain = end <= self.plain_until;
+        if is_plain {
+            self.words.at(start).store(event[0], Relaxed);
+            self.words.at(start + 1).store(event[1], Relaxed);
+            (self.position, self.published) = (end, end);
+            self.words.ring.head.0.store(end, Release);
+        }
+        is_plain
+    }
+
+    pub fn wake_consumer(&self) {
+        self.words.ring.consumer.wake();
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> bool {
+        let _errno = Errno::keep();
+        self.plain_until = 0;
+        let deadline = clock::now() + PATIENCE_NANOS;
+        while !self.has_overflowed {
+            let tail = self.words.ring.tail.0.load(Acquire);
+            self.limit = tail + self.words.capacity();
+            if self.position < self.limit {
+                return true;
+            }
+            self.wake_consumer();
+            if !self.is_patient || self.gave_up_at == Some(tail) || clock::now() > deadline {
+                self.gave_up_at = self.is_patient.then_some(tail);
+                self.has_overflowed = true;
+            } else {
+                std::thread::sleep(Duration::from_micros(50));
+            }
+        }
+        false
+    }
+
+    /// Shows the consumer the records so far, unless one of them did not fit.
+    #[inline(always)]
+    pub fn publish(&mut self) {
+        if !self.has_overflowed {
+            self.published = self.position;
+            self.words.ring.head.0.store(self.position, Release);
+        }
+    }
+
+    /// Ends an event. False if it was dropped, with every record since the last to be published.
+    pub fn commit(&mut self) -> bool {
+        if self.has_overflowed {
+            (self.position, self.has_overflowed) = (self.published, false);
+            self.words.ring.dropped.fetch_add(1, Relaxed);
+            return false;
+        }
+        let before = self.published;
+        if self.position >= self.next_rewind && !self.is_patient {
+            self.rewind(before);
+        }
+        self.publish();
+        if self.position >= self.next_wake {
+            self.next_wake = self.position + self.words.capacity() / WAKE_FRACTION;
+            self.wake_consumer();
+        }
+        self.plain_until = if self.is_patient { self.limit.min(self.next_wake) } else { 0 };
+        true
+    }
+
+    /// While the consumer keeps up, stays in the first pages: the rest then take no memory.
+    fn rewind(&mut self, before: u64) {
+        let capacity = self.words.capacity();
+        let part = capacity / WAKE_FRACTION;
+        let lap = self.position & !(capacity - 1);
+        if self.position - lap < part {
+            self.next_rewind = lap + part;
+        } else if before >= lap && self.words.ring.tail.0.load(Acquire) + part / 4 >= before {
+            self.words.at(self.position).store(SKIP, Relaxed);
+            self.position = lap + capacity;
+        }
+    }
+}
+
+pub struct Consumer {
+    words: Words,
+    position: u64,
+    end: u64,
+}
+
+impl Consumer {
+    /// Takes in what has been published, and says whether any of it is unread.
+    pub fn refill(&mut self) -> bool {
+        self.end = self.words.ring.head.0.load(Acquire);
+        self.has_more()
+    }
+
+    #[inline(always)]
+    pub fn has_more(&self) -> bool {
+        self.position < self.end
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self) -> u64 {
+        self.position += 1;
+        self.words.at(self.position - 1).load(Relaxed)
+    }
+
+    pub fn skip_lap(&mut self) {
+        self.position = self.position.next_multiple_of(self.words.capacity());
+    }
+
+    /// Gives back the room of what has been read.
+    pub fn release(&self) {
+        self.words.ring.tail.0.store(self.position, Release);
+    }
+
+    pub fn take_dropped(&self) -> u64 {
+        self.words.ring.dropped.swap(0, Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+
+    fn ring(words: usize) -> (Producer, Consumer) {
+        new(words * 8, Box::leak(Box::default())).unwrap()
+    }
+
+    /// An event is its length, and then its number so many times.
+    fn send(producer: &mut Producer, number: u64, length: u64) -> bool {
+        if length == 1 && producer.try_event([length, number]) {
+            return true;
+        }
+        producer.put(length);
+        (0..length).for_each(|_| producer.put(number));
+        producer.commit()
+    }
+
+    fn receive(consumer: &mut Consumer, numbers: &mut Vec<u64>) {
+        consumer.refill();
+        while consumer.has_more() {
+            match consumer.take() {
+                SKIP => consumer.skip_lap(),
+                length => {
+                    let words: Vec<_> = (0..length).map(|_| consumer.take()).collect();
+                    assert!(words.iter().all(|&word| word == words[0]), "torn: {words:?}");
+                    numbers.push(words[0]);
+                }
+            }
+        }
+        consumer.release();
+    }
+
+    #[test]
+    fn an_event_comes_whole_and_in_order_or_is_counted_as_dropped() {
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut producer, mut consumer) = ring(512);
+            let (mut sent, mut received) = (Vec::new(), Vec::new());
+            for number in 0..3000 {
+                if send(&mut producer, number, random.u64(1..20)) {
+                    sent.push(number);
+                }
+                if random.u64(..=seed * 4) == 0 {
+                    receive(&mut consumer, &mut received);
+                }
+            }
+            receive(&mut consumer, &mut received);
+            assert_eq!(received, sent, "seed {seed}");
+            assert_eq!(consumer.take_dropped(), 3000 - sent.len() as u64);
+            assert!(seed < 15 || sent.len() < 3000, "seed {seed} never filled the ring");
+        }
+    }
+
+    #[test]
+    fn a_patient_producer_loses_nothing_to_a_slow_thread() {
+        let (mut producer, mut consumer) = ring(512);
+        producer.is_patient = true;
+        let (is_done, mut received) = (AtomicBool::new(false), Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                (0..20_000).for_each(|number| _ = send(&mut producer, number, 1 + number % 3));
+                is_done.store(true, Release);
+            });
+            while !is_done.load(Acquire) || consumer.refill() {
+                receive(&mut consumer, &mut received);
+                std::thread::sleep(Duration::from_micros(20));
+            }
+        });
+        assert!(received.into_iter().eq(0..20_000));
+    }
+
+    #[test]
+    fn a_consumer_that_keeps_up_leaves_most_of_the_ring_untouched() {
+        let (mut producer, mut consumer) = ring(1 << 16);
+        for number in 1..50_000 {
+            assert!(send(&mut producer, number, 3));
+            receive(&mut consumer, &mut Vec::new());
+        }
+        assert!((1 << 13..1 << 16).all(|at| consumer.words.at(at).load(Relaxed) == 0));
+    }
+}
