@@ -13,7 +13,7 @@ use once_cell::sync::OnceCell;
 use super::message::{Message, Reply};
 use super::oom_flush::OomFlush;
 use super::sinks::SharedLedger;
-use super::source::Demand;
+use super::source::{Demand, News};
 use crate::sys::current::Current;
 use crate::sys::waker::Waker;
 use crate::sys::{guard, log};
@@ -49,14 +49,19 @@ impl Pipeline {
     }
 
     /// Allocates.
+    pub fn tell(&self, news: News) {
+        self.send(Message::News(news));
+    }
+
     pub fn send(&self, message: Message) {
         if self.inbox.get().is_some_and(|inbox| inbox.send(message).is_ok()) {
             self.waker.wake();
         }
     }
 
-    /// As `send`, for news that can wait until the thread next wakes.
-    pub fn post(&self, message: Message) {
+    /// As `tell`, for news that can wait until the thread next wakes.
+    pub fn post(&self, news: News) {
+        let message = Message::News(news);
         if self.inbox.get().is_some_and(|inbox| inbox.send(message).is_ok() && inbox.len() >= 64) {
             self.waker.wake();
         }

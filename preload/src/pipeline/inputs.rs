@@ -12,7 +12,7 @@ use super::gc_cycles::Cycles;
 use super::plan;
 use super::recording::Recording;
 use super::records::{Natives, Record, RecordReader};
-use super::source::{Demand, ThreadSource, VmSource};
+use super::source::{Demand, News, ThreadSource, VmSource};
 use crate::sys::errno::describe;
 use crate::sys::{clock, log};
 
@@ -60,7 +60,23 @@ impl Inputs {
         !self.vms.is_empty()
     }
 
-    pub fn open_vm(&mut self, source: VmSource, recordings: &mut [Recording]) {
+    pub fn hear(&mut self, news: News, recordings: &mut [Recording]) {
+        match news {
+            News::VmOpened(source) => {
+                self.open_vm(source, recordings);
+                self.serve(recordings);
+            }
+            News::VmRecords(vm, records) => self.connect_vm(vm, records),
+            News::TraceAborted(vm, aborted) => self.abort_trace(vm, *aborted, recordings),
+            News::ThreadStarted(source) => {
+                self.threads.insert(source.id, ThreadInput { source, timers: None });
+                self.serve(recordings);
+            }
+            News::ThreadEnded(id) => self.end_thread(id, recordings),
+        }
+    }
+
+    fn open_vm(&mut self, source: VmSource, recordings: &mut [Recording]) {
         for Recording { subscriber, output, .. } in covering(recordings, source.id) {
             subscriber.vm_opened(output, source.id, &source.version, source.is_late);
         }
@@ -70,7 +86,7 @@ impl Inputs {
         self.vms.insert(vm.source.id, vm);
     }
 
-    pub fn connect_vm(&mut self, vm: VmId, records: RecordReader) {
+    fn connect_vm(&mut self, vm: VmId, records: RecordReader) {
         if let Some(vm) = self.vms.get_mut(&vm) {
             vm.records = Some(records);
         }
@@ -85,7 +101,7 @@ impl Inputs {
         covering(recordings, id).for_each(|it| it.subscriber.vm_closed(&mut it.output, id));
     }
 
-    pub fn abort_trace(&mut self, id: VmId, aborted: Aborted, recordings: &mut [Recording]) {
+    fn abort_trace(&mut self, id: VmId, aborted: Aborted, recordings: &mut [Recording]) {
         let Some(vm) = self.vms.get_mut(&id) else { return };
         for Recording { subscriber, output, .. } in covering(recordings, id) {
             subscriber.trace_aborted(output, id, &aborted, 1, &mut self.stacks);
@@ -93,11 +109,7 @@ impl Inputs {
         vm.aborts.add(aborted);
     }
 
-    pub fn start_thread(&mut self, source: ThreadSource) {
-        self.threads.insert(source.id, ThreadInput { source, timers: None });
-    }
-
-    pub fn end_thread(&mut self, id: u32, recordings: &mut [Recording]) {
+    fn end_thread(&mut self, id: u32, recordings: &mut [Recording]) {
         self.drain(recordings);
         self.threads.remove(&id);
         recordings.iter_mut().for_each(|recording| recording.subscriber.thread_ended(id));

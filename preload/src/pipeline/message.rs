@@ -4,27 +4,21 @@ use crossbeam_channel::Sender;
 use ljprof_core::event::VmId;
 use ljprof_core::luajit::heap::GcState;
 
-use super::aborts::Aborted;
 use super::plan::Plan;
-use super::records::RecordReader;
 use super::sinks::Report;
-use super::source::{ThreadSource, VmSource};
+use super::source::News;
 use super::status::Answer;
 
 /// An answer that nobody waits for any longer is dropped.
 pub type Reply<T> = Sender<T>;
 
 pub enum Message {
-    VmOpened(VmSource),
-    VmRecords(VmId, RecordReader),
+    News(News),
     VmClosing {
         vm: VmId,
         last_look: Option<GcState>,
         reply: Reply<()>,
     },
-    TraceAborted(VmId, Box<Aborted>),
-    ThreadStarted(ThreadSource),
-    ThreadEnded(u32),
     /// From the writer of the recording with this number.
     Written(u64, Report),
     Request(Request, Reply<Answer>),

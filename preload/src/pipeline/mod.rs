@@ -31,5 +31,5 @@ pub use self::launch::Launch;
 pub use self::message::Message;
 pub use self::plan::Plan;
 pub use self::requests::running;
-pub use self::source::{Demand, HEARTBEAT, ThreadControl, ThreadSource, VmControl, VmSource};
+pub use self::source::{Demand, HEARTBEAT, News, ThreadControl, ThreadSource, VmControl, VmSource};
 pub use self::status::{Answer, Refusal, Summary};

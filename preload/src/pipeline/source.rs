@@ -5,6 +5,7 @@ use std::io;
 use ljprof_core::event::{Text, Timer, VmId};
 use ljprof_core::luajit::heap::GcState;
 
+use super::aborts::Aborted;
 use super::records::RecordReader;
 
 /// A VM that is recorded looks at the clock and its collector at least this often, in bytes
@@ -32,6 +33,15 @@ impl Demand {
     pub fn unpack(bits: u64) -> Self {
         Self { every: bits & 1 != 0, whole_stacks: bits & 2 != 0, interval: bits >> 2 }
     }
+}
+
+/// What a source says that does not fit a ring.
+pub enum News {
+    VmOpened(VmSource),
+    VmRecords(VmId, RecordReader),
+    TraceAborted(VmId, Box<Aborted>),
+    ThreadStarted(ThreadSource),
+    ThreadEnded(u32),
 }
 
 pub struct VmSource {

@@ -61,13 +61,13 @@ impl Rig {
         pipeline.launch(Launch { first: None, is_after_fork: false, then: Box::new(|| {}) });
         let asked = Asked::default();
         let (version, control) = (b"LuaJIT"[..].into(), Box::new(asked.clone()));
-        pipeline.send(Message::VmOpened(VmSource { id: VM, version, is_late: false, control }));
+        pipeline.tell(News::VmOpened(VmSource { id: VM, version, is_late: false, control }));
         let (mut heap, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         heap.set_patient(true);
-        pipeline.send(Message::VmRecords(VM, records));
+        pipeline.tell(News::VmRecords(VM, records));
         let (cpu, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         let (name, control) = (b"main"[..].into(), Box::new(asked.clone()));
-        pipeline.send(Message::ThreadStarted(ThreadSource { id: 7, name, records, control }));
+        pipeline.tell(News::ThreadStarted(ThreadSource { id: 7, name, records, control }));
         Self { pipeline, asked, heap, cpu, folder: TempDir::new().unwrap() }
     }
 

@@ -78,23 +78,11 @@ impl Worker {
 
     fn handle(&mut self, message: Message) {
         match message {
-            Message::VmOpened(source) => {
-                self.inputs.open_vm(source, &mut self.recordings);
-                self.serve();
-            }
-            Message::VmRecords(vm, reader) => self.inputs.connect_vm(vm, reader),
+            Message::News(news) => self.inputs.hear(news, &mut self.recordings),
             Message::VmClosing { vm, last_look, reply } => {
                 self.inputs.close_vm(vm, last_look, &mut self.recordings);
                 self.after_close(vm, reply);
             }
-            Message::TraceAborted(vm, aborted) => {
-                self.inputs.abort_trace(vm, *aborted, &mut self.recordings);
-            }
-            Message::ThreadStarted(source) => {
-                self.inputs.start_thread(source);
-                self.serve();
-            }
-            Message::ThreadEnded(id) => self.inputs.end_thread(id, &mut self.recordings),
             Message::Written(number, report) => self.hear_writer(number, report),
             Message::Request(request, reply) => self.grant(request, reply),
             Message::Warning(warning) => log::warn!("{warning}"),

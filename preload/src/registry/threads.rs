@@ -11,6 +11,7 @@ use once_cell::sync::OnceCell;
 
 use super::attached::Attached;
 use super::context::{Exclusive, InAllocator, InHandler, InVm, Walking};
+use crate::sys::alternate_stack::AlternateStack;
 use crate::sys::stack::Stack;
 use crate::sys::{arch, guard, heap, local};
 
@@ -45,8 +46,7 @@ pub struct Thread {
     caller: Cell<Registers>,
     work_stack: Stack,
     handler_stack: Stack,
-    /// Takes the kernel's signal frame, unless the host has a stack for that.
-    alternate_stack: Stack,
+    alternate_stack: AlternateStack,
 }
 
 /// Signal-safe.
@@ -80,23 +80,9 @@ unsafe extern "C" fn on_thread_exit(thread: *mut c_void) {
     // SAFETY: the key holds the box that `Thread::new` leaked, which no handler can now reach.
     let thread = unsafe { Box::from_raw(thread.cast::<Thread>()) };
     guard::contain_always(|| {
-        if alternate_stack().ss_sp == thread.alternate_stack.bottom() {
-            set_alternate_stack(std::ptr::null_mut(), 0, libc::SS_DISABLE);
-        }
+        thread.alternate_stack.withdraw();
         drop(thread);
     });
-}
-
-fn alternate_stack() -> libc::stack_t {
-    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-    // SAFETY: it only fills `stack`.
-    unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
-    stack
-}
-
-fn set_alternate_stack(ss_sp: *mut c_void, ss_size: usize, ss_flags: i32) {
-    // SAFETY: a stack of ours is withdrawn before it is unmapped.
-    unsafe { libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags, ss_size }, std::ptr::null_mut()) };
 }
 
 impl Thread {
@@ -108,7 +94,7 @@ impl Thread {
             caller: Cell::default(),
             work_stack: Stack::new(WORK_STACK)?,
             handler_stack: Stack::new(SIGNAL_STACK)?,
-            alternate_stack: Stack::new(SIGNAL_STACK)?,
+            alternate_stack: AlternateStack::new()?,
         })))
     }
 
@@ -118,9 +104,7 @@ impl Thread {
             // SAFETY: the key is live, and its destructor expects this pointer.
             unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(self).cast()) };
         }
-        if alternate_stack().ss_flags & libc::SS_DISABLE != 0 {
-            set_alternate_stack(self.alternate_stack.bottom(), self.alternate_stack.size(), 0);
-        }
+        self.alternate_stack.install();
     }
 
     /// Runs our code on our own stack, as [`guard::contain`] does on the host's.

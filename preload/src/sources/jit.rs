@@ -3,7 +3,7 @@
 
 use ljprof_core::luajit::trace::watch::{Moment, TraceRecorder};
 
-use crate::pipeline::{Aborted, Message, PIPELINE};
+use crate::pipeline::{Aborted, News, PIPELINE};
 use crate::registry::context::Exclusive;
 use crate::registry::lua_api::State;
 use crate::registry::vms::{Code, Vm};
@@ -35,6 +35,6 @@ pub fn follow(
         None
     })??;
     let builtin = abort.builtin.and_then(|number| vm.build.builtins.get(&number).cloned());
-    PIPELINE.get()?.post(Message::TraceAborted(vm.id, Box::new(Aborted { abort, builtin })));
+    PIPELINE.get()?.post(News::TraceAborted(vm.id, Box::new(Aborted { abort, builtin })));
     Some(())
 }

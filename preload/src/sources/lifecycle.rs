@@ -3,7 +3,7 @@
 use ljprof_core::luajit::walk::VmSlot;
 
 use super::{cpu, lua_heap};
-use crate::pipeline::{Message, PIPELINE, VmSource};
+use crate::pipeline::{News, PIPELINE, VmSource};
 use crate::registry::lua_api::State;
 use crate::registry::threads;
 use crate::registry::vms::{self, Vm};
@@ -19,7 +19,7 @@ fn announce(vm: &Vm, is_late: bool) {
     let Some(pipeline) = PIPELINE.get().filter(|pipeline| pipeline.is_running()) else { return };
     threads::current().inspect(|thread| cpu::watch(thread));
     let (version, control) = (vm.build.version.clone(), lua_heap::connect(vm, pipeline));
-    pipeline.send(Message::VmOpened(VmSource { id: vm.id, version, is_late, control }));
+    pipeline.tell(News::VmOpened(VmSource { id: vm.id, version, is_late, control }));
 }
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.

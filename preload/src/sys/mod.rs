@@ -1,5 +1,6 @@
 //! The operating system and the machine. Knows no Lua.
 
+pub mod alternate_stack;
 pub mod arch;
 pub mod background;
 pub mod clock;

@@ -11,7 +11,7 @@ use ljprof_core::luajit::walk::{self, Code, Machine, Outcome, RawFrame, Start};
 use super::observer::OBSERVER;
 use super::pace::{Pace, Schedule, Tick};
 use super::timer::{self, Timers};
-use crate::pipeline::{Message, PIPELINE, Pipeline, ThreadSource, records};
+use crate::pipeline::{News, PIPELINE, Pipeline, ThreadSource, records};
 use crate::registry::context::InHandler;
 use crate::registry::threads::{self, Interrupted, Thread};
 use crate::sources::stacks::{StackSender, View, Workspace};
@@ -56,13 +56,13 @@ fn announce(thread: &Thread, pipeline: &'static Pipeline) -> io::Result<()> {
     // No timer fires before the pipeline has heard of the thread.
     thread.attached.add(Box::new(Sampled { pipeline, schedule, sampler: sampler.into() }));
     let name = name.as_bytes().into();
-    pipeline.send(Message::ThreadStarted(ThreadSource { id, name, records, control }));
+    pipeline.tell(News::ThreadStarted(ThreadSource { id, name, records, control }));
     Ok(())
 }
 
 impl Drop for Sampled {
     fn drop(&mut self) {
-        self.pipeline.send(Message::ThreadEnded(local::thread_id()));
+        self.pipeline.tell(News::ThreadEnded(local::thread_id()));
     }
 }
 

@@ -9,7 +9,7 @@ use ljprof_core::luajit::walk::{self, Frames, RawFrame, Start};
 
 use super::tracked::Tracked;
 use crate::pipeline::records::{self, Sampled};
-use crate::pipeline::{Demand, HEARTBEAT, Message, PIPELINE};
+use crate::pipeline::{Demand, HEARTBEAT, News, PIPELINE};
 use crate::registry::context::{InAllocator, Walking};
 use crate::registry::threads::Thread;
 use crate::registry::vms::Vm;
@@ -61,7 +61,7 @@ impl Recorder {
     pub(super) fn new(vm: &Vm) -> Option<Self> {
         let pipeline = PIPELINE.get()?;
         let (writer, reader) = records::channel(RING_BYTES, &pipeline.waker).ok()?;
-        pipeline.send(Message::VmRecords(vm.id, reader));
+        pipeline.tell(News::VmRecords(vm.id, reader));
         Some(Self {
             countdown: 0,
             tracked: Tracked::default(),
