@@ -17,7 +17,7 @@ use super::recording::Recording;
 use super::sinks::{Failure, Report};
 use super::status::{Answer, Refusal, Summary};
 use crate::sys::background::CpuMeter;
-use crate::sys::{clock, guard, log, process};
+use crate::sys::{clock, failure, guard, log, process};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A host that closes VMs in a loop waits for the disk no more often than this.
@@ -73,6 +73,9 @@ impl Worker {
             self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
             self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(TICK));
+        }
+        while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory()) {
+            self.stop(recording.terms().name, None);
         }
     }
 

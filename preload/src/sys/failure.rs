@@ -1,6 +1,10 @@
 //! Stops profiling for good, and says why once. Any context.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use super::{guard, log};
+
+static IS_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// Replaces the default report of a panic, which takes locks and writes to whatever descriptor 2 is.
 pub fn report_panics() {
@@ -14,4 +18,15 @@ pub fn give_up(reason: std::fmt::Arguments) {
     if guard::fail() {
         log::warn!("profiling has stopped: {reason}");
     }
+}
+
+/// For when the kernel refuses us memory. The host needs what is left more than we do.
+pub fn run_out_of_memory() {
+    IS_OUT_OF_MEMORY.fetch_or(!guard::has_failed(), SeqCst);
+    give_up(format_args!("the system has no more memory for ljprof"));
+}
+
+/// Whether that is why profiling has stopped. What has been recorded is then still sound.
+pub fn is_out_of_memory() -> bool {
+    IS_OUT_OF_MEMORY.load(SeqCst)
 }

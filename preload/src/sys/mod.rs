@@ -14,6 +14,7 @@ pub mod heap;
 pub mod local;
 pub mod log;
 pub mod manifest;
+pub mod mapping;
 pub mod next;
 pub mod pages;
 pub mod patch;

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use memmap2::MmapMut;
 
-use super::clock;
 use super::errno::Errno;
 use super::waker::Waker;
+use super::{clock, failure};
 
 /// Where a record would begin, this word says that the rest of the lap is unused.
 pub const SKIP: u64 = 0;
@@ -62,7 +62,7 @@ impl Words {
 }
 
 pub fn new(bytes: usize, consumer: &'static Waker) -> io::Result<(Producer, Consumer)> {
-    let map = MmapMut::map_anon(bytes.next_power_of_two())?;
+    let map = MmapMut::map_anon(bytes.next_power_of_two()).inspect_err(|_| failure::run_out_of_memory())?;
     // One huge page would cost more memory than a quiet stream ever touches.
     let _ = map.advise(memmap2::Advice::NoHugePage);
     let ring = Arc::new(Ring {

@@ -5,7 +5,7 @@ use std::io;
 
 use memmap2::{MmapMut, MmapOptions};
 
-use super::arch;
+use super::{arch, failure};
 
 const GUARD: usize = arch::PAGE;
 
@@ -13,6 +13,10 @@ pub struct Stack(MmapMut);
 
 impl Stack {
     pub fn new(bytes: usize) -> io::Result<Self> {
+        Self::map(bytes).inspect_err(|_| failure::run_out_of_memory())
+    }
+
+    fn map(bytes: usize) -> io::Result<Self> {
         let mut map = MmapOptions::new().len(GUARD + bytes).stack().map_anon()?;
         // SAFETY: the page is ours, and nothing reads it.
         if unsafe { libc::mprotect(map.as_mut_ptr().cast(), GUARD, libc::PROT_NONE) } != 0 {

@@ -3,8 +3,11 @@
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(all(target_arch = "x86_64", not(test)))]
+pub(crate) use self::x86_64::linking::hidden_function;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::x86_64::{
+    abandon::abandon_call_on_stack,
     code::{JUMP_REACH, JUMP_SIZE, PADDING, jump, move_entry, stub},
     context::{Interrupt, registers},
     entries::{THUNK_SIZE, thunks, with_listed_arguments},

@@ -1,17 +1,21 @@
-//! The library's allocator: `malloc` for small blocks, and the kernel for large ones.
-//!
-//! Once glibc has freed one large block, it serves later ones of that size from its heaps, which
-//! seldom shrink. Our memory would creep up, and the host's own large blocks would move there too.
+//! The library's allocator. It takes its memory from the kernel, never from the host's `malloc`,
+//! and never waits for a lock, so neither `fork` nor a signal handler can wedge it.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::ptr::null_mut;
+mod arenas;
+#[cfg(not(test))]
+mod c_functions;
+mod reserve;
+
+use std::alloc::{GlobalAlloc, Layout};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::arch::PAGE;
-use super::local;
+use super::{local, mapping};
 
-/// The size from which glibc starts out mapping blocks.
+/// From this size, a block is a mapping of its own.
 const LARGE: usize = 128 << 10;
+/// From this size, a block's pages take memory only between their first use and its end.
+const MEDIUM: usize = 16 << 10;
 
 struct Heap;
 
@@ -38,39 +42,42 @@ fn is_large(layout: Layout) -> bool {
     layout.size() >= LARGE && layout.align() <= PAGE
 }
 
-fn mapped(address: *mut libc::c_void) -> *mut u8 {
-    if address == libc::MAP_FAILED { null_mut() } else { address.cast() }
-}
-
-// SAFETY: a block's layout tells which of the two made it, and each keeps the contract.
+// SAFETY: a block's address and layout tell which part made it, and each keeps the contract.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         note_use();
-        // SAFETY: the caller's own request.
-        unsafe { if is_large(layout) { self.alloc_zeroed(layout) } else { System.alloc(layout) } }
+        let block =
+            if is_large(layout) { mapping::map(layout.size()) } else { arenas::allocate(layout) };
+        if block.is_null() { reserve::allocate(layout) } else { block }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        note_use();
-        if !is_large(layout) {
-            // SAFETY: the caller's own request.
-            return unsafe { System.alloc_zeroed(layout) };
+        // SAFETY: the caller's own request, and then the block that answers it.
+        unsafe {
+            let block = self.alloc(layout);
+            match layout.size() {
+                _ if block.is_null() || is_large(layout) => {}
+                size @ MEDIUM.. => mapping::zero(block, size),
+                size => block.write_bytes(0, size),
+            }
+            block
         }
-        let (access, kind) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a new mapping, wherever the kernel likes.
-        mapped(unsafe { libc::mmap(null_mut(), layout.size(), access, kind, -1, 0) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         note_use();
+        if reserve::holds(block) {
+            return;
+        }
         // SAFETY: the block goes back to where it came from.
         unsafe {
             if is_large(layout) {
-                libc::munmap(block.cast(), layout.size());
-            } else {
-                System.dealloc(block, layout);
+                return mapping::unmap(block, layout.size());
             }
+            if layout.size() >= MEDIUM {
+                mapping::discard(block, layout.size());
+            }
+            arenas::free(block, layout);
         }
     }
 
@@ -79,20 +86,18 @@ unsafe impl GlobalAlloc for Heap {
         // SAFETY: the caller vouches for the block and the size, and no copy passes either end.
         unsafe {
             let new = Layout::from_size_align_unchecked(size, old.align());
-            match (is_large(old), is_large(new)) {
-                (false, false) => System.realloc(block, old, size),
-                (true, true) => {
-                    mapped(libc::mremap(block.cast(), old.size(), size, libc::MREMAP_MAYMOVE))
-                }
-                _ => {
-                    let moved = self.alloc(new);
-                    if !moved.is_null() {
-                        moved.copy_from_nonoverlapping(block, size.min(old.size()));
-                        self.dealloc(block, old);
-                    }
-                    moved
+            if is_large(old) && is_large(new) && !reserve::holds(block) {
+                let moved = mapping::remap(block, old.size(), size);
+                if !moved.is_null() {
+                    return moved;
                 }
             }
+            let moved = self.alloc(new);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, size.min(old.size()));
+                self.dealloc(block, old);
+            }
+            moved
         }
     }
 }
@@ -119,6 +124,14 @@ mod tests {
             bytes.resize(size, 7);
             bytes.shrink_to_fit();
             assert!(bytes.iter().all(|&byte| byte == 7), "{size}");
+        }
+    }
+
+    #[test]
+    fn a_zeroed_block_is_clean_where_a_dirty_one_was() {
+        for size in (1..2 * LARGE).step_by(3001) {
+            drop(black_box(vec![7_u8; size]));
+            assert!(black_box(vec![0_u8; size]).iter().all(|&byte| byte == 0), "{size}");
         }
     }
 }
