@@ -13,6 +13,7 @@ mod doctor;
 mod embedders;
 mod endings;
 mod faults;
+mod harm_files;
 mod harm_memory;
 mod jit_report;
 mod layouts;

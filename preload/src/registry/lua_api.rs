@@ -19,7 +19,7 @@ pub type CFunction = unsafe extern "C-unwind" fn(State) -> c_int;
 pub type Allocator =
     unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
 
-type Symbols<'a> = FxHashMap<&'a [u8], u64>;
+type Symbols = FxHashMap<Vec<u8>, u64>;
 
 macro_rules! api {
     (

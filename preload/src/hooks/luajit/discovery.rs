@@ -21,15 +21,15 @@ pub fn inspect(object: &Arc<Loaded>, hooks: &Hooks) {
     let path = object.file.path.display();
     let mut symbols = FxHashMap::default();
     let mut found_in = None;
-    for (table, table_name) in [(SHT_DYNSYM, ".dynsym"), (SHT_SYMTAB, ".symtab")] {
-        if !elf.mentions(table, b"lua_gettop\0") || Api::find(&symbols).is_ok() {
-            continue;
-        }
-        for symbol in
-            elf.functions(table).filter(|symbol| elf.name_starts_with(symbol.name, b"lua"))
-        {
-            symbols.entry(elf.name(symbol.name)).or_insert(object.bias + symbol.address);
-            found_in = Some(table_name);
+    for (kind, table_name) in [(SHT_DYNSYM, ".dynsym"), (SHT_SYMTAB, ".symtab")] {
+        let table = elf.table(kind).filter(|_| Api::find(&symbols).is_err());
+        let Some(table) = table.filter(|table| table.mentions(b"lua_gettop\0")) else { continue };
+        let names: FxHashMap<_, _> = table.names_from(b"lua").into_iter().collect();
+        for symbol in table.functions() {
+            if let Some(name) = names.get(&symbol.name) {
+                symbols.entry(name.clone()).or_insert(object.bias + symbol.address);
+                found_in = Some(table_name);
+            }
         }
     }
     let Some(table) = found_in.filter(|_| symbols.contains_key(&b"lua_gettop"[..])) else { return };

@@ -16,6 +16,8 @@ pub struct Whereabouts {
     pub file: &'static ObjectFile,
     pub bias: u64,
     pub address: u64,
+    /// Where the unwind tables say that its function starts, or else `address`.
+    pub start: u64,
     /// If the object holds a LuaJIT. It is empty until that has been probed.
     pub interpreter: Option<Range<u64>>,
 }
@@ -65,7 +67,7 @@ impl Kind {
 impl Natives {
     /// The function at `address`, the distance into it, and its kind.
     pub fn resolve(&mut self, place: Whereabouts) -> (Function, u32, Kind) {
-        let Whereabouts { file, bias, address, interpreter } = place;
+        let Whereabouts { file, bias, address, start, interpreter } = place;
         let describe = || {
             let (path, build_id) =
                 (file.path.as_os_str().as_bytes().into(), file.build_id[..].into());
@@ -73,11 +75,11 @@ impl Natives {
         };
         let key = std::ptr::from_ref(file) as usize;
         let (symbols, object) =
-            self.0.entry(key).or_insert_with(|| (Symbols::load(file), describe()));
+            self.0.entry(key).or_insert_with(|| (Symbols::load(file, bias), describe()));
         if object.bias != bias {
             *object = describe();
         }
-        let (offset, name) = symbols.function_at(address - bias);
+        let (offset, name) = symbols.function_at(address - bias).unwrap_or((start - bias, b""));
         let function = Function::Native { name: name.into(), object: object.clone(), offset };
         let kind = interpreter.map_or(Kind::Elsewhere, |code| kind(code, bias + offset, name));
         (function, (address - bias - offset) as u32, kind)

@@ -251,10 +251,10 @@ impl RecordReader {
             Tag::Native => {
                 // SAFETY: the writer put the address of a file there, and files are never freed.
                 let file = unsafe { &*(self.ring.take() as *const ObjectFile) };
-                let [bias, address, start, end] = [(); 4].map(|()| self.ring.take());
-                let interpreter = (flags != 0).then_some(start..end);
+                let [bias, address, start, low, high] = [(); 5].map(|()| self.ring.take());
+                let interpreter = (flags != 0).then_some(low..high);
                 let (function, position, kind) =
-                    natives.resolve(Whereabouts { file, bias, address, interpreter });
+                    natives.resolve(Whereabouts { file, bias, address, start, interpreter });
                 (function, Shape::Native { position, kind })
             }
             Tag::Trace => {

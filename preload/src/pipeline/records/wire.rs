@@ -27,7 +27,8 @@ pub enum Tag {
     Lua,
     /// Above the slot: the builtin's number. [name]
     Builtin,
-    /// Flags: 1 if the file holds a LuaJIT. [file, bias, address, its interpreter's start and end]
+    /// Flags: 1 if the file holds a LuaJIT. [file, bias, address, its function's start, the
+    /// interpreter's start and end]
     Native,
     /// Flags: 1 if it has lines. Above the slot: its number. [defining line, starting line, chunk]
     Trace,

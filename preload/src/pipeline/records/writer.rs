@@ -92,9 +92,9 @@ impl RecordWriter {
     }
 
     pub fn define_native(&mut self, slot: usize, place: Whereabouts) {
-        let Whereabouts { file, bias, address, interpreter } = place;
+        let Whereabouts { file, bias, address, start, interpreter } = place;
         let (flags, code) = (interpreter.is_some().into(), interpreter.unwrap_or_default());
-        let words = [std::ptr::from_ref(file) as u64, bias, address, code.start, code.end];
+        let words = [std::ptr::from_ref(file) as u64, bias, address, start, code.start, code.end];
         self.define(Tag::Native, flags, (slot, 0), &words, &[]);
     }
 

@@ -7,8 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use libc::{Elf64_Phdr, dl_phdr_info};
+use ljprof_core::luajit::Memory;
 
-use crate::sys::elf::file::{self as elf, UnwindInfo};
+use crate::sys::elf::file as elf;
+use crate::sys::elf::unwind::UnwindInfo;
 use crate::sys::elf::identity::{ObjectFile, Source};
 use crate::sys::{arch, guard, process};
 
@@ -24,6 +26,18 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Whether its unwind tables are still there. The kernel lets nobody write to a running program.
+    pub fn is_intact(&self, memory: &impl Memory) -> bool {
+        self.file.source != Source::Library
+            || self.unwind_info.is_none_or(|info| info.is_readable(memory))
+    }
+
+    /// Where the function at `address` starts, which even a stripped object tells. Signal-safe.
+    pub fn function_start(&self, address: u64, memory: &impl Memory) -> Option<u64> {
+        let info = self.unwind_info.filter(|_| self.is_intact(memory))?;
+        Some(self.bias + info.function_at(address - self.bias)?.start)
+    }
+
     /// Every process under the preload would otherwise pay to search the libraries that we need.
     pub fn may_hold_lua(&self) -> bool {
         const SYSTEM: [&str; 7] = [

@@ -95,6 +95,9 @@ impl Table {
         cache: &mut UnwindCache,
         memory: &impl Memory,
     ) -> Step {
+        if self.find(address).is_some_and(|object| !object.is_intact(memory)) {
+            return Step::Lost;
+        }
         let frame = match FrameAddress::from_return_address(registers.pc) {
             Some(returns_to) if address != registers.pc => returns_to,
             _ => FrameAddress::from_instruction_pointer(address),

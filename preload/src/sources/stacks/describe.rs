@@ -160,7 +160,9 @@ impl Description<'_> {
         let runtime = runtimes::all().find(|runtime| std::ptr::eq(runtime.object.file, file));
         let interpreter = runtime
             .map(|runtime| runtime.known().map_or(0..0, |build| build.layout.interpreter.clone()));
-        self.records.define_native(self.slot, Whereabouts { file, bias, address, interpreter });
+        let start = object.function_start(address, self.view).unwrap_or(address);
+        let place = Whereabouts { file, bias, address, start, interpreter };
+        self.records.define_native(self.slot, place);
         Some(())
     }
 

@@ -1,25 +1,37 @@
-//! The parts of an ELF file that name its functions and bound them. Allocates.
+//! The symbols of an ELF file. Allocates, but never in proportion to the file.
+//!
+//! It is read a piece at a time. A mapping would raise SIGBUS once another program had cut it short.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::section_header::{SHN_UNDEF, SHT_NOTE, SectionHeader};
 use goblin::elf::sym::Symtab;
-use goblin::elf::{Elf, note};
-use memmap2::Mmap;
+use goblin::elf::{Elf, Header, note};
 
 use super::identity::{ObjectFile, Source};
 
-const FORMAT: Ctx = Ctx { container: Container::Big, le: Endian::Little };
+pub(super) const FORMAT: Ctx = Ctx { container: Container::Big, le: Endian::Little };
+const HEADER_SIZE: u64 = 64;
+const SECTION_SIZE: u64 = 64;
 const SYMBOL_SIZE: usize = 24;
+/// The most that is read at once: a whole number of symbols, and of sections' headers. It is under
+/// the size from which the heap asks the kernel to clear a block.
+const PIECE: usize = 672 * SYMBOL_SIZE;
+/// No name that is searched for is longer.
+const SHORT_NAME: usize = 64;
 
-/// Mapped, so that only the pages that we look at are read.
 pub struct ElfFile {
-    bytes: Box<dyn AsRef<[u8]> + Send>,
+    contents: Contents,
     sections: Vec<SectionHeader>,
-    section_names: usize,
+}
+
+pub(super) enum Contents {
+    File(File),
+    Memory(&'static [u8]),
 }
 
 /// A function that a file defines.
@@ -27,9 +39,42 @@ pub struct ElfFile {
 pub struct Symbol {
     pub address: u64,
     pub size: u32,
-    /// Where its name is in the file.
+    /// Where its name is in its table's names.
     pub name: u32,
     pub is_global: bool,
+}
+
+impl Contents {
+    pub fn open(path: &Path) -> Option<Self> {
+        // A pipe may have taken the file's place.
+        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok().map(Self::File)
+    }
+
+    /// The first [`PIECE`] of these bytes.
+    pub fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        let length = PIECE.min(length as usize);
+        match self {
+            Self::Memory(bytes) => Some(bytes.get(offset as usize..)?.get(..length)?.into()),
+            Self::File(file) => {
+                let mut bytes = vec![0; length];
+                file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+            }
+        }
+    }
+
+    pub fn header(&self, offset: u64) -> Option<Header> {
+        Elf::parse_header(&self.read(offset, HEADER_SIZE)?).ok()
+    }
+
+    /// Each piece of a span with its offset in that, for as long as they can be read.
+    fn pieces(&self, span: Range<u64>, overlap: usize) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        let starts = span.clone().step_by(PIECE - overlap);
+        starts.map_while(move |at| Some((at - span.start, self.read(at, span.end - at)?)))
+    }
+}
+
+fn span(section: &SectionHeader) -> Range<u64> {
+    section.sh_offset..section.sh_offset.saturating_add(section.sh_size)
 }
 
 impl ElfFile {
@@ -48,88 +93,104 @@ impl ElfFile {
                 let length = (range.end - range.start) as usize;
                 // SAFETY: the kernel keeps the vDSO mapped for the life of the process.
                 let image = unsafe { std::slice::from_raw_parts(range.start as _, length) };
-                Self::parse(Box::new(image)).filter(is_it)
+                Self::parse(Contents::Memory(image)).filter(is_it)
             }
         }
     }
 
     pub fn open(path: &Path) -> Option<Self> {
-        // SAFETY: the host maps such files too, and fares no better if one is rewritten in place.
-        Self::parse(Box::new(unsafe { Mmap::map(&std::fs::File::open(path).ok()?) }.ok()?))
+        Self::parse(Contents::open(path)?)
     }
 
-    fn parse(bytes: Box<dyn AsRef<[u8]> + Send>) -> Option<Self> {
-        let all = (*bytes).as_ref();
-        let header = Elf::parse_header(all).ok()?;
-        let sections =
-            SectionHeader::parse(all, header.e_shoff as usize, header.e_shnum.into(), FORMAT);
-        Some(Self { sections: sections.ok()?, section_names: header.e_shstrndx.into(), bytes })
+    pub(super) fn new(contents: Contents, sections: Vec<SectionHeader>) -> Self {
+        Self { contents, sections }
     }
 
-    fn contents(&self, section: &SectionHeader) -> Option<&[u8]> {
-        (*self.bytes).as_ref().get(section.file_range()?)
+    fn parse(contents: Contents) -> Option<Self> {
+        let header = contents.header(0)?;
+        let end = header.e_shoff.checked_add(u64::from(header.e_shnum) * SECTION_SIZE)?;
+        let mut sections = Vec::new();
+        for (_, piece) in contents.pieces(header.e_shoff..end, 0) {
+            let count = piece.len() / SECTION_SIZE as usize;
+            sections.extend(SectionHeader::parse_from(&piece, 0, count, FORMAT).ok()?);
+        }
+        Some(Self { contents, sections })
     }
 
-    pub fn build_id(&self) -> &[u8] {
+    pub fn build_id(&self) -> Vec<u8> {
         let mut notes = self.sections.iter().filter(|section| section.sh_type == SHT_NOTE);
-        notes.find_map(|section| build_id(self.contents(section)?)).unwrap_or_default()
+        let id = |notes: &SectionHeader| {
+            build_id(&self.contents.read(notes.sh_offset, notes.sh_size)?).map(Vec::from)
+        };
+        notes.find_map(id).unwrap_or_default()
     }
 
-    /// The text that starts at `offset` in the file.
-    pub fn name(&self, offset: u32) -> &[u8] {
-        let rest = (*self.bytes).as_ref().get(offset as usize..).unwrap_or_default();
-        &rest[..memchr::memchr(0, rest).unwrap_or(0)]
-    }
-
-    pub fn name_starts_with(&self, offset: u32, prefix: &[u8]) -> bool {
-        (*self.bytes).as_ref().get(offset as usize..).is_some_and(|name| name.starts_with(prefix))
-    }
-
-    /// The symbols of one kind, `SHT_DYNSYM` or `SHT_SYMTAB`, and their names.
-    fn table(&self, kind: u32) -> Option<(&SectionHeader, &SectionHeader)> {
+    /// The symbols of one kind: `SHT_DYNSYM` or `SHT_SYMTAB`.
+    pub fn table(&self, kind: u32) -> Option<SymbolTable<'_>> {
         let symbols = self.sections.iter().find(|section| section.sh_type == kind)?;
-        Some((symbols, self.sections.get(symbols.sh_link as usize)?))
+        let names = span(self.sections.get(symbols.sh_link as usize)?);
+        Some(SymbolTable { contents: &self.contents, symbols: span(symbols), names })
     }
+}
 
+pub struct SymbolTable<'a> {
+    contents: &'a Contents,
+    symbols: Range<u64>,
+    names: Range<u64>,
+}
+
+impl SymbolTable<'_> {
     /// A quick test, which spares most files a walk through their symbols.
-    pub fn mentions(&self, kind: u32, text: &[u8]) -> bool {
-        let names = self.table(kind).and_then(|(_, names)| self.contents(names));
-        names.is_some_and(|names| memchr::memmem::find(names, text).is_some())
+    pub fn mentions(&self, text: &[u8]) -> bool {
+        let mut pieces = self.contents.pieces(self.names.clone(), text.len());
+        pieces.any(|(_, piece)| memchr::memmem::find(&piece, text).is_some())
     }
 
-    pub fn functions(&self, kind: u32) -> impl Iterator<Item = Symbol> {
-        let table = self.table(kind).and_then(|(symbols, names)| {
-            let bytes = self.contents(symbols)?;
-            Some((
-                Symtab::parse(bytes, 0, bytes.len() / SYMBOL_SIZE, FORMAT).ok()?,
-                names.sh_offset,
-            ))
-        });
-        table.into_iter().flat_map(|(symbols, names)| {
+    /// The short names that begin with `prefix`, each with its place.
+    pub fn names_from(&self, prefix: &[u8]) -> Vec<(u32, Vec<u8>)> {
+        let mut names = Vec::new();
+        for (start, piece) in self.contents.pieces(self.names.clone(), SHORT_NAME) {
+            names.extend(memchr::memmem::find_iter(&piece, prefix).filter_map(|at| {
+                let length = memchr::memchr(0, &piece[at..]).filter(|&end| end < SHORT_NAME)?;
+                Some(((start + at as u64).try_into().ok()?, piece[at..at + length].into()))
+            }));
+        }
+        names
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Symbol> {
+        self.contents.pieces(self.symbols.clone(), 0).flat_map(|(_, piece)| {
+            let symbols = Symtab::parse(&piece, 0, piece.len() / SYMBOL_SIZE, FORMAT);
+            let symbols = symbols.unwrap_or_default();
             let defined =
                 symbols.iter().filter(|s| s.is_function() && s.st_shndx != SHN_UNDEF as usize);
-            defined.filter_map(move |symbol| {
+            let functions = defined.filter_map(|symbol| {
                 Some(Symbol {
                     address: symbol.st_value,
                     size: symbol.st_size.try_into().ok()?,
-                    name: names.checked_add(symbol.st_name as u64)?.try_into().ok()?,
+                    name: symbol.st_name.try_into().ok()?,
                     is_global: symbol.st_bind() != goblin::elf::sym::STB_LOCAL,
                 })
-            })
+            });
+            functions.collect::<Vec<_>>()
         })
     }
 
-    pub fn unwind_info(&self) -> Option<UnwindInfo<'_>> {
-        let names = self.sections.get(self.section_names)?.sh_offset;
-        let section = |name: &[u8]| {
-            let is_named =
-                |s: &&SectionHeader| self.name((names + s.sh_name as u64) as u32) == name;
-            let section = self.sections.iter().find(is_named)?;
-            Some((self.contents(section)?, section.sh_addr))
-        };
-        let (index, index_address) = section(b".eh_frame_hdr")?;
-        let (entries, entries_address) = section(b".eh_frame")?;
-        Some(UnwindInfo { index, index_address, entries, entries_address })
+    /// Gives `take` each function whose name can be read. A name is cut at [`PIECE`] bytes.
+    pub fn each_named_function(&self, mut take: impl FnMut(Symbol, &[u8])) -> Option<()> {
+        let mut functions: Vec<_> = self.functions().collect();
+        functions.sort_unstable_by_key(|function| function.name);
+        let (mut start, mut piece) = (0, Vec::new());
+        for function in functions {
+            let at = function.name as usize;
+            if piece.get(at - start..).and_then(|rest| memchr::memchr(0, rest)).is_none() {
+                let offset = self.names.start.checked_add(at as u64)?;
+                (start, piece) = (at, self.contents.read(offset, self.names.end.checked_sub(offset)?)?);
+            }
+            let rest = &piece[at - start..];
+            take(function, &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]);
+        }
+        Some(())
     }
 }
 
@@ -142,33 +203,5 @@ pub fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
             return notes.get(start..start + size);
         }
         notes = notes.get(start + size.next_multiple_of(4)..)?;
-    }
-}
-
-/// `.eh_frame_hdr` and `.eh_frame`, at their addresses in the file.
-#[derive(Clone, Copy)]
-pub struct UnwindInfo<'a> {
-    pub index: &'a [u8],
-    pub index_address: u64,
-    pub entries: &'a [u8],
-    pub entries_address: u64,
-}
-
-impl UnwindInfo<'_> {
-    pub fn locate_entries(index: &[u8], index_address: u64) -> Option<u64> {
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index_address);
-        EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?.eh_frame_ptr().direct().ok()
-    }
-
-    /// The bounds of the function at `address`, which even a stripped file gives.
-    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
-        let bases = BaseAddresses::default()
-            .set_eh_frame_hdr(self.index_address)
-            .set_eh_frame(self.entries_address);
-        let index = EhFrameHdr::new(self.index, LittleEndian).parse(&bases, 8).ok()?;
-        let entries = EhFrame::new(self.entries, LittleEndian);
-        let entry =
-            index.table()?.fde_for_address(&entries, &bases, address, EhFrame::cie_from_offset);
-        entry.ok().map(|entry| entry.initial_address()..entry.end_address())
     }
 }

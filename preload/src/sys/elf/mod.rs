@@ -2,4 +2,6 @@
 
 pub mod file;
 pub mod identity;
+mod image;
 pub mod symbols;
+pub mod unwind;
