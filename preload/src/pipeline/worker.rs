@@ -74,7 +74,8 @@ impl Worker {
             self.inputs.bound_stacks(&mut self.recordings);
             self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(TICK));
         }
-        while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory()) {
+        while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())
+        {
             self.stop(recording.terms().name, None);
         }
     }

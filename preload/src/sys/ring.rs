@@ -62,7 +62,8 @@ impl Words {
 }
 
 pub fn new(bytes: usize, consumer: &'static Waker) -> io::Result<(Producer, Consumer)> {
-    let map = MmapMut::map_anon(bytes.next_power_of_two()).inspect_err(|_| failure::run_out_of_memory())?;
+    let map = MmapMut::map_anon(bytes.next_power_of_two())
+        .inspect_err(|_| failure::run_out_of_memory())?;
     // One huge page would cost more memory than a quiet stream ever touches.
     let _ = map.advise(memmap2::Advice::NoHugePage);
     let ring = Arc::new(Ring {

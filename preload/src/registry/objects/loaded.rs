@@ -10,8 +10,8 @@ use libc::{Elf64_Phdr, dl_phdr_info};
 use ljprof_core::luajit::Memory;
 
 use crate::sys::elf::file as elf;
-use crate::sys::elf::unwind::UnwindInfo;
 use crate::sys::elf::identity::{ObjectFile, Source};
+use crate::sys::elf::unwind::UnwindInfo;
 use crate::sys::{arch, guard, process};
 
 pub struct Loaded {

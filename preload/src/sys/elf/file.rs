@@ -185,7 +185,8 @@ impl SymbolTable<'_> {
             let at = function.name as usize;
             if piece.get(at - start..).and_then(|rest| memchr::memchr(0, rest)).is_none() {
                 let offset = self.names.start.checked_add(at as u64)?;
-                (start, piece) = (at, self.contents.read(offset, self.names.end.checked_sub(offset)?)?);
+                (start, piece) =
+                    (at, self.contents.read(offset, self.names.end.checked_sub(offset)?)?);
             }
             let rest = &piece[at - start..];
             take(function, &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]);

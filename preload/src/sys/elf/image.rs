@@ -21,8 +21,8 @@ const NEIGHBOURS: [u64; 6] = [DT_STRTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VER
 pub fn open(file: &ObjectFile, bias: u64) -> Option<ElfFile> {
     let memory = Contents::open(Path::new("/proc/thread-self/mem"))?;
     let header = memory.header(bias)?;
-    let segments = memory
-        .read(bias.checked_add(header.e_phoff)?, u64::from(header.e_phnum) * SEGMENT_SIZE)?;
+    let segments =
+        memory.read(bias.checked_add(header.e_phoff)?, u64::from(header.e_phnum) * SEGMENT_SIZE)?;
     let segments = ProgramHeader::parse(&segments, 0, header.e_phnum.into(), FORMAT).ok()?;
     let of_kind = |kind| segments.iter().filter(move |segment| segment.p_type == kind);
 

@@ -23,7 +23,7 @@ function work.fill()
 end
 
 -- The table of these functions' names has to grow by more than any reserve.
-local source = ("do local function f() end end "):rep(1000)
+local source = ("function f() end "):rep(1000)
 local chunks = {}
 local function load_chunks(count)
   for _ = 1, count do chunks[#chunks + 1] = assert(loadstring(source)) end
