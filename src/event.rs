@@ -137,11 +137,13 @@ pub enum Marker {
     Unknown,
     /// `[stack growth]`: the VM enlarges the running coroutine's stack.
     StackGrowth,
+    /// `[folded]`: stands for the outer frames of a stack, when there are too many distinct ones.
+    Folded,
 }
 
 impl Marker {
-    /// Every marker, such that `ALL[marker as usize] == marker`. Captures depend on the order.
-    pub const ALL: [Self; 8] = [
+    /// Every marker, such that `ALL[marker as usize] == marker`.
+    pub const ALL: [Self; 9] = [
         Self::Collector,
         Self::Compiler,
         Self::TraceExit,
@@ -150,6 +152,7 @@ impl Marker {
         Self::Truncated,
         Self::Unknown,
         Self::StackGrowth,
+        Self::Folded,
     ];
 
     pub fn text(self) -> &'static str {
@@ -162,6 +165,7 @@ impl Marker {
             Self::Truncated => "[truncated]",
             Self::Unknown => "[unknown]",
             Self::StackGrowth => "[stack growth]",
+            Self::Folded => "[folded]",
         }
     }
 }

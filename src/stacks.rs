@@ -32,6 +32,11 @@ impl Stacks {
         })
     }
 
+    /// As `push`, if that stack has a number already.
+    pub fn find(&self, parent: StackId, frame: Frame) -> Option<StackId> {
+        self.node_ids.get(&(parent, frame)).copied()
+    }
+
     pub fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.0 as usize]
     }
@@ -58,6 +63,31 @@ impl Stacks {
             stack = parent;
             Some(frame)
         })
+    }
+}
+
+/// How much of a stack is kept under `[folded]`.
+#[derive(Clone, Copy)]
+pub struct LeafEnd {
+    lua_frames: usize,
+    /// Of all kinds.
+    frames: usize,
+}
+
+impl LeafEnd {
+    pub const LONG: Self = Self { lua_frames: 8, frames: 24 };
+    /// For when even the long ends are too many.
+    pub const SHORT: Self = Self { lua_frames: 1, frames: 12 };
+
+    /// How many frames it keeps, given whether each is a Lua function's, leaf first.
+    pub fn length(self, is_lua: impl Iterator<Item = bool>) -> usize {
+        let mut lua_frames = 0;
+        let is_kept = |&is_lua: &bool| {
+            let has_room = lua_frames < self.lua_frames;
+            lua_frames += usize::from(is_lua);
+            has_room
+        };
+        is_lua.take(self.frames).take_while(is_kept).count()
     }
 }
 

@@ -75,6 +75,7 @@ impl<'a> ProfileBuilder<'a> {
     /// Adds as much of `source` as can be read, and gives the error that stopped it, if any.
     /// The files of one process have to come together, the earliest first.
     pub fn read(&mut self, source: &mut dyn Source) -> (&File, Option<ReadError>) {
+        self.tree.whole_stacks = self.limits.whole_stacks;
         let mut events = Vec::new();
         let mut outcome = source.read(&mut events);
         self.begin_file(source.meta().clone(), &events);
@@ -108,7 +109,7 @@ impl<'a> ProfileBuilder<'a> {
         let facts = recording.vms.len() + recording.threads.len() + aborts;
         within(facts, self.limits.facts, limits::FACTS)?;
         within(self.tree.stacks.functions().len(), self.limits.functions, limits::FUNCTIONS)?;
-        within(self.tree.stacks.nodes().len(), self.limits.stacks, limits::STACKS)?;
+        within(self.tree.stacks_in_file(), self.limits.stacks, limits::STACKS)?;
         within(reading.text_bytes, self.limits.text_bytes, limits::TEXT_BYTES)?;
         if reading.file.events < reading.next_measuring {
             return Ok(());

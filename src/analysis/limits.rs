@@ -5,7 +5,10 @@ use crate::format::limits;
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub functions: usize,
+    /// In one table of one file.
     pub stacks: usize,
+    /// The profile's stacks, past which a new one is folded.
+    pub whole_stacks: usize,
     /// VMs, threads and kinds of trace abort, together.
     pub facts: usize,
     /// The text that one file's events name, counted at each use, since each use hashes it.
@@ -19,6 +22,7 @@ impl Default for Limits {
         Self {
             functions: limits::FUNCTIONS,
             stacks: limits::STACKS,
+            whole_stacks: 1_000_000,
             facts: 1 << 22,
             text_bytes: 4 << 30,
             heap_bytes: 4 << 30,

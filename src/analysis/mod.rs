@@ -1,6 +1,7 @@
 //! The one profile model, from which every report is drawn. Offline.
 //!
-//! Building it takes memory for each distinct stack and each live block, and none for an event.
+//! Building it takes memory for each live block and, up to a limit, each distinct stack, and none
+//! for an event.
 
 mod account;
 mod builder;

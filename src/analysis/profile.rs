@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Blocks, Estimate, Growth, Metric, Recording, Weights};
-use crate::event::{StackId, Text, VmId};
+use crate::event::{Function, Marker, StackId, Text, VmId};
 use crate::stacks::Stacks;
 
 /// What each stack cost, by every metric.
@@ -52,6 +52,23 @@ impl Profile {
 
     pub fn total(&self, metric: Metric) -> Estimate {
         self.weights(metric).map(|(_, weight)| weight).sum()
+    }
+
+    /// What the stacks under `[folded]` have of each of `metrics`.
+    pub fn folded(&self, metrics: &[Metric]) -> Vec<f64> {
+        let mut is_folded = vec![false];
+        for &(parent, frame) in self.stacks.nodes() {
+            let function = self.stacks.function(frame.function);
+            is_folded.push(
+                is_folded[parent.0 as usize]
+                    || matches!(function, Function::Marker(Marker::Folded)),
+            );
+        }
+        let sum = |&metric: &Metric| {
+            let folded = self.weights(metric).filter(|(stack, _)| is_folded[stack.0 as usize]);
+            folded.map(|(_, weight)| weight.value).sum()
+        };
+        metrics.iter().map(sum).collect()
     }
 
     pub(super) fn add(&mut self, share: Share, keeps_shares: bool) {

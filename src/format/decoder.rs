@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::blocks::Guesses;
 use super::limits;
 use super::wire::{self, Columns, Damage, Input, apply_delta, kind};
-use crate::event::{Event, Frame, Function, FunctionId, Object, StackId, Text, VmId, VmState};
+use crate::event::{
+    Event, Frame, Function, FunctionId, Marker, Object, StackId, Text, VmId, VmState,
+};
 
 /// Few enough to stay in the processor's cache until they are used.
 const BATCH_EVENTS: usize = 512;
@@ -192,7 +194,10 @@ impl Decoder {
                 start_line: fields.number32()?,
                 has_lines: fields.0.is_empty() || fields.flag()?,
             },
-            _ => Function::Marker(fields.one_of(&wire::MARKERS)?),
+            _ => Function::Marker(match fields.one_of(&wire::MARKERS)? {
+                Marker::Truncated if !fields.0.is_empty() && fields.flag()? => Marker::Folded,
+                marker => marker,
+            }),
         };
         self.functions += 1;
         Ok(Event::Function(Box::new(function)))

@@ -6,7 +6,7 @@ use zstd_safe::CCtx;
 use super::blocks::Guesses;
 use super::wire::{self, Columns, delta, kind, place_in};
 use super::{CHUNK_BYTES, MAGIC, VERSION, chunk, limits, meta};
-use crate::event::{Block, Event, Function, Meta, StackId, Text, VmId};
+use crate::event::{Block, Event, Function, Marker, Meta, StackId, Text, VmId};
 use crate::leb128::{number_bytes, put_bytes, put_number};
 
 /// Gathers events, and turns them into a capture one chunk at a time.
@@ -197,6 +197,9 @@ impl Encoder {
                     has_lines.into(),
                 ];
                 self.record(kind::TRACE, &fields);
+            }
+            Function::Marker(Marker::Folded) => {
+                self.record(kind::MARKER, &[place_in(&wire::MARKERS, &Marker::Truncated), 1]);
             }
             Function::Marker(marker) => {
                 self.record(kind::MARKER, &[place_in(&wire::MARKERS, &marker)]);

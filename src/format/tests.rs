@@ -74,7 +74,7 @@ fn any_meta() -> impl Strategy<Value = Meta> {
 
 fn any_function() -> impl Strategy<Value = Function> {
     let texts = [any_text(), any_text(), any_text()];
-    (texts, any::<[u32; 3]>(), any::<[u64; 2]>(), select(&wire::MARKERS)).prop_flat_map(
+    (texts, any::<[u32; 3]>(), any::<[u64; 2]>(), select(&Marker::ALL)).prop_flat_map(
         |([name, chunk, build_id], [number, line, start_line], [bias, offset], marker)| {
             let object = Arc::new(Object { path: chunk.clone(), build_id, bias });
             let has_lines = offset % 2 == 0;

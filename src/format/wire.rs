@@ -39,7 +39,17 @@ pub mod kind {
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.
-pub const MARKERS: [Marker; 8] = Marker::ALL;
+/// A new value would be damage to an older reader, so `Folded` is `Truncated` with a flag.
+pub const MARKERS: [Marker; 8] = [
+    Marker::Collector,
+    Marker::Compiler,
+    Marker::TraceExit,
+    Marker::Host,
+    Marker::Profiler,
+    Marker::Truncated,
+    Marker::Unknown,
+    Marker::StackGrowth,
+];
 pub const ROLES: [Role; 4] = [Role::Plain, Role::Compiled, Role::CFunction, Role::Plumbing];
 pub const TIMERS: [Timer; 2] = [Timer::Perf, Timer::Posix];
 

@@ -57,7 +57,7 @@ pub mod cpu {
 pub const INTERPRETER: &[u8] = b"[interpreter]";
 
 /// Where frames are missing, our own files put a symbol with the text of one of these.
-pub const GAPS: [Marker; 2] = [Marker::Truncated, Marker::Unknown];
+pub const GAPS: [Marker; 3] = [Marker::Truncated, Marker::Unknown, Marker::Folded];
 
 /// A state's place among Tarantool's ten. The host's own code is C code, with no Lua stack.
 pub fn state_number(state: VmState) -> u8 {

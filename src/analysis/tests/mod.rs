@@ -1,3 +1,4 @@
+mod folding;
 mod growth;
 mod merging;
 

@@ -8,7 +8,7 @@ use super::warning::{
     Code, ENDED_EARLY, Warning, cut_message, dropped_memory_message, print_warning,
 };
 use super::{Input, InputFile, Origin};
-use crate::text::{counted, plain_path, quantity, time};
+use crate::text::{counted, percent, plain_path, quantity, time};
 use crate::view::View;
 
 /// The next file of a rotation starts as one ends, but the two are timed by different clocks.
@@ -96,7 +96,26 @@ impl Input {
             let message = format!("{unknown} of {all} CPU samples have an [unknown] frame");
             warn(Code::UnknownStacks, &message);
         }
+        if let Some(message) = self.folded_message(metrics) {
+            warn(Code::FoldedStacks, &message);
+        }
         warnings
+    }
+
+    fn folded_message(&self, metrics: &[Metric]) -> Option<String> {
+        let folded = metrics.iter().zip(self.profile.folded(metrics));
+        let shares: Vec<_> = (folded.filter(|&(_, part)| part > 0.0))
+            .map(|(&metric, part)| {
+                format!("{} of {}", percent(part, self.profile.total(metric).value), metric.name())
+            })
+            .collect();
+        (!shares.is_empty()).then(|| {
+            format!(
+                "too many distinct stacks, so some keep only their innermost frames, under \
+                 [folded], and are missing from their callers' totals: {}",
+                shares.join(", ")
+            )
+        })
     }
 
     pub fn print_warnings(&self, warnings: &[Warning]) {

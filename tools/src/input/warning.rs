@@ -33,6 +33,7 @@ pub enum Code {
     NoCollection,
     OutOfMemory,
     UnknownStacks,
+    FoldedStacks,
     SysprofFile,
     MemprofFile,
     Skipped,

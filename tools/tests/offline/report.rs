@@ -141,3 +141,17 @@ fn a_pattern_is_shown_as_it_was_typed() {
     let report = json(r"--focus f --ignore ^\[GC\]", &Capture::new().complete());
     assert_eq!(report["filters"], r"--focus f --ignore '^\[GC\]'");
 }
+
+#[test]
+fn folded_stacks_are_marked_and_warned_of_in_every_view() {
+    let mut capture = Capture::new();
+    capture.samples(3, VmState::LuaFunction, &[marker(Marker::Folded), lua("f", 1)]);
+    capture.samples(1, VmState::LuaFunction, &[marker(Marker::Truncated), lua("f", 1)]);
+    let file = capture.complete();
+    assert_eq!(folded("", &file), "[folded];f (app.lua:1) 3000\n[truncated];f (app.lua:1) 1000\n");
+    assert!(warning_codes(&json("", &file)).contains(&"folded-stacks"));
+    for arguments in ["report", "export --format svg", "diff app.ljprof"] {
+        let Outcome { stdout, stderr, .. } = ljprof(arguments, &file);
+        assert!((stdout + &stderr).contains("75.0% of cpu"), "{arguments}: {stderr}");
+    }
+}

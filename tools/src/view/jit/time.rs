@@ -82,7 +82,7 @@ impl Top {
                 Function::Trace { .. } => {
                     Self { lua: top.lua, trace: Some(frame.function), ..Self::default() }
                 }
-                Function::Marker(Marker::Host | Marker::Truncated) => top,
+                Function::Marker(Marker::Host | Marker::Truncated | Marker::Folded) => top,
                 Function::Marker(_) => Self { is_marked: true, ..top },
                 _ if frame.role == Role::Plumbing => top,
                 _ => Self { callee: top.callee.or(Some(frame.function)), ..top },
