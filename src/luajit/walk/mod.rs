@@ -16,5 +16,5 @@ mod walker;
 
 pub use self::frame::{Frames, LuaFrame, MAX_DEPTH, RawFrame, VmSlot};
 pub use self::machine::{Code, Machine, Start, Step};
-pub use self::stack::{Outcome, walk};
+pub use self::stack::{Outcome, walk, walk_to_depth};
 pub use super::arch::Registers;

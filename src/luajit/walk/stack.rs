@@ -18,11 +18,24 @@ pub struct Outcome {
 
 /// Fills `frames`. Native frames are left out unless `natives` is set.
 pub fn walk(machine: &impl Machine, start: Start, natives: bool, frames: &mut Frames) -> Outcome {
+    walk_to_depth(machine, start, natives, MAX_DEPTH, frames)
+}
+
+/// As `walk`. With a `depth` below the greatest, a deeper stack ends in `[folded]`.
+pub fn walk_to_depth(
+    machine: &impl Machine,
+    start: Start,
+    natives: bool,
+    depth: usize,
+    frames: &mut Frames,
+) -> Outcome {
     let mut walker = Walker::new(machine, frames, natives);
+    walker.depth = depth.min(MAX_DEPTH);
     let mut outcome = Outcome { vm: None, state: VmState::Host };
     let root = match walker.run(start, true, &mut outcome) {
         Some(()) if outcome.vm.is_some() => return outcome,
         Some(()) => Marker::Host,
+        None if walker.is_truncated && depth < MAX_DEPTH => Marker::Folded,
         None if walker.is_truncated => Marker::Truncated,
         None => Marker::Unknown,
     };

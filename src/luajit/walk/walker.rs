@@ -10,6 +10,8 @@ pub(super) struct Walker<'a, M> {
     pub machine: &'a M,
     pub frames: &'a mut Frames,
     pub natives: bool,
+    /// The most frames to take.
+    pub depth: usize,
     pub is_truncated: bool,
     /// For each coroutine that goes on below a C frame, the base at which it does.
     pub suspended: ArrayVec<(u64, u64), 16>,
@@ -26,6 +28,7 @@ impl<'a, M: Machine> Walker<'a, M> {
             machine,
             frames,
             natives,
+            depth: MAX_DEPTH,
             is_truncated: false,
             suspended: ArrayVec::new(),
             dependencies: None,
@@ -42,7 +45,7 @@ impl<'a, M: Machine> Walker<'a, M> {
 
     #[inline(always)]
     pub fn push(&mut self, frame: RawFrame) -> Option<()> {
-        self.is_truncated |= self.frames.len() >= MAX_DEPTH;
+        self.is_truncated |= self.frames.len() >= self.depth;
         (!self.is_truncated).then(|| self.frames.push(frame))
     }
 }
