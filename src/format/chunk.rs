@@ -21,6 +21,11 @@ pub const EVENTS: u16 = 2;
 const STORED: u16 = 0;
 const ZSTD: u16 = 1;
 const ZSTD_LEVEL: i32 = 1;
+/// `ZSTD_error_memory_allocation`, as a call returns it.
+const ZSTD_OUT_OF_MEMORY: usize = 64usize.wrapping_neg();
+
+/// The one failure to unpack that is not the file's fault.
+pub const OUT_OF_MEMORY: Damage = "out of memory";
 
 /// Appends a chunk made of `parts`, each compressed apart so that it gets its own statistics.
 /// With no compressor, or one that has run out of memory, they are stored as they are.
@@ -100,7 +105,10 @@ impl Header {
         match self.codec {
             STORED => plain.extend_from_slice(stored),
             ZSTD => {
-                zstd_safe::decompress(plain, stored).map_err(|_| "a chunk does not decompress")?;
+                zstd_safe::decompress(plain, stored).map_err(|code| match code {
+                    ZSTD_OUT_OF_MEMORY => OUT_OF_MEMORY,
+                    _ => "a chunk does not decompress",
+                })?;
             }
             _ => return Err("a chunk has an unknown compression"),
         }

@@ -14,7 +14,7 @@ pub use encoder::Encoder;
 pub use reader::CaptureReader;
 
 /// The high bit and the newline catch transfers that treat the file as text.
-const MAGIC: [u8; 8] = *b"\x89LJPROF\n";
+pub const MAGIC: [u8; 8] = *b"\x89LJPROF\n";
 
 /// Goes up only for a change that an older reader cannot skip.
 pub const VERSION: u32 = 1;

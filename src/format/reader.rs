@@ -1,6 +1,6 @@
 //! Streams a capture from any input, holding one chunk at a time. Offline.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 
 use super::chunk::{self, Header};
 use super::decoder::Decoder;
@@ -89,6 +89,9 @@ impl<R: Read> CaptureReader<R> {
     }
 
     fn damaged(&self, cause: Damage) -> ReadError {
+        if cause == chunk::OUT_OF_MEMORY {
+            return ReadError::Io(ErrorKind::OutOfMemory.into());
+        }
         ReadError::Damaged { offset: self.chunk_offset, cause }
     }
 }

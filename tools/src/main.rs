@@ -19,6 +19,7 @@ mod html;
 mod input;
 mod library;
 mod manifest;
+mod out_of_memory;
 mod output;
 mod report;
 mod run;

@@ -4,11 +4,12 @@ use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::input::is_capture;
+use crate::input::{Origin, is_capture, recording_in};
+use crate::out_of_memory::Unfinished;
 use crate::text::plain_path;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +44,7 @@ impl<'a> Output<'a> {
             let is_input = inputs.into_iter().any(|input| target.is_read_by(input.as_ref()));
             ensure!(!is_input, "{}: refusing to overwrite the capture", output.name());
         }
+        output.path.map_or(Ok(()), |path| refuse_recording(path, &output.name()))?;
         Ok(output)
     }
 
@@ -79,18 +81,19 @@ impl<'a> Output<'a> {
             }
             Ok(file) => (fs::canonicalize(path)?, Some(file.metadata()?.permissions())),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            // A link to a file that is yet to be made.
-            Err(_) if path.is_symlink() => return buffered(File::create(path)?, contents),
-            Err(_) => (std::path::absolute(path)?, None),
+            Err(_) => (end_of_links(path)?, None),
         };
         let mut draft = tempfile::Builder::new()
             .prefix(".ljprof-draft-")
             .make_in(path.parent().context("it is not a file")?, |path| File::create_new(path))?;
+        let _unfinished = Unfinished::new(draft.path());
         if let Some(permissions) = permissions {
             draft.as_file().set_permissions(Permissions::from_mode(permissions.mode() & 0o777))?;
         }
         buffered(draft.as_file_mut(), contents)?;
         draft.as_file().sync_all()?;
+        // A recording may have begun there meanwhile.
+        refuse_recording(&path, &self.name())?;
         draft.persist(path).map_err(|failure| failure.error)?;
         Ok(())
     }
@@ -106,6 +109,36 @@ impl<'a> Output<'a> {
     fn name(&self) -> String {
         self.path.map_or("stdout".into(), plain_path)
     }
+}
+
+/// Fails if the shell has pointed stdout at a recording, as `>>` can.
+pub fn check_stdout() -> Result<()> {
+    let path = Path::new("/proc/self/fd/1");
+    // One that `>` has emptied has nothing left to lose.
+    if fs::metadata(path).is_ok_and(|file| file.len() > 0) {
+        refuse_recording(path, "stdout")?;
+    }
+    Ok(())
+}
+
+fn refuse_recording(path: &Path, name: &str) -> Result<()> {
+    let what = match path.is_file().then(|| recording_in(path)).flatten() {
+        None => return Ok(()),
+        Some(Origin::Ljprof) => "capture",
+        Some(Origin::Tarantool) => "dump of Tarantool's profiler",
+    };
+    bail!("{name}: refusing to overwrite the {what}; name another output, or delete it first")
+}
+
+/// Where a file that does not exist yet is to be made.
+fn end_of_links(path: &Path) -> io::Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path = path.with_file_name(target);
+    }
+    Ok(path)
 }
 
 fn buffered(out: impl Write, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The system calls for which nix has no safe form that will do: all of the command's `unsafe`.
+//! The system calls for which nix has no safe form that will do.
 
 #![allow(unsafe_code)]
 

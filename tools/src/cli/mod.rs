@@ -25,10 +25,10 @@ use crate::doctor::Doctor;
 use crate::errors::{WrongUsage, is_closed_pipe};
 use crate::export::Export;
 use crate::html::Html;
-use crate::library;
 use crate::report::Report;
 use crate::run::Run;
 use crate::tarantool::{Memprof, Sysprof};
+use crate::{library, output};
 
 /// A CPU and memory profiler for any program that embeds LuaJIT.
 #[derive(Parser)]
@@ -72,8 +72,12 @@ enum Command {
     WriteManual(manual::ManualArgs),
 }
 
-pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    // The stdout of `run` is its command's.
+    if !matches!(command, Command::Run(_)) {
+        output::check_stdout()?;
+    }
+    match command {
         Command::Run(args) => Run::from(*args).run(),
         Command::Record(args) => Record::from(*args).run(),
         Command::Start(args) => Start::from(*args).run(),
@@ -89,8 +93,11 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => Doctor::from(args).run(),
         Command::LibPath => library::print_path(),
         Command::WriteManual(manual) => manual.write(Cli::command()),
-    };
-    match outcome {
+    }
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
         Ok(code) => code,
         // The reader, such as `head`, has all that it wants.
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

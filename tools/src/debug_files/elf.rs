@@ -135,7 +135,7 @@ impl ElfFile {
 /// A damaged file can claim any size.
 fn with_room_for(size: u64) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size.try_into().ok()?).ok()?;
+    crate::out_of_memory::try_reserve(&mut bytes, size.try_into().ok()?)?;
     Some(bytes)
 }
 

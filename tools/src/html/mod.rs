@@ -51,10 +51,9 @@ struct Page {
 
 impl Html {
     pub fn run(self) -> Result<ExitCode> {
+        let output = Output::new(Some(&self.output), &self.inputs.paths, Content::Text)?;
         let mut slices = Slices::default();
         let input = self.inputs.open_with(&mut slices)?;
-        let paths = input.files.iter().map(|file| &file.path);
-        let output = Output::new(Some(&self.output), paths, Content::Text)?;
         let (profile, recording) = (&input.profile, &input.profile.recording);
         let (metrics, first) = (input.metrics(None)?, input.metrics(self.metric)?[0]);
         let view = input.view(ViewOptions { by: By::Function, frames: self.frames });

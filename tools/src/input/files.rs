@@ -1,12 +1,14 @@
 //! Turns paths into the files to read: each once, and in the order that a merge needs.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ljprof_core::analysis::Process;
 use ljprof_core::event::Meta;
+use ljprof_core::format::MAGIC;
 use ljprof_core::source::ReadError;
 use rustc_hash::FxHashSet;
 
@@ -155,6 +157,21 @@ fn order(meta: &Meta) -> impl Ord {
 pub fn is_capture(path: &Path) -> bool {
     is_named_as_capture(path)
         || Opened::new(path).is_ok_and(|it| it.origin == Origin::Ljprof && it.source().is_ok())
+}
+
+/// What kind of recording a regular file holds, also one that is cut, damaged or too new to read.
+pub fn recording_in(path: &Path) -> Option<Origin> {
+    let mut start = Vec::new();
+    if let Ok(opened) = Opened::new(path) {
+        let _ = opened.file.take(MAGIC.len() as u64).read_to_end(&mut start);
+    }
+    match start[..] {
+        // It has not been written yet, or we may not read it.
+        [] => is_named_as_capture(&path.canonicalize().ok()?).then_some(Origin::Ljprof),
+        // No text has such a byte where a dump has its version.
+        [b'l', b'j', b's', ..b'\t', ..] => Some(Origin::Tarantool),
+        _ => MAGIC.starts_with(&start).then_some(Origin::Ljprof),
+    }
 }
 
 fn is_named_as_capture(path: &Path) -> bool {

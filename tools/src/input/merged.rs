@@ -26,8 +26,7 @@ pub struct Input {
 }
 
 pub struct InputFile {
-    pub path: PathBuf,
-    /// The path, fit to print.
+    /// Its path, fit to print.
     pub name: String,
     pub origin: Origin,
     /// The length of a file that stops in the middle of a chunk.

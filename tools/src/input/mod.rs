@@ -9,7 +9,7 @@ mod progress;
 mod read;
 mod warning;
 
-pub use files::is_capture;
+pub use files::{is_capture, recording_in};
 pub use filters::Filters;
 pub use merged::{Input, InputFile, not_recorded};
 pub use origin::{Opened, Origin, tolerate_cut};

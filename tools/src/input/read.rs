@@ -48,7 +48,7 @@ impl Inputs {
         for mut file in found {
             let (read, error) = builder.read(&mut Named::new(file.source(&progress)?, &mut names));
             let cut_at = tolerate_cut(&file.name, error, read.events > 0)?;
-            files.push(InputFile { path: file.path, name: file.name, origin: file.origin, cut_at });
+            files.push(InputFile { name: file.name, origin: file.origin, cut_at });
         }
         let profile = builder.finish();
         self.filters.check(&profile.recording)?;
