@@ -3,6 +3,7 @@
 //! Each ring has a current stack, which records edit and which events refer to. A function is
 //! described once, into a numbered slot, while it is sure to be alive.
 
+mod allowance;
 mod natives;
 mod reader;
 mod record;
@@ -11,6 +12,7 @@ mod writer;
 
 use std::io;
 
+pub use self::allowance::Standing;
 pub use self::natives::{Natives, Whereabouts};
 pub use self::reader::RecordReader;
 pub use self::record::{CpuTick, Record, Sampled};
@@ -21,5 +23,6 @@ use crate::sys::waker::Waker;
 
 pub fn channel(bytes: usize, reader: &'static Waker) -> io::Result<(RecordWriter, RecordReader)> {
     let (producer, consumer) = ring::new(bytes, reader)?;
-    Ok((RecordWriter::new(producer), RecordReader::new(consumer)))
+    let (allowance, ledger) = allowance::new();
+    Ok((RecordWriter::new(producer, allowance), RecordReader::new(consumer, ledger)))
 }

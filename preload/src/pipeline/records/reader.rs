@@ -7,6 +7,7 @@ use ljprof_core::event::{
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
+use super::allowance::Ledger;
 use super::natives::{Kind, Natives, Side, Whereabouts};
 use super::record::{CpuTick, Record, Sampled};
 use super::wire::{SLOT_BITS, SLOTS, Tag};
@@ -40,6 +41,7 @@ const ROOT: Level = Level { stack: StackId::EMPTY, side: Side::Host };
 
 pub struct RecordReader {
     ring: Consumer,
+    ledger: Ledger,
     slots: Vec<Option<Slot>>,
     /// The current stack, at each depth.
     levels: Vec<Level>,
@@ -47,8 +49,8 @@ pub struct RecordReader {
 }
 
 impl RecordReader {
-    pub(super) fn new(ring: Consumer) -> Self {
-        Self { ring, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT] }
+    pub(super) fn new(ring: Consumer, ledger: Ledger) -> Self {
+        Self { ring, ledger, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT] }
     }
 
     pub fn take_dropped(&self) -> u64 {
@@ -78,8 +80,9 @@ impl RecordReader {
         mut take: impl FnMut(&[Record], &Stacks),
     ) {
         if self.is_empty() {
-            return;
+            return self.ledger.settle(0);
         }
+        let known = stacks.nodes().len();
         let collector = stacks.intern_function(&Function::Marker(Marker::Collector));
         let collector = stacks
             .push(StackId::EMPTY, Frame { function: collector, position: 0, role: Role::Plain });
@@ -90,6 +93,7 @@ impl RecordReader {
             self.ring.release();
             take(&batch, stacks);
         }
+        self.ledger.settle(stacks.nodes().len() - known);
     }
 
     #[inline(never)]

@@ -3,6 +3,7 @@
 use ljprof_core::event::{Block, Marker, Role, VmId, VmState};
 use ljprof_core::luajit::heap::GcState;
 
+use super::allowance::Allowance;
 use super::natives::Whereabouts;
 use super::record::Sampled;
 use super::wire::{SLOT_BITS, Tag, header};
@@ -10,14 +11,15 @@ use crate::sys::ring::Producer;
 
 pub struct RecordWriter {
     ring: Producer,
+    pub allowance: Allowance,
     generation: u64,
     /// Samples are scaled by it, so if its record is dropped it is sent again.
     unsent_interval: Option<u64>,
 }
 
 impl RecordWriter {
-    pub(super) fn new(ring: Producer) -> Self {
-        Self { ring, generation: 1, unsent_interval: None }
+    pub(super) fn new(ring: Producer, allowance: Allowance) -> Self {
+        Self { ring, allowance, generation: 1, unsent_interval: None }
     }
 
     /// The slots, the nodes and the current stack hold for as long as this stays the same. It

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use ljprof_core::event::{Block, Marker};
 use ljprof_core::luajit::heap::{Activity, GcFingerprint, GcState};
 use ljprof_core::luajit::walk::cache::{Reach, Site, StackCache};
-use ljprof_core::luajit::walk::{self, Frames, RawFrame, Start};
+use ljprof_core::luajit::walk::{self, Frames, MAX_DEPTH, RawFrame, Start};
 
 use super::tracked::Tracked;
 use crate::pipeline::records::{self, Sampled};
@@ -13,7 +13,7 @@ use crate::pipeline::{Demand, HEARTBEAT, News, PIPELINE};
 use crate::registry::context::{InAllocator, Walking};
 use crate::registry::threads::Thread;
 use crate::registry::vms::Vm;
-use crate::sources::stacks::{NumberedStacks, StackSender, View, Workspace};
+use crate::sources::stacks::{NumberedStacks, SHALLOW_DEPTH, StackSender, View, Workspace};
 use crate::sys::pages::{Known, Pages, Trusted};
 use crate::sys::{arch, clock};
 
@@ -210,7 +210,8 @@ impl Recorder {
         let view = View::new(&self.pages, unwinding, Some(context.walking()));
         let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
         let natives = !self.demand.every;
-        if self.walks > WALKS_WITHOUT_CACHE && !grows_stack {
+        let is_folding = reach == Reach::Root && self.stacks.is_folding();
+        if self.walks > WALKS_WITHOUT_CACHE && !grows_stack && !is_folding {
             let cache = self.cache.get_or_insert_with(|| Box::new(StackCache::new(natives)));
             let (mut interner, generation) =
                 self.numbered.interner(&mut self.stacks, &view, context);
@@ -226,7 +227,13 @@ impl Recorder {
                 return self.stacks.use_node(node);
             }
         }
-        walk_stack(call, &view, natives, frames);
+        walk_stack(
+            call,
+            &view,
+            natives,
+            if is_folding { SHALLOW_DEPTH } else { MAX_DEPTH },
+            frames,
+        );
         if grows_stack && !matches!(frames.first(), Some(RawFrame::Marker(_))) {
             // At the greatest depth there is no room, and the frame below takes the bytes.
             let _ = frames.try_insert(0, RawFrame::Marker(Marker::StackGrowth));
@@ -235,9 +242,10 @@ impl Recorder {
     }
 }
 
-fn walk_stack(call: &Call, view: &View, natives: bool, frames: &mut Frames) {
+fn walk_stack(call: &Call, view: &View, natives: bool, depth: usize, frames: &mut Frames) {
     let cframe = call.vm.heap(view).likely_cframe(call.vm.global);
-    walk::walk(view, Start::Called { registers: call.context.caller, cframe }, natives, frames);
+    let start = Start::Called { registers: call.context.caller, cframe };
+    walk::walk_to_depth(view, start, natives, depth, frames);
     match frames
         .iter()
         .position(|frame| !matches!(frame, RawFrame::Native { .. }))

@@ -6,5 +6,5 @@ mod sender;
 mod view;
 
 pub use self::numbered::NumberedStacks;
-pub use self::sender::StackSender;
+pub use self::sender::{SHALLOW_DEPTH, StackSender};
 pub use self::view::{Scratch, View, Workspace};

@@ -1,13 +1,18 @@
 //! Sends the part of a stack that differs from the last. Signal-safe, once it is made.
 
-use ljprof_core::event::Role;
+use ljprof_core::event::{Marker, Role};
 use ljprof_core::luajit::walk::cache::Node;
 use ljprof_core::luajit::walk::{MAX_DEPTH, RawFrame};
+use ljprof_core::stacks::LeafEnd;
 
 use super::describe::{self, Description, Key, Searches};
 use super::view::View;
-use crate::pipeline::records::{RecordWriter, SLOT_BITS, SLOTS};
+use crate::pipeline::records::{RecordWriter, SLOT_BITS, SLOTS, Standing};
 use crate::registry::vms;
+
+/// While new stacks come too fast, a deeper one than this is folded.
+pub const SHALLOW_DEPTH: usize = 32;
+const FOLDED: RawFrame = RawFrame::Marker(Marker::Folded);
 
 pub struct StackSender {
     pub records: RecordWriter,
@@ -36,20 +41,51 @@ impl StackSender {
         }
     }
 
-    /// Makes `frames`, which are leaf first, the current stack.
+    /// Makes `frames`, which are leaf first, the current stack, folded if it has to be.
     pub fn send(&mut self, view: &View, frames: &[RawFrame]) {
         self.refresh();
         self.node = None;
+        if let Some(length) = self.folded_length(frames) {
+            self.records.keep(0);
+            self.current.clear();
+            self.records.allowance.spend(length);
+            self.push(view, FOLDED, None);
+            for index in (0..length).rev() {
+                self.push(view, frames[index], frames.get(index + 1).copied());
+            }
+            return;
+        }
         let pairs = self.current.iter().zip(frames.iter().rev());
         let kept = pairs.take_while(|(sent, new)| sent.looks_like(new)).count();
         if kept < self.current.len() || kept == 0 {
             self.records.keep(kept);
             self.current.truncate(kept);
         }
+        self.records.allowance.spend(frames.len() - kept);
         for index in (0..frames.len() - kept).rev() {
             self.push(view, frames[index], frames.get(index + 1).copied());
             self.current.push(frames[index]);
         }
+    }
+
+    /// Whether new stacks come too fast, so that there is no use in walking a deep one to its root.
+    #[inline]
+    pub fn is_folding(&self) -> bool {
+        self.records.allowance.standing() != Standing::InCredit
+    }
+
+    /// How many of `frames` to keep under `[folded]`, unless all are kept as they are.
+    fn folded_length(&self, frames: &[RawFrame]) -> Option<usize> {
+        let (frames, is_cut) =
+            frames.strip_suffix(&[FOLDED]).map_or((frames, false), |it| (it, true));
+        let end = match self.records.allowance.standing() {
+            Standing::DeepInDebt => LeafEnd::SHORT,
+            Standing::InDebt if frames.len() > SHALLOW_DEPTH => LeafEnd::LONG,
+            _ if is_cut => LeafEnd::LONG,
+            _ => return None,
+        };
+        let length = end.length(frames.iter().map(|frame| matches!(frame, RawFrame::Lua(_))));
+        (is_cut || length < frames.len()).then_some(length)
     }
 
     /// Forgets what may be stale. Nodes hold for as long as the number that this gives stays the same.
@@ -86,6 +122,7 @@ impl StackSender {
         caller: Option<RawFrame>,
     ) {
         self.use_node(parent);
+        self.records.allowance.spend(1);
         self.push(view, frame, caller);
         self.records.bind();
         self.node = Some(node);
