@@ -32,7 +32,9 @@ mod stress;
 mod sysprof_c;
 mod toggle;
 mod traces;
+mod unfit_programs;
 mod unharmed;
 mod variables;
+mod varied_stacks;
 
 const SHOWS_COMMANDS: bool = true;

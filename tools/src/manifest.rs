@@ -14,7 +14,7 @@ use ljprof_core::notes::Note;
 use ljprof_core::settings::{ANCESTOR_VARIABLE, MANIFEST_VARIABLE};
 use tempfile::{Builder, TempDir, TempPath};
 
-use crate::library::Library;
+use crate::library::{Library, Preloading};
 
 /// A child may change its user, so anyone may append to the file. Its name is the secret: it is
 /// random, and the folder cannot be listed.
@@ -51,14 +51,28 @@ impl Manifest {
     }
 
     /// A program and its arguments, under the preload and writing to this manifest.
-    pub fn command(&self, words: &[OsString], library: &Library) -> Command {
+    pub fn command(
+        &self,
+        words: &[OsString],
+        library: &Library,
+        preloading: Preloading,
+    ) -> Result<Command> {
+        let list = match preloading {
+            Preloading::Usual => library.preload_list(),
+            Preloading::HiddenFromMusl => library
+                .hidden_from_musl(self.folder.path())
+                .context("cannot link to the library; set TMPDIR to another folder")?
+                .preload_list(),
+            Preloading::Off => Library::preload_list_without(),
+        };
         let mut command = Command::new(&words[0]);
-        command
-            .args(&words[1..])
-            .env("LD_PRELOAD", library.preload_list())
-            .env(MANIFEST_VARIABLE, &self.file)
-            .env_remove(ANCESTOR_VARIABLE);
-        command
+        command.args(&words[1..]).env(MANIFEST_VARIABLE, &self.file).env_remove(ANCESTOR_VARIABLE);
+        if list.is_empty() {
+            command.env_remove("LD_PRELOAD");
+        } else {
+            command.env("LD_PRELOAD", list);
+        }
+        Ok(command)
     }
 
     pub fn read(&self) -> Result<Entries> {

@@ -23,13 +23,17 @@ pub fn library(name: &str, output: &str, flags: &[&str]) -> PathBuf {
 
 /// Builds `NAME.c` as `OUTPUT`.
 pub fn compile(name: &str, output: &str, flags: &[&str]) -> PathBuf {
+    compile_with("cc", name, output, flags)
+}
+
+pub fn compile_with(compiler: &str, name: &str, output: &str, flags: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c");
     fs::create_dir_all(&folder).unwrap();
     // Another test may be running the previous build, so it is replaced whole.
     let scratch = tempfile::tempdir_in(&folder).unwrap();
     let built = scratch.path().join(output);
     build(
-        Command::new("cc")
+        Command::new(compiler)
             .args(["-O2", "-Wall", "-Wextra", "-Werror", "-I/usr/include/luajit-2.1", "-o"])
             .arg(&built)
             .arg(repository("tests/hosts/c").join(name).with_extension("c"))

@@ -1,6 +1,8 @@
 //! Works out why a command showed no LuaJIT to profile, and what to do about it.
 
+mod command;
 pub mod folder;
+mod loader;
 mod program;
 
 use std::ffi::{OsStr, OsString};
@@ -11,8 +13,10 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 use ljprof_core::notes::{CODE_IS_SEALED, Fact, Note, POINTERS_ARE_UNTESTABLE};
 
+use self::loader::Misfit;
 use self::program::{Lua, Obstacle, Program};
 use crate::arch;
+use crate::library::Preloading;
 use crate::text::{plain, plain_path};
 
 const EXPORT_THE_API: &str = "use a build that is not stripped, or link it with `-Wl,-E` and \
@@ -107,7 +111,7 @@ impl Evidence<'_> {
             })
             .or_else(|| other_lua().map(puc_lua))
             .or_else(|| {
-                let own = program::resolve(&self.command[0]);
+                let own = command::own_program(self.command);
                 let has_run =
                     |path: &PathBuf| own.as_ref() == Some(path) || self.seen.contains(path);
                 passed_by().filter(has_run).find_map(|path| obstructed(&Program::open(&path)))
@@ -116,24 +120,7 @@ impl Evidence<'_> {
 
     /// Those that were seen, and those that the command or a script in it names.
     fn programs(&self) -> IndexSet<PathBuf> {
-        const MOST: usize = 200;
-        let named_in = |text: &[u8]| {
-            let words = text.split(|byte| b" \t\n\"'`;&|()=".contains(byte));
-            let words: IndexSet<_> = words.filter(|word| !word.is_empty()).take(10_000).collect();
-            let programs = words.into_iter().map(OsStr::from_bytes).filter_map(program::resolve);
-            programs.collect::<Vec<_>>()
-        };
-        let mut programs: IndexSet<_> = self.seen.iter().cloned().collect();
-        for word in self.command {
-            let whole = program::resolve(word);
-            // As an interpreter's argument, a script need not be executable.
-            let script = Program::open(whole.as_deref().unwrap_or(word.as_ref()));
-            programs.extend(whole);
-            programs.extend(named_in(word.as_bytes()));
-            programs.extend(script.script().into_iter().flat_map(named_in));
-        }
-        programs.truncate(MOST);
-        programs
+        self.seen.iter().cloned().chain(command::named_programs(self.command)).collect()
     }
 
     fn passed_by(&self, host: &Path) -> Problem {
@@ -179,17 +166,10 @@ pub fn obstacle_in(word: &OsStr) -> Option<Problem> {
 fn obstructed(program: &Program) -> Option<Problem> {
     let name = plain_path(&program.path);
     Some(match program.obstacle()? {
-        Obstacle::Architecture(machine) => Problem::new(
-            format!("{name} is built for another architecture ({machine})"),
-            format!("ljprof profiles only {} programs, so use such a build of it", arch::NAME),
-        ),
+        Obstacle::Misfit(misfit) => unfit(&program.path, misfit),
         Obstacle::Static => Problem::new(
             format!("{name} is statically linked, so it ignores LD_PRELOAD"),
             "link it without `-static`; LuaJIT itself can stay a static library",
-        ),
-        Obstacle::Musl => Problem::new(
-            format!("{name} uses musl, and the library needs glibc"),
-            "use a build of it for glibc, such as Debian's in place of Alpine's",
         ),
         Obstacle::Privileged(how) => Problem::new(
             format!("{name} {how}, so the loader ignores LD_PRELOAD"),
@@ -197,6 +177,43 @@ fn obstructed(program: &Program) -> Option<Problem> {
              sudo, put `ljprof run --` after the wrapper",
         ),
     })
+}
+
+fn unfit(program: &Path, misfit: Misfit) -> Problem {
+    let name = plain_path(program);
+    match misfit {
+        Misfit::Architecture(machine) => Problem::new(
+            format!("{name} is built for another architecture ({machine})"),
+            format!("ljprof profiles only {} programs, so use such a build of it", arch::NAME),
+        ),
+        Misfit::Musl => Problem::new(
+            format!("{name} uses musl, and the library needs glibc"),
+            "use a build of it for glibc, such as Debian's in place of Alpine's",
+        ),
+        Misfit::OldGlibc(version) => Problem::new(
+            format!(
+                "{name} has a glibc of its own, which lacks the {} that the library needs",
+                plain(version.as_bytes())
+            ),
+            "use ljprof's .deb or tarball, which need only glibc 2.17",
+        ),
+    }
+}
+
+/// How to start a command so that `library` stops none of its programs, and why not as usual.
+pub fn preloading(command: &[OsString], library: &Path) -> (Preloading, Option<Problem>) {
+    let misfit_of = |program: PathBuf| Some((loader::misfit(&program, Some(library))?, program));
+    if let Some((misfit, program)) = command::own_program(command).and_then(misfit_of) {
+        return (Preloading::Off, Some(unfit(&program, misfit)));
+    }
+    let named = command::named_programs(command).into_iter().filter_map(misfit_of);
+    let cures = named.filter_map(|(misfit, program)| match misfit {
+        // Its loader complains, and goes on.
+        Misfit::Architecture(_) => None,
+        Misfit::Musl => Some((Preloading::HiddenFromMusl, Some(unfit(&program, misfit)))),
+        Misfit::OldGlibc(_) => Some((Preloading::Off, Some(unfit(&program, misfit)))),
+    });
+    cures.max_by_key(|(preloading, _)| *preloading).unwrap_or((Preloading::Usual, None))
 }
 
 fn hidden(file: &Path) -> Problem {

@@ -13,13 +13,13 @@ use memchr::memmem;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{getgid, getuid};
 
-use crate::{arch, sys};
+use super::loader::{self, Misfit};
+use crate::sys;
 
 /// Why the loader would not put the library into a program.
 pub enum Obstacle {
-    Architecture(String),
+    Misfit(Misfit),
     Static,
-    Musl,
     /// It is `setuid` or the like.
     Privileged(&'static str),
 }
@@ -38,13 +38,18 @@ pub struct Program {
 
 /// The executable file that a shell would run for `word`, with no link in its path.
 pub fn resolve(word: &OsStr) -> Option<PathBuf> {
+    resolve_in(word, std::env::var_os("PATH").as_deref())
+}
+
+/// As `resolve`, with `folders` for `PATH`.
+pub fn resolve_in(word: &OsStr, folders: Option<&OsStr>) -> Option<PathBuf> {
     let is_executable =
         |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
     let found = if word.as_bytes().contains(&b'/') {
         Some(word.into()).filter(is_executable)
     } else {
-        let folders = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-        std::env::split_paths(&folders).map(|folder| folder.join(word)).find(is_executable)
+        let folders = folders.unwrap_or("/bin:/usr/bin".as_ref());
+        std::env::split_paths(folders).map(|folder| folder.join(word)).find(is_executable)
     };
     found?.canonicalize().ok()
 }
@@ -64,23 +69,12 @@ impl Program {
         Self { path: path.into(), bytes }
     }
 
-    /// Its text, if it is a script.
-    pub fn script(&self) -> Option<&[u8]> {
-        self.bytes.strip_prefix(b"#!")
-    }
-
     pub fn obstacle(&self) -> Option<Obstacle> {
-        if let Ok(elf) = Elf::parse(&self.bytes) {
-            if elf.header.e_machine != arch::ELF_MACHINE || !elf.is_64 {
-                let machine = header::machine_to_str(elf.header.e_machine);
-                let bits = if elf.is_64 { 64 } else { 32 };
-                return Some(Obstacle::Architecture(format!("{machine}, {bits}-bit")));
-            }
-            match elf.interpreter {
-                None => return Some(Obstacle::Static),
-                Some(loader) if loader.contains("ld-musl") => return Some(Obstacle::Musl),
-                Some(_) => {}
-            }
+        if let Some(misfit) = loader::misfit(&self.path, None) {
+            return Some(Obstacle::Misfit(misfit));
+        }
+        if Elf::parse(&self.bytes).is_ok_and(|elf| elf.interpreter.is_none()) {
+            return Some(Obstacle::Static);
         }
         self.privilege().map(Obstacle::Privileged)
     }
@@ -90,7 +84,7 @@ impl Program {
         let file = fs::metadata(&self.path).ok()?;
         let is_nosuid = statvfs(&self.path).ok()?.flags().contains(FsFlags::ST_NOSUID);
         let has_capabilities = sys::has_extended_attribute(&self.path, c"security.capability");
-        if is_nosuid || self.script().is_some() {
+        if is_nosuid || self.bytes.starts_with(b"#!") {
             None
         } else if file.mode() & libc::S_ISUID != 0 && file.uid() != getuid().as_raw() {
             Some("is setuid")

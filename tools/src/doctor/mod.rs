@@ -52,7 +52,8 @@ impl Doctor {
         let scratch = manifest.shared_folder()?;
         let (log, stderr) = (File::create_new(scratch.join("log"))?, tempfile::tempfile()?);
         log.set_permissions(Permissions::from_mode(0o622))?;
-        let mut command = manifest.command(&self.command, &library);
+        let (preloading, misfit) = diagnosis::preloading(&self.command, &library.path);
+        let mut command = manifest.command(&self.command, &library, preloading)?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.try_clone()?);
         // Any other could keep it from recording, or make it write outside the scratch folder.
         for name in std::env::vars_os().map(|(name, _)| name) {
@@ -81,11 +82,14 @@ impl Doctor {
         let seen: Vec<_> = trial.programs.iter().cloned().collect();
         let evidence = Evidence { command: &self.command, notes: &entries.notes, seen: &seen };
         if let Some(problem) = evidence.problem() {
-            sheet.fail("LuaJIT", problem);
+            sheet.fail("LuaJIT", misfit.unwrap_or(problem));
             if trial.was_ended {
                 sheet.note("command", "what it would have run later is not seen; see --duration");
             }
             return Ok(());
+        }
+        if let Some(Problem { cause, .. }) = misfit {
+            sheet.note("command", format_args!("one program runs unprofiled: {cause}"));
         }
         describe_luajits(sheet, &evidence);
         let (ours, theirs): (Vec<_>, Vec<_>) =

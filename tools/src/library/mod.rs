@@ -4,7 +4,7 @@ mod cache;
 mod fitness;
 mod preload;
 
-pub use preload::Library;
+pub use preload::{Library, Preloading};
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};

@@ -1,6 +1,7 @@
 //! The library as an entry of `LD_PRELOAD`.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -14,16 +15,40 @@ pub struct Library {
     pub(super) caveat: Option<String>,
 }
 
+/// How a command gets the library, from the most to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Preloading {
+    Usual,
+    HiddenFromMusl,
+    Off,
+}
+
 impl Library {
+    /// A link to it in `folder`, which glibc's loader follows and musl's does not. Only musl's
+    /// splits `LD_PRELOAD` at a form feed, and it passes over in silence what it cannot find.
+    pub fn hidden_from_musl(&self, folder: &Path) -> io::Result<Self> {
+        let path = std::path::absolute(folder)?.join("libljprof-\x0c-for-glibc.so");
+        if path.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte)) {
+            return Err(io::Error::other("its path has a space or a colon"));
+        }
+        std::os::unix::fs::symlink(&self.path, &path)?;
+        Ok(Self { path, caveat: None })
+    }
+
     /// Our own `LD_PRELOAD`, with the library in it.
     pub fn preload_list(&self) -> OsString {
-        add_to_preload(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), &self.path)
+        add_to_preload(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), Some(&self.path))
+    }
+
+    /// Our own `LD_PRELOAD`, with no copy of the library in it.
+    pub fn preload_list_without() -> OsString {
+        add_to_preload(&std::env::var_os("LD_PRELOAD").unwrap_or_default(), None)
     }
 }
 
 /// Adds `library` to an `LD_PRELOAD` list, in place of any other copy of itself. It goes last,
 /// because sanitizers insist on being first.
-fn add_to_preload(list: &OsStr, library: &Path) -> OsString {
+fn add_to_preload(list: &OsStr, library: Option<&Path>) -> OsString {
     let is_ours = |entry: &[u8]| {
         let name = crate::text::base_name(entry);
         name == b"libljprof.so" || name.starts_with(b"libljprof-") && name.ends_with(b".so")
@@ -33,7 +58,7 @@ fn add_to_preload(list: &OsStr, library: &Path) -> OsString {
         .split(|byte| SEPARATORS.contains(byte))
         .filter(|entry| !entry.is_empty() && !is_ours(entry))
         .collect();
-    entries.push(library.as_os_str().as_bytes());
+    entries.extend(library.map(|library| library.as_os_str().as_bytes()));
     OsString::from_vec(entries.join(&b':'))
 }
 
@@ -43,7 +68,7 @@ mod tests {
 
     #[test]
     fn other_libraries_stay_and_other_copies_go() {
-        let add = |list: &str| add_to_preload(list.as_ref(), "/a/libljprof.so".as_ref());
+        let add = |list: &str| add_to_preload(list.as_ref(), Some("/a/libljprof.so".as_ref()));
         assert_eq!(add(""), "/a/libljprof.so");
         assert_eq!(
             add("x.so libljprof.so::/b/libljprof.so:/y.so /c/libljprof-0f.so"),

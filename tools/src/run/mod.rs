@@ -14,7 +14,7 @@ use ljprof_core::settings::Start;
 
 use crate::diagnosis::folder::{self, User};
 use crate::diagnosis::{self, Evidence};
-use crate::library;
+use crate::library::{self, Preloading};
 use crate::manifest::{Entries, Manifest};
 use crate::variables::{Assignment, settings_with};
 
@@ -27,7 +27,15 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let manifest = Manifest::create()?;
-        let status = child::run(self.preloaded_command(&manifest)?).map_err(|error| {
+        let library = library::locate()?;
+        let (preloading, misfit) = diagnosis::preloading(&self.command, &library.path);
+        let mut command = manifest.command(&self.command, &library, preloading)?;
+        self.set_variables(&mut command);
+        if let Some(problem) = misfit {
+            let what = if preloading == Preloading::Off { "the command" } else { "one program" };
+            say(format_args!("{what} runs unprofiled: {problem}"));
+        }
+        let status = child::run(command).map_err(|error| {
             let is_foreign = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error)
                 == Some(libc::ENOEXEC);
             let obstacle = diagnosis::obstacle_in(&self.command[0]).filter(|_| is_foreign);
@@ -39,21 +47,20 @@ impl Run {
         });
         // We may be about to die of a signal.
         drop(manifest);
-        if !self.describe(&entries) && self.strict && status.success() {
+        let all_well = preloading != Preloading::Off && self.describe(&entries);
+        if !all_well && self.strict && status.success() {
             say("failing because of --strict");
             return Ok(ExitCode::FAILURE);
         }
         Ok(child::end_like(status))
     }
 
-    fn preloaded_command(&self, manifest: &Manifest) -> Result<Command> {
-        let mut command = manifest.command(&self.command, &library::locate()?);
+    fn set_variables(&self, command: &mut Command) {
         // The list at the end says all that the library's own notices would.
         if env::var_os("LJPROF_LOG").is_none_or(|level| level.is_empty()) {
             command.env("LJPROF_LOG", "warn");
         }
         command.envs(self.variables.iter().map(|flag| (flag.variable, &flag.value)));
-        Ok(command)
     }
 
     /// Tells the user what was recorded, and returns whether all is well with it.

@@ -1,0 +1,36 @@
+-- Recurses through two call sites, on a new path each time, and allocates at the bottom.
+-- After a pause, it does the same on one deep path.
+-- usage: varied_paths.lua PATHS DEPTH
+local kept = {}
+
+local function bottom()
+  kept[1] = ("x"):rep(30000) .. math.random()
+  return #kept
+end
+
+local function varied(depth)
+  if depth == 0 then
+    return 0 + bottom()
+  elseif math.random() < 0.5 then
+    return 1 + varied(depth - 1)
+  end
+  return 1 + varied(depth - 1)
+end
+
+local function steady(depth)
+  if depth == 0 then
+    kept[1] = ("y"):rep(30000) .. math.random()
+    return 0
+  end
+  return 1 + steady(depth - 1)
+end
+jit.off()
+
+local paths, depth = tonumber(arg[1]), tonumber(arg[2])
+for _ = 1, paths do
+  varied(depth)
+end
+os.execute("sleep 2")
+for _ = 1, 500 do
+  steady(depth)
+end
