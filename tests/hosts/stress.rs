@@ -25,9 +25,10 @@ fn the_host_survives(host: &Host) {
     );
     let plugins = ["first", "second"]
         .map(|name| cc::library("plugin", &format!("{name}.so"), &[&format!("-DPLUGIN={name}")]));
+    let churn = cc::library("churn", "churn.so", &["-pthread"]);
     let script = |seconds: u32| {
         let launch = host.script("tests/hosts/lua/stress.lua");
-        launch.args([seconds, cycles].map(|number| number.to_string())).args(&plugins)
+        launch.args([seconds, cycles].map(|number| number.to_string())).args(&plugins).arg(&churn)
     };
     let process = script(seconds)
         .env("LJPROF_HZ", "10000")

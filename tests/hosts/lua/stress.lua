@@ -1,6 +1,6 @@
 -- Does, over and over, everything that has broken a profiler. Every round must give the same
 -- results, which it prints at the end. Its progress and memory go to stderr.
--- usage: stress.lua SECONDS CYCLES FIRST_PLUGIN SECOND_PLUGIN
+-- usage: stress.lua SECONDS CYCLES FIRST_PLUGIN SECOND_PLUGIN CHURN_LIBRARY
 local ffi = require("ffi")
 
 local seconds, cycles = tonumber(arg[1]), tonumber(arg[2])
@@ -16,7 +16,10 @@ ffi.cdef([[
   int fork(void);
   int waitpid(int, int *, int);
   void _exit(int);
+  void churn_begin(void);
+  int churn_end(void);
 ]])
+local churn = ffi.load(arg[5])
 
 local trials = {}
 
@@ -189,7 +192,10 @@ repeat
     results[name] = result
   end
   local elapsed = os.time() - started
+  -- Not during the trials: a child forked among threads can inherit a lock that one of them holds.
+  churn.churn_begin()
   cycle_until(cycles * math.min(1, (elapsed + 1) / (seconds + 1)))
+  results.wrong_sums_on_threads = churn.churn_end()
   if elapsed > reported then
     reported = elapsed
     report_progress(elapsed)
@@ -199,4 +205,5 @@ until elapsed >= seconds
 for _, name in ipairs(names) do
   print(name, results[name])
 end
+print("wrong_sums_on_threads", results.wrong_sums_on_threads)
 os.exit(0)
