@@ -37,14 +37,22 @@ fn a_musl_program_starts_however_it_is_reached() {
     write_program(&folder.join("direct"), format!("#!{}\n", program.display()));
     write_program(&folder.join("by_env"), "#!/usr/bin/env -S A=1 link\n");
     write_program(&folder.join("wrapper"), "#!/bin/sh\nlink\nexec link\n");
+    write_program(&folder.join("outer"), "#!/bin/sh\n\"$(dirname \"$0\")/wrapper\"\n");
     let path = format!("{}:/usr/bin:/bin", folder.display());
     assert_eq!(Launch::new(&program).bare().outcome().stdout, "started\n");
     assert_runs_unprofiled(Launch::new(&program), "musl_greeter uses musl");
     let with_path = Launch::new("env").args(["-u", "HOME", &format!("PATH={path}"), "link"]);
     assert_runs_unprofiled(with_path, "musl_greeter uses musl");
-    for words in
-        ["link", "direct", "by_env", "wrapper", "env A=1 direct", "nice link", "sh -c link"]
-    {
+    for words in [
+        "link",
+        "direct",
+        "by_env",
+        "wrapper",
+        "outer",
+        "env A=1 direct",
+        "nice link",
+        "sh -c link",
+    ] {
         let words: Vec<_> = words.split(' ').collect();
         let launch = Launch::new(words[0]).args(&words[1..]).env("PATH", &path);
         assert_runs_unprofiled(launch, "musl_greeter uses musl");

@@ -20,7 +20,7 @@ fn ever_new_stacks_are_folded(host: &Host) {
     assert!((frames as f64) < allowed, "{frames} frames in {} s", outcome.wall_seconds);
 
     let stacks = capture.folded_with(&["--metric", "alloc-bytes", "--frames", "lua"]);
-    let (at_bottom, truth) = (stacks.under("bottom"), (PATHS * 2 * 30_000) as f64);
+    let (at_bottom, truth) = (stacks.under("bottom"), (PATHS * 30_000) as f64);
     assert!((at_bottom / truth - 1.0).abs() < 0.05, "{at_bottom} bytes of {truth}");
     assert!(stacks.sum(|it| it.frames[0].text == "[folded]" && it.has("bottom")) > 0.3 * truth);
     assert!(stacks.under("steady") > 0.0);

@@ -1,10 +1,12 @@
 -- Recurses through two call sites, on a new path each time, and allocates at the bottom.
 -- After a pause, it does the same on one deep path.
 -- usage: varied_paths.lua PATHS DEPTH
+local ffi = require("ffi")
+
 local kept = {}
 
 local function bottom()
-  kept[1] = ("x"):rep(30000) .. math.random()
+  kept[1] = ffi.new("char[?]", 30000)
   return #kept
 end
 
@@ -19,7 +21,7 @@ end
 
 local function steady(depth)
   if depth == 0 then
-    kept[1] = ("y"):rep(30000) .. math.random()
+    kept[1] = ffi.new("char[?]", 30000)
     return 0
   end
   return 1 + steady(depth - 1)

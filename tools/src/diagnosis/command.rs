@@ -53,24 +53,42 @@ fn after_env(mut words: &[OsString], folders: &mut Option<OsString>) -> Option<V
     }
 }
 
-/// Every program that the command or a script in it names. It need not run them all.
+/// Every program that the command names, or a script that it leads to. It need not run them all.
 pub fn named_programs(command: &[OsString]) -> IndexSet<PathBuf> {
     const MOST: usize = 200;
-    let named_in = |text: &[u8]| {
-        let words: IndexSet<_> = split(text, b" \t\n\"'`;&|()=").take(10_000).collect();
-        words.into_iter().filter_map(resolve).collect::<Vec<_>>()
-    };
-    let mut programs = IndexSet::new();
+    const MOST_SCRIPTS: usize = 16;
+    let (mut programs, mut scripts) = (IndexSet::new(), IndexSet::new());
     for word in command.iter().take(MOST) {
-        let whole = resolve(word);
+        programs.extend(resolve(word));
+        programs.extend(words_in(word.as_bytes()).filter_map(resolve));
         // As an interpreter's argument, a script need not be executable.
-        let script = script(whole.as_deref().unwrap_or(word.as_ref()));
-        programs.extend(whole);
-        programs.extend(named_in(word.as_bytes()));
-        programs.extend(script.iter().flat_map(|text| named_in(text)));
+        scripts.extend(Path::new(word).canonicalize().ok().filter(|path| is_script(path)));
+    }
+    scripts.extend(programs.iter().filter(|path| is_script(path)).cloned());
+    for index in 0..MOST_SCRIPTS {
+        let Some(path) = scripts.get_index(index).cloned() else { break };
+        let text = script(&path).unwrap_or_default();
+        // As in `"$(dirname "$0")/name"` or `$HERE/name`.
+        let beside = |word: &OsStr| {
+            let word = word.as_bytes();
+            let rest = &word[word.iter().position(|&byte| byte == b'/')? + 1..];
+            resolve(path.with_file_name(OsStr::from_bytes(rest)).as_os_str())
+        };
+        for program in words_in(&text).filter_map(|word| resolve(word).or_else(|| beside(word))) {
+            scripts.extend(is_script(&program).then(|| program.clone()));
+            programs.insert(program);
+        }
     }
     programs.truncate(MOST);
     programs
+}
+
+fn words_in(text: &[u8]) -> impl Iterator<Item = &OsStr> {
+    split(text, b" \t\n\"'`;&|()=").take(10_000).collect::<IndexSet<_>>().into_iter()
+}
+
+fn is_script(path: &Path) -> bool {
+    script(path).is_some()
 }
 
 /// What follows a file's `#!`, if it has one.
