@@ -15,6 +15,7 @@ mod endings;
 mod faults;
 mod harm_files;
 mod harm_memory;
+mod harm_process;
 mod jit_report;
 mod layouts;
 mod leaks;

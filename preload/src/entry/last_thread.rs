@@ -53,7 +53,7 @@ unsafe extern "C" fn on_main_exit(last_thread: *mut c_void) {
 fn start_waiting() {
     let hosts_mask = SigSet::thread_get_mask().unwrap_or(SigSet::empty());
     let started = background::spawn_lasting("ljprof-exit", move || {
-        while !is_host_gone() {
+        while background::host_threads() != Some(1) {
             std::thread::sleep(LOOK_EVERY);
         }
         // The host's exit handlers run here, with its descriptors and its signals.
@@ -61,19 +61,7 @@ fn start_waiting() {
         // SAFETY: no thread of the host's is left to be exiting too.
         unsafe { libc::exit(0) }
     });
-    if started.is_err() || threads_in_process().is_none() {
+    if started.is_err() || !background::can_count_threads() {
         log::warn!("the main thread has ended, and the process may outlast the host's other ones");
     }
-}
-
-fn is_host_gone() -> bool {
-    let before = background::census();
-    let all = threads_in_process();
-    // The kernel counts the main thread until the process ends.
-    background::census() == before && before.is_some_and(|ours| all == Some(ours.alive + 1))
-}
-
-/// The folder has a link for each thread, and asking takes none of the host's descriptors.
-fn threads_in_process() -> Option<u64> {
-    nix::sys::stat::stat("/proc/self/task").ok()?.st_nlink.checked_sub(2)
 }

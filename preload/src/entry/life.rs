@@ -1,6 +1,7 @@
 //! The life of the process: load, the first VM, fork and exit. Runs on the host's threads.
 
 use std::ffi::CString;
+use std::sync::atomic::Ordering::SeqCst;
 
 use ljprof_core::settings::{ANCESTOR_VARIABLE, Children, Start};
 use once_cell::sync::OnceCell;
@@ -14,6 +15,10 @@ use crate::registry::vms::Vm;
 use crate::sources::{lifecycle, threads};
 use crate::sys::process::{self, Startup};
 use crate::sys::{failure, guard, log};
+
+/// Each thread that calls `exit` takes the next handler, and the first to find none ends the
+/// process. So each of ours leaves another, and the spares cover the moment before it has.
+const EXIT_HANDLERS: usize = 4;
 
 pub fn on_load() {
     resolve_originals();
@@ -45,8 +50,7 @@ impl Listener for Wiring {
         };
         let settings = &session.process.startup.settings;
         let options = || (settings.start == Start::Now).then(|| settings.recording.clone());
-        // SAFETY: the handler is sound at any time, and this library is never unloaded.
-        session.launch(options, || _ = unsafe { libc::atexit(on_exit) });
+        session.launch(options, || (0..EXIT_HANDLERS).for_each(|_| hold_exit()));
     }
 
     fn libraries_opened(&self, vm: &Vm, state: State) {
@@ -82,13 +86,21 @@ fn mark_descendants() {
     unsafe { libc::putenv(entry.into_raw()) };
 }
 
+fn hold_exit() {
+    // SAFETY: the handler is sound at any time, and this library is never unloaded.
+    unsafe { libc::atexit(on_exit) };
+}
+
 extern "C" fn on_exit() {
-    if let Some(session) = SESSION.get().filter(|_| process::is_current()) {
+    let session = SESSION.get().filter(|session| !session.has_finished.load(SeqCst));
+    if let Some(session) = session.filter(|_| process::is_current()) {
+        guard::contain(hold_exit);
         // A daemon has left its terminal for good.
         if !session.process.is_forked {
             log::outlive_stderr();
         }
         threads::run_ours(|| session.pipeline.finish());
+        session.has_finished.store(true, SeqCst);
     }
 }
 

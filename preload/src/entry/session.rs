@@ -4,11 +4,13 @@
 //! What describes the address space is not part of it, and holds in a child as it is: the patches,
 //! the runtimes, the table of VMs and the host's signal actions.
 
+use std::sync::atomic::AtomicBool;
+
 use ljprof_core::settings::Options;
 use once_cell::sync::OnceCell;
 
 use super::last_thread::LastThread;
-use crate::api::control::{self, SharedListener};
+use crate::api::control::{Server, SharedListener};
 use crate::api::tarantool::{PROFILERS, Profilers};
 use crate::hooks::libc::signals;
 use crate::hooks::state::{HOOKS, Hooks};
@@ -17,12 +19,15 @@ use crate::registry::objects::{OBJECTS, Objects};
 use crate::sources::lifecycle;
 use crate::sys::current::Current;
 use crate::sys::process::{PROCESS, Process, Startup};
+use crate::sys::{log, task_limits};
 
 pub static SESSION: Current<Session> = Current::none();
 
 pub struct Session {
     pub process: Process,
     pub pipeline: Pipeline,
+    /// Whether the files have been completed, as the process exits.
+    pub has_finished: AtomicBool,
     objects: Objects,
     hooks: Hooks,
     profilers: Profilers,
@@ -56,7 +61,8 @@ impl Session {
     }
 
     fn publish(process: Process, objects: Objects, hooks: Hooks) -> &'static Self {
-        let (pipeline, profilers, listener, last_thread, launched) = Default::default();
+        let (pipeline, profilers, listener, last_thread, launched, has_finished) =
+            Default::default();
         let session: &Self = Box::leak(Box::new(Self {
             process,
             pipeline,
@@ -66,6 +72,7 @@ impl Session {
             listener,
             last_thread,
             launched,
+            has_finished,
         }));
         PROCESS.publish(&session.process);
         PIPELINE.publish(&session.pipeline);
@@ -81,13 +88,24 @@ impl Session {
     /// counts, and runs `then`.
     pub fn launch(&'static self, options: impl FnOnce() -> Option<Options>, then: impl FnOnce()) {
         self.launched.get_or_init(|| {
+            if let Some(limit) = task_limits::in_the_way(self.process.is_forked) {
+                return self.stay_out(limit);
+            }
             self.pipeline.launch(Launch {
                 first: options().map(|options| self.pipeline.process_plan(options)),
                 is_after_fork: self.process.is_forked,
-                then: Box::new(|| control::launch(&self.listener)),
+                companion: Box::new(Server::new(&self.listener)),
             });
             then();
             self.last_thread.wait_if_needed();
         });
+    }
+
+    fn stay_out(&self, limit: &str) {
+        if !task_limits::was_told() {
+            let who =
+                if self.process.is_forked { "forked processes are" } else { "this process is" };
+            log::warn!("{who} not profiled: {limit} leaves too few threads for the host; raise it");
+        }
     }
 }

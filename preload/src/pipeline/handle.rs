@@ -1,6 +1,7 @@
 //! What the pipeline's thread shares with the others.
 
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -10,17 +11,23 @@ use ljprof_core::luajit::heap::GcState;
 use ljprof_core::settings::Options;
 use once_cell::sync::OnceCell;
 
+use super::flush::Flush;
 use super::message::{Message, Reply};
-use super::oom_flush::OomFlush;
 use super::sinks::SharedLedger;
 use super::source::{Demand, News};
+use crate::sys::credentials::Credentials;
 use crate::sys::current::Current;
 use crate::sys::waker::Waker;
-use crate::sys::{guard, log};
+use crate::sys::{clock, guard, log};
 
 /// How long a host that is closing a VM, or exiting, waits for a disk.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A host that lives at its limit of memory is not held up at each refusal.
+const OOM_GAP_NANOS: u64 = 10 * clock::SECOND;
+/// With so many messages waiting, no new source is admitted.
+const LONGEST_INBOX: usize = 4096;
 
 pub static PIPELINE: Current<Pipeline> = Current::none();
 
@@ -30,7 +37,11 @@ pub struct Pipeline {
     /// Empty until the thread is launched.
     pub(super) inbox: OnceCell<Sender<Message>>,
     pub(super) ledger: SharedLedger,
-    pub(super) oom_flush: OomFlush,
+    pub(super) flush_for_oom: Flush,
+    pub(super) flush_for_exec: Flush,
+    /// Those of our threads. It is held for as long as they are paused.
+    pub(super) credentials: Mutex<Credentials>,
+    pub(super) has_files: AtomicBool,
     pub(super) is_recording: AtomicBool,
     pub(super) toggles: AtomicU32,
     /// The [`Demand`] that a new VM starts with.
@@ -48,20 +59,28 @@ impl Pipeline {
         Demand::unpack(self.first_demand.load(SeqCst))
     }
 
+    /// Whether a new source may be announced. Each sends few messages, so this bounds the inbox.
+    pub fn has_room(&self) -> bool {
+        self.inbox.get().is_some_and(|inbox| inbox.len() < LONGEST_INBOX)
+    }
+
     /// Allocates.
     pub fn tell(&self, news: News) {
         self.send(Message::News(news));
     }
 
-    pub fn send(&self, message: Message) {
+    pub(super) fn send(&self, message: Message) {
         if self.inbox.get().is_some_and(|inbox| inbox.send(message).is_ok()) {
             self.waker.wake();
         }
     }
 
-    /// As `tell`, for news that can wait until the thread next wakes.
+    /// As `tell`, for news that can wait until the thread next wakes, or be lost if that is behind.
     pub fn post(&self, news: News) {
         let message = Message::News(news);
+        if !self.has_room() {
+            return;
+        }
         if self.inbox.get().is_some_and(|inbox| inbox.send(message).is_ok() && inbox.len() >= 64) {
             self.waker.wake();
         }
@@ -86,7 +105,14 @@ impl Pipeline {
 
     /// Returns when the memory events so far are in their files. Neither allocates nor locks.
     pub fn flush_before_abort(&self) {
-        self.oom_flush.wait(&self.waker);
+        self.flush_for_oom.wait(&self.waker, OOM_GAP_NANOS);
+    }
+
+    /// Returns when each file is whole as far as it goes. Signal-safe.
+    pub fn flush_before_exec(&self) {
+        if self.has_files.load(SeqCst) && !guard::has_failed() {
+            self.flush_for_exec.wait(&self.waker, 0);
+        }
     }
 
     pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
@@ -94,7 +120,7 @@ impl Pipeline {
         self.ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
     }
 
-    /// Completes every file, as the process exits.
+    /// Completes every file, as the process exits. Any number of threads can wait for that.
     pub fn finish(&self) {
         if self.is_running()
             && self.ask(EXIT_PATIENCE, Message::Exit).is_none()

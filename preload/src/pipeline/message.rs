@@ -12,6 +12,8 @@ use super::status::Answer;
 /// An answer that nobody waits for any longer is dropped.
 pub type Reply<T> = Sender<T>;
 
+pub type Restart = Box<dyn FnOnce() + Send>;
+
 pub enum Message {
     News(News),
     VmClosing {
@@ -23,7 +25,9 @@ pub enum Message {
     Written(u64, Report),
     Request(Request, Reply<Answer>),
     /// From a thread that cannot reach the host's stderr.
-    Warning(String),
+    Log(String),
+    /// The thread is to end, and to answer with what starts it again.
+    Pause(Reply<Restart>),
     Exit(Reply<()>),
 }
 

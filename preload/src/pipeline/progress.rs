@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use super::message::Reply;
-use super::recording::{Counts, Terms};
-use super::sinks::Failure;
+use super::recording::{Counts, Output};
+use super::sinks::{Failure, WriterHandle};
 use super::status::{Answer, Refusal, Summary};
 use crate::sys::log;
 
 pub struct Progress {
     pub name: &'static str,
     pub is_unattended: bool,
+    pub writer: WriterHandle,
     /// As of the last request.
     pub summary: Summary,
     pub failure: Option<Failure>,
@@ -36,11 +37,12 @@ pub fn answer(reply: Option<Reply<Answer>>, answer: Answer) {
 }
 
 impl Progress {
-    pub fn new(terms: &Terms, summary: Summary, on_open: Option<Reply<Answer>>) -> Self {
+    pub fn new(output: &Output, summary: Summary, on_open: Option<Reply<Answer>>) -> Self {
         let (on_close, on_end, on_sync) = Default::default();
         Self {
-            name: terms.name,
-            is_unattended: terms.is_unattended,
+            name: output.terms.name,
+            is_unattended: output.terms.is_unattended,
+            writer: output.writer(),
             summary,
             failure: None,
             stopped: None,

@@ -15,9 +15,14 @@ use crate::sys::{guard, process};
 /// Only a disk that has hung takes this long.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// The pipeline, unless this is a process that has none of our threads to answer.
+/// The pipeline, unless this is a process that has none of our threads. Signal-safe.
+pub fn current() -> Option<&'static Pipeline> {
+    PIPELINE.get().filter(|pipeline| pipeline.is_running() && process::is_current())
+}
+
+/// As `current`, for a caller that wants a reason.
 pub fn running() -> Result<&'static Pipeline, Refusal> {
-    PIPELINE.get().filter(|_| process::is_current()).ok_or_else(Refusal::off)
+    current().ok_or_else(Refusal::off)
 }
 
 impl Pipeline {

@@ -46,6 +46,14 @@ impl ThreadControl for Asked {
     }
 }
 
+struct Alone;
+
+impl Companion for Alone {
+    fn start(&mut self) {}
+
+    fn stop(&mut self) {}
+}
+
 /// A pipeline with one VM and one thread, whose records the test writes.
 struct Rig {
     pipeline: &'static Pipeline,
@@ -58,7 +66,7 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let pipeline: &Pipeline = Box::leak(Box::default());
-        pipeline.launch(Launch { first: None, is_after_fork: false, then: Box::new(|| {}) });
+        pipeline.launch(Launch { first: None, is_after_fork: false, companion: Box::new(Alone) });
         let asked = Asked::default();
         let (version, control) = (b"LuaJIT"[..].into(), Box::new(asked.clone()));
         pipeline.tell(News::VmOpened(VmSource { id: VM, version, is_late: false, control }));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use ljprof_core::event::VmId;
@@ -10,16 +10,18 @@ use ljprof_core::event::VmId;
 use super::capture::{self, PROCESS_RECORDING};
 use super::handle::Pipeline;
 use super::inputs::{self, Inputs};
-use super::message::{Message, Reply, Request};
+use super::message::{Message, Reply, Request, Restart};
 use super::plan::Plan;
 use super::progress::{Progress, answer};
-use super::recording::Recording;
-use super::sinks::{Failure, Report};
+use super::recording::{Output, Recording};
+use super::sinks::{Failure, Paused, Report};
 use super::status::{Answer, Refusal, Summary};
 use crate::sys::background::CpuMeter;
 use crate::sys::{clock, failure, guard, log, process};
 
 const TICK: Duration = Duration::from_millis(100);
+/// Then the rings and the clock get their turn.
+const MESSAGES_A_TURN: usize = 256;
 /// A host that closes VMs in a loop waits for the disk no more often than this.
 const SYNC_NANOS: u64 = 100_000_000;
 /// A writer that is still at work this long after its recording has a disk that hangs.
@@ -36,8 +38,11 @@ pub struct Worker {
     latest: BTreeMap<&'static str, (u64, Answer)>,
     last_number: u64,
     last_sync: Option<u64>,
-    on_exit: Option<Reply<()>>,
+    on_exit: Vec<Reply<()>>,
     is_exiting: bool,
+    /// What the hosts that wait for a flush are held by.
+    oom_holds: Option<Receiver<()>>,
+    exec_holds: Option<Receiver<()>>,
     meter: CpuMeter,
 }
 
@@ -51,36 +56,63 @@ impl Worker {
             latest: BTreeMap::new(),
             last_number: 0,
             last_sync: None,
-            on_exit: None,
+            on_exit: Vec::new(),
             is_exiting: false,
+            oom_holds: None,
+            exec_holds: None,
             meter: CpuMeter::default(),
         }
     }
 
-    pub fn run(mut self, inbox: &Receiver<Message>) {
-        let mut oom_holds = None;
+    /// Returns after a failure, or with a request to pause.
+    pub fn run(&mut self, inbox: &Receiver<Message>) -> Option<Reply<Restart>> {
         while !guard::has_failed() {
-            while let Ok(message) = inbox.try_recv() {
-                self.handle(message);
+            for message in inbox.try_iter().take(MESSAGES_A_TURN) {
+                if let Some(pause) = self.handle(message) {
+                    return Some(pause);
+                }
             }
             for _ in 0..self.pipeline.toggles.swap(0, SeqCst) {
                 self.toggle();
             }
             self.inputs.drain(&mut self.recordings);
-            if let Some(hold) = self.pipeline.oom_flush.poll(&mut oom_holds) {
-                self.sync(hold);
+            if let Some(hold) = self.pipeline.flush_for_oom.poll(&mut self.oom_holds) {
+                self.inputs.drain(&mut self.recordings);
+                self.sync(&hold, |output| output.terms.options.memory);
+            }
+            if let Some(hold) = self.pipeline.flush_for_exec.poll(&mut self.exec_holds) {
+                self.checkpoint();
+                self.sync(&hold, Output::has_file);
             }
             self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
-            self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(TICK));
+            if inbox.is_empty() {
+                self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(TICK));
+            }
         }
         while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())
         {
             self.stop(recording.terms().name, None);
         }
+        None
     }
 
-    fn handle(&mut self, message: Message) {
+    /// Ends the writers' threads. The files are whole, in case that none can be started again.
+    pub fn pause(&mut self, deadline: Instant) -> Vec<Paused> {
+        self.checkpoint();
+        // The next thread's clock starts from nothing.
+        self.meter = CpuMeter::default();
+        self.writers.values().filter_map(|progress| progress.writer.pause(deadline)).collect()
+    }
+
+    fn checkpoint(&mut self) {
+        self.inputs.drain_and_look(&mut self.recordings);
+        self.meter.report();
+        let outputs = self.recordings.iter_mut().map(|recording| &mut recording.output);
+        outputs.filter(|output| output.has_file()).for_each(Output::checkpoint);
+    }
+
+    fn handle(&mut self, message: Message) -> Option<Reply<Restart>> {
         match message {
             Message::News(news) => self.inputs.hear(news, &mut self.recordings),
             Message::VmClosing { vm, last_look, reply } => {
@@ -89,17 +121,20 @@ impl Worker {
             }
             Message::Written(number, report) => self.hear_writer(number, report),
             Message::Request(request, reply) => self.grant(request, reply),
-            Message::Warning(warning) => log::warn!("{warning}"),
+            Message::Log(line) => log::to_stderr(&line),
+            Message::Pause(reply) => return Some(reply),
             Message::Exit(reply) => {
-                (self.on_exit, self.is_exiting) = (Some(reply), true);
+                self.on_exit.push(reply);
+                self.is_exiting = true;
                 while let Some(recording) = self.recordings.first() {
                     self.stop(recording.terms().name, None);
                 }
             }
         }
         if self.writers.is_empty() {
-            self.on_exit.take().map(|reply| reply.try_send(()));
+            self.on_exit.drain(..).for_each(|reply| _ = reply.try_send(()));
         }
+        None
     }
 
     fn grant(&mut self, request: Request, reply: Reply<Answer>) {
@@ -197,7 +232,7 @@ impl Worker {
             pipeline.set_unattended(Some(&terms.options));
         }
         self.latest.entry(name).or_insert((number, Err(Refusal::Idle))).0 = number;
-        self.writers.insert(number, Progress::new(terms, summary(&recording), reply));
+        self.writers.insert(number, Progress::new(&recording.output, summary(&recording), reply));
         self.recordings.push(recording);
         self.serve();
     }
@@ -268,10 +303,9 @@ impl Worker {
         }
     }
 
-    /// Keeps `hold` until the memory events so far are on disk.
-    fn sync(&mut self, hold: Reply<()>) {
-        self.inputs.drain(&mut self.recordings);
-        for recording in self.recordings.iter_mut().filter(|it| it.terms().options.memory) {
+    /// Keeps `hold` until the events so far of the chosen recordings are on disk.
+    fn sync(&mut self, hold: &Reply<()>, is_chosen: impl Fn(&Output) -> bool) {
+        for recording in self.recordings.iter_mut().filter(|it| is_chosen(&it.output)) {
             if let Some(progress) = self.writers.get_mut(&recording.number) {
                 progress.on_sync.push(hold.clone());
                 recording.output.sync();
@@ -307,8 +341,15 @@ impl Worker {
         let index = self.recordings.iter().position(|recording| recording.number == number);
         let name = progress.name;
         match report {
-            Report::Opened(path) => progress.opened(path),
-            Report::Synced => progress.on_sync.clear(),
+            Report::Opened(path) => {
+                self.pipeline.has_files.store(true, SeqCst);
+                progress.opened(path);
+            }
+            Report::Synced => {
+                progress.on_sync.clear();
+                // The next turn finds the wait over.
+                self.pipeline.waker.wake();
+            }
             Report::Closed => progress.closed(),
             // A file that is already being closed needs nothing more.
             Report::Full if !progress.on_close.is_empty() => {}
@@ -338,6 +379,7 @@ impl Worker {
                 if let Some(progress) = self.writers.remove(&number) {
                     progress.end();
                 }
+                self.pipeline.has_files.fetch_and(!self.writers.is_empty(), SeqCst);
             }
         }
     }

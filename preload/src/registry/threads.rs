@@ -107,6 +107,10 @@ impl Thread {
         self.alternate_stack.install();
     }
 
+    pub fn is_in_host(&self) -> bool {
+        self.place.get() == Place::Host
+    }
+
     /// Runs our code on our own stack, as [`guard::contain`] does on the host's.
     #[inline(always)]
     pub fn run<T>(&self, work: impl FnOnce() -> T) -> Option<T> {

@@ -30,3 +30,8 @@ pub fn run_out_of_memory() {
 pub fn is_out_of_memory() -> bool {
     IS_OUT_OF_MEMORY.load(SeqCst)
 }
+
+/// For a process in which nothing is lost by it.
+pub fn give_up_quietly() {
+    guard::fail();
+}

@@ -1,5 +1,5 @@
 //! One-line messages. On a thread that runs Lua they neither allocate nor lock, so any context may
-//! send one, but for a thread that has left the host's table of descriptors.
+//! send one.
 
 use std::fmt::{self, Write};
 use std::fs::{File, OpenOptions};
@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use once_cell::sync::OnceCell;
 
 use super::errno::Errno;
-use super::{background, process};
+use super::{background, descriptors, process};
 
 macro_rules! warning {
     ($($text:tt)*) => {
@@ -87,10 +87,20 @@ pub fn write(level: LogLevel, message: fmt::Arguments) {
     if settings.log_file.as_ref().is_some_and(|path| append(path, line.0)) {
         return;
     }
+    if background::is_ours() && descriptors::has_own_table() {
+        let relay = process::PROCESS.get().and_then(|process| process.own_threads.relay.get());
+        relay.inspect(|relay| relay(&line.0));
+    } else {
+        to_stderr(&line.0);
+    }
+}
+
+/// For a whole line, from a thread that has the host's descriptors.
+pub fn to_stderr(line: &str) {
     if identity() == Some(STDERR.load(Relaxed)) {
-        send(DESCRIPTOR_2, &line.0);
+        send(DESCRIPTOR_2, line);
     } else if let Some(file) = reopened_stderr() {
-        send(file.as_fd(), &line.0);
+        send(file.as_fd(), line);
     }
 }
 
@@ -103,7 +113,8 @@ fn append(path: &'static Path, line: ArrayString<LINE_BYTES>) -> bool {
         file.map(|file| send(file.as_fd(), &line)).is_ok()
     };
     // Our threads run beside the host, which could close the descriptor and reuse its number.
-    background::is_ours().then(|| background::isolated(append)).flatten().unwrap_or_else(append)
+    let is_beside_host = background::is_ours() && !descriptors::has_own_table();
+    is_beside_host.then(|| background::isolated(append)).flatten().unwrap_or_else(append)
 }
 
 /// Some hosts, Tarantool among them, close their stderr on the way out, before our last message.

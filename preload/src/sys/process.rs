@@ -31,9 +31,14 @@ pub struct Process {
 
 #[derive(Default)]
 pub struct OwnThreads {
-    /// How many of our threads have begun their work, and how many have ended it.
+    /// How many of our threads have been asked for, have begun their work, and have ended it.
+    pub spawned: AtomicU64,
     pub begun: AtomicU64,
     pub ended: AtomicU64,
+    /// The ids of the last to end, which the kernel may still be taking apart.
+    pub ending: [AtomicU32; 32],
+    /// Speaks for those that have left the host's descriptors, and its stderr with them.
+    pub relay: OnceCell<Box<dyn Fn(&str) + Send + Sync>>,
     /// The CPU time that they have reported.
     pub cpu_nanos: AtomicU64,
 }

@@ -5,5 +5,5 @@ mod answer;
 mod server;
 mod socket;
 
-pub use self::server::launch;
+pub use self::server::Server;
 pub use self::socket::SharedListener;

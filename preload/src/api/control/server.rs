@@ -2,16 +2,17 @@
 //! holds up no other.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ljprof_core::control::{Error, Request, Response, VERSION};
+use nix::sys::socket::UnixAddr;
 
-use super::socket::{Listener, SharedListener, Socket};
+use super::socket::{self, Listener, SharedListener, Socket};
 use super::{access, answer};
-use crate::pipeline::{Message, PIPELINE};
+use crate::pipeline::Companion;
 use crate::sys::errno::describe;
-use crate::sys::{background, descriptors};
+use crate::sys::{background, descriptors, log};
 
 const MOST_CLIENTS: usize = 16;
 /// How long a client may take over its request.
@@ -19,26 +20,64 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// A process that is out of descriptors or memory may not be for long.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-pub fn launch(shared: &'static SharedListener) {
-    if let Err(error) = background::spawn("ljprof-control", || listen(shared).map_err(report)) {
-        report(error);
+pub struct Server {
+    shared: &'static SharedListener,
+    /// The present thread's.
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Starting,
+    Listening(UnixAddr),
+    Stopped,
+}
+
+impl Server {
+    pub fn new(shared: &'static SharedListener) -> Self {
+        Self { shared, state: Arc::default() }
     }
 }
 
-/// These threads cannot reach the host's stderr.
-fn report(error: io::Error) {
-    let cause = describe(&error);
-    let warning = format!("`ljprof start` and `ljprof stop` cannot reach this process: {cause}");
-    PIPELINE.get().inspect(|pipeline| pipeline.send(Message::Warning(warning)));
+impl Companion for Server {
+    fn start(&mut self) {
+        self.state = Arc::default();
+        let (shared, state) = (self.shared, self.state.clone());
+        let serve = move || listen(shared, &state).map_err(report);
+        let _ = background::spawn("ljprof-control", serve).map_err(report);
+    }
+
+    fn stop(&mut self) {
+        let before = std::mem::replace(&mut *lock(&self.state), State::Stopped);
+        // Nothing else can wake a thread whose descriptors are its own.
+        if let State::Listening(address) = before {
+            socket::knock(&address);
+        }
+    }
 }
 
-fn listen(shared: &SharedListener) -> io::Result<()> {
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn report(error: io::Error) {
+    let cause = describe(&error);
+    log::warn!("`ljprof start` and `ljprof stop` cannot reach this process: {cause}");
+}
+
+fn listen(shared: &SharedListener, state: &Mutex<State>) -> io::Result<()> {
     let shared = (!descriptors::leave_host_table()).then_some(shared);
     let clients = Arc::new(());
     loop {
         let listener = Listener::bind(shared)?;
+        match &mut *lock(state) {
+            State::Stopped => return Ok(()),
+            state => *state = State::Listening(listener.address),
+        }
         while let Some(accepted) = listener.accept() {
             match accepted {
+                _ if matches!(*lock(state), State::Stopped) => return Ok(()),
                 Ok(client) => admit(client, &clients),
                 Err(_) => std::thread::sleep(RETRY_PAUSE),
             }
@@ -49,7 +88,7 @@ fn listen(shared: &SharedListener) -> io::Result<()> {
 /// Each client that is being served holds a reference to `clients`.
 fn admit(client: Socket, clients: &Arc<()>) {
     let refuse = |client: &Socket, reason| client.send(&Response::Refused(reason).encode());
-    if let Err(reason) = client.peer_user().map_err(|e| describe(&e)).and_then(access::check) {
+    if let Err(reason) = client.peer().map_err(|e| describe(&e)).and_then(access::check) {
         return refuse(&client, reason);
     }
     if Arc::strong_count(clients) > MOST_CLIENTS {

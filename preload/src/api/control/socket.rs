@@ -71,8 +71,8 @@ impl Socket {
         self.get()
     }
 
-    pub fn peer_user(&self) -> io::Result<u32> {
-        Ok(socket::getsockopt(&self.get()?, socket::sockopt::PeerCredentials)?.uid())
+    pub fn peer(&self) -> io::Result<socket::UnixCredentials> {
+        Ok(socket::getsockopt(&self.get()?, socket::sockopt::PeerCredentials)?)
     }
 
     /// One message fits the socket's buffer, so this never waits.
@@ -113,7 +113,14 @@ impl Read for TimedReader<'_> {
     }
 }
 
+/// Wakes a listener.
+pub fn knock(address: &UnixAddr) {
+    let socket = socket::socket(AddressFamily::Unix, SockType::Stream, FLAGS, None);
+    let _ = socket.and_then(|socket| socket::connect(socket.as_raw_fd(), address));
+}
+
 pub struct Listener {
+    pub address: UnixAddr,
     socket: Socket,
     is_shared: bool,
 }
@@ -138,7 +145,7 @@ impl Listener {
                 bound => {
                     bound?;
                     socket::listen(&socket.get()?, Backlog::new(64)?)?;
-                    return Ok(Self { socket, is_shared: shared.is_some() });
+                    return Ok(Self { address, socket, is_shared: shared.is_some() });
                 }
             }
         }

@@ -6,11 +6,12 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use super::signals;
+use crate::pipeline::{self, Pipeline};
 use crate::registry::threads;
 use crate::sources::cpu;
 use crate::sys::arch::{self, SPAWN_VERSION};
 use crate::sys::next::Next;
-use crate::sys::process;
+use crate::sys::{guard, process};
 
 type Text = *const c_char;
 type List = *const Text;
@@ -22,6 +23,7 @@ fn spawning<T>(call: impl FnOnce() -> T) -> T {
 
 /// A pending signal outlives `exec`, and ours would kill the program that unblocks it.
 fn replacing<T>(call: impl FnOnce() -> T) -> T {
+    guard::contain(|| pipeline::current().map(Pipeline::flush_before_exec));
     if let Some(thread) = threads::current()
         && process::is_current()
         && signals::is_blocked(libc::SIGPROF)

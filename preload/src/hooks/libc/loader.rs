@@ -7,6 +7,7 @@ use std::ffi::{c_int, c_void};
 
 use ljprof_core::notes::Fact;
 
+use super::fork;
 use crate::hooks::luajit;
 use crate::hooks::state::{HOOKS, Origin};
 use crate::registry::objects::OBJECTS;
@@ -33,6 +34,7 @@ pub fn catch_up() {
     let (Some(objects), Some(hooks)) = (OBJECTS.get(), HOOKS.get()) else { return };
     let has_changed = objects.refresh(|all, new| {
         runtimes::forget_unloaded(all);
+        fork::forget_unloaded(|address| all.iter().any(|object| object.code.contains(&address)));
         let new = new.iter().filter(|object| object.may_hold_lua());
         manifest::note(new.clone().map(|object| {
             let is_program = object.file.source == Source::Executable;

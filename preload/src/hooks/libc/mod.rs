@@ -1,7 +1,10 @@
 //! Our exports that stand in front of the C library's. Every program under the preload calls them.
 
 mod exec;
+mod fork;
+mod in_handler;
 pub mod loader;
+mod privileges;
 pub mod signals;
 mod stderr;
 
@@ -9,5 +12,7 @@ mod stderr;
 pub fn resolve_originals() {
     signals::resolve_originals();
     exec::resolve_originals();
+    fork::resolve_originals();
+    privileges::resolve_originals();
     stderr::resolve_originals();
 }

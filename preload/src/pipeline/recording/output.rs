@@ -9,7 +9,7 @@ use ljprof_core::stacks::Stacks;
 use super::file::FileEncoder;
 use super::terms::Terms;
 use crate::pipeline::records::Record;
-use crate::pipeline::sinks::{Command, MakeFormat, WriteQueue};
+use crate::pipeline::sinks::{Command, MakeFormat, WriteQueue, WriterHandle};
 use crate::sys::clock;
 
 /// With the pipeline's tick on top, a killed host loses under a second.
@@ -152,6 +152,10 @@ impl Output {
         self.has_file = true;
         self.writer.send(Command::Open);
         self.flush();
+    }
+
+    pub fn writer(&self) -> WriterHandle {
+        self.writer.handle()
     }
 
     pub fn has_file(&self) -> bool {

@@ -156,6 +156,10 @@ impl Destination for CaptureFiles {
         file.write(chunk).map_err(|error| cannot_write(&file.path, &error))
     }
 
+    fn file(&mut self) -> Option<&mut OwnFile> {
+        self.file.as_mut()
+    }
+
     fn close(&mut self) -> Result<(), Failure> {
         let Some(file) = self.settle() else { return Ok(()) };
         let path = file.path.clone();

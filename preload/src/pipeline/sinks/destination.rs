@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::own_file::OwnFile;
 use crate::sys::errno::describe;
 
 /// Where a recording's files go. Every call is on the writer's thread.
@@ -14,6 +15,10 @@ pub trait Destination: Send {
     /// Whether the open file had better end now.
     fn is_full(&mut self) -> bool {
         false
+    }
+    /// The file that it has open.
+    fn file(&mut self) -> Option<&mut OwnFile> {
+        None
     }
     /// Whether it runs the host's code, which expects the host's descriptors.
     fn uses_host_descriptors(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::pipeline::records::Record;
 pub type MakeFormat = Box<dyn Fn(&Meta) -> Box<dyn Format> + Send>;
 
 /// Turns events into the bytes of a file.
-pub trait Format {
+pub trait Format: Send {
     fn push(&mut self, event: &Event);
     /// Pushes the allocator's calls among `records`, with their stacks' entries in `numbers`.
     fn push_calls(&mut self, vm: VmId, records: &[Record], numbers: &[u32]) {

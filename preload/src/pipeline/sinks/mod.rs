@@ -13,4 +13,4 @@ pub use self::destination::{Destination, Failure};
 pub use self::format::{Format, MakeFormat};
 pub use self::ledger::SharedLedger;
 pub use self::plain::{Nowhere, PlainFile};
-pub use self::writer_thread::{Command, Report, Reporter, WriteQueue};
+pub use self::writer_thread::{Command, Paused, Report, Reporter, WriteQueue, WriterHandle};

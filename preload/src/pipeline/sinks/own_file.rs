@@ -5,7 +5,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::fd::IntoRawFd;
+use std::os::fd::{IntoRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -51,6 +51,13 @@ impl OwnFile {
             return Err(io::Error::other("another file has taken its place"));
         }
         Ok(self.file.insert(file))
+    }
+
+    /// For a thread with another table of descriptors: takes the one among `copies` that is this
+    /// file. Its name may lead elsewhere by now, or be closed to us.
+    pub fn adopt(&mut self, copies: impl Iterator<Item = OwnedFd>) {
+        let copy = copies.map(File::from).find(|copy| identity(copy).ok() == Some(self.identity));
+        std::mem::forget(std::mem::replace(&mut self.file, copy));
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -36,6 +36,10 @@ impl Destination for PlainFile {
         file.get().and_then(|mut file| file.write_all(chunk)).map_err(|error| Failure::bare(&error))
     }
 
+    fn file(&mut self) -> Option<&mut OwnFile> {
+        self.file.as_mut()
+    }
+
     fn close(&mut self) -> Result<(), Failure> {
         self.file.take().map_or(Ok(()), OwnFile::close).map_err(|error| Failure::bare(&error))
     }

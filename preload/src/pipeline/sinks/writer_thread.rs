@@ -1,14 +1,18 @@
 //! Writes a recording's chunks, on a thread of its own, so that a slow disk holds up nothing else.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use nix::sys::socket::UnixAddr;
 
 use super::destination::{Destination, Failure};
-use crate::sys::{background, descriptors};
+use crate::sys::background;
+use crate::sys::descriptors::{self, Transfer};
 
 /// With this much waiting for the disk, a recording drops its events and counts them.
 const BACKLOG_BYTES: usize = 24 << 20;
@@ -20,6 +24,9 @@ pub enum Command {
     Close,
     /// Closes the file, if one is open, and ends the thread.
     End,
+    /// Sends a copy of the open file to the address, and its work to whoever still listens. The
+    /// thread then ends.
+    Pause(Option<UnixAddr>, Sender<Paused>),
 }
 
 /// The writer cannot reach the host's stderr, so the pipeline speaks for it.
@@ -48,14 +55,19 @@ impl WriteQueue {
         let (returns, spares) = bounded(1);
         let backlog = Arc::<AtomicUsize>::default();
         let thread = WriterThread {
+            queue,
             reporter,
             destination,
             returns,
             backlog: backlog.clone(),
             state: State::Closed,
         };
-        background::spawn("ljprof-writer", move || thread.run(&queue))?;
+        Box::new(thread).spawn()?;
         Ok(Self { commands, spares, backlog })
+    }
+
+    pub fn handle(&self) -> WriterHandle {
+        WriterHandle(self.commands.clone())
     }
 
     pub fn send(&self, command: Command) {
@@ -81,6 +93,36 @@ impl WriteQueue {
     }
 }
 
+/// For a writer that may have outlived its recording.
+pub struct WriterHandle(Sender<Command>);
+
+/// A writer with no thread.
+pub struct Paused {
+    writer: Box<WriterThread>,
+    /// Whether the descriptor of its file is in a table that has gone with the thread.
+    had_own_table: bool,
+}
+
+impl WriterHandle {
+    /// `None` if it has ended, or still waits for its disk at the deadline and so goes on.
+    pub fn pause(&self, deadline: Instant) -> Option<Paused> {
+        let (transfer, address) = Transfer::open().ok().unzip();
+        let (reply, answer) = bounded(0);
+        self.0.send(Command::Pause(address, reply)).ok()?;
+        let mut paused: Paused = answer.recv_deadline(deadline).ok()?;
+        if let Some(file) = paused.writer.destination.file().filter(|_| paused.had_own_table) {
+            file.adopt(transfer.iter().flat_map(Transfer::received));
+        }
+        Some(paused)
+    }
+}
+
+impl Paused {
+    pub fn resume(self) -> io::Result<()> {
+        self.writer.spawn()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Closed,
@@ -91,6 +133,7 @@ enum State {
 }
 
 struct WriterThread {
+    queue: Receiver<Command>,
     reporter: Reporter,
     destination: Box<dyn Destination>,
     returns: Sender<Vec<u8>>,
@@ -99,12 +142,29 @@ struct WriterThread {
 }
 
 impl WriterThread {
-    fn run(mut self, queue: &Receiver<Command>) {
+    fn spawn(self: Box<Self>) -> io::Result<()> {
+        background::spawn("ljprof-writer", move || self.run()).map(drop)
+    }
+
+    fn run(mut self: Box<Self>) {
         let mut meter = background::CpuMeter::default();
-        if !self.destination.uses_host_descriptors() {
+        // A file that has come through a pause is in the host's table.
+        if !self.destination.uses_host_descriptors() && self.destination.file().is_none() {
             descriptors::leave_host_table();
         }
-        for command in queue {
+        while let Ok(command) = self.queue.recv() {
+            if let Command::Pause(address, reply) = command {
+                let had_own_table = descriptors::has_own_table();
+                let file = self.destination.file().filter(|_| had_own_table);
+                if let Some((file, address)) = file.zip(address) {
+                    let _ = file.get().and_then(|file| Transfer::send(file.as_fd(), &address));
+                }
+                let Err(unheard) = reply.send(Paused { writer: self, had_own_table }) else {
+                    return;
+                };
+                self = unheard.0.writer;
+                continue;
+            }
             let is_last = matches!(command, Command::End);
             if let Err(failure) = self.obey(command) {
                 self.state = State::Failed;
@@ -117,6 +177,9 @@ impl WriterThread {
         }
         // Whoever waits for the end may count on the file being closed.
         drop(self.destination);
+        // Nor may a pause that has come too late be left to wait.
+        self.queue.try_iter().for_each(drop);
+        drop(self.queue);
         (self.reporter)(Report::Ended);
     }
 
@@ -145,7 +208,7 @@ impl WriterThread {
                 self.state = State::Closed;
                 self.report(Report::Closed);
             }
-            Command::Open | Command::Close | Command::End => {}
+            Command::Open | Command::Close | Command::End | Command::Pause(..) => {}
         }
         Ok(())
     }

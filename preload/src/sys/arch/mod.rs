@@ -12,6 +12,7 @@ pub(crate) use self::x86_64::{
     context::{Interrupt, registers},
     entries::{THUNK_SIZE, thunks, with_listed_arguments},
     platform::{ADDRESS_BITS, LOADER, PAGE, SPAWN_VERSION},
+    system_call::{SIGNAL_RETURN, system_call},
     thread::{THREAD_BLOCK_BYTES, call_on_stack, thread_block},
     unwind::{UnwindCache, Unwinder, unwind_frame},
 };

@@ -4,5 +4,6 @@ pub mod context;
 pub mod entries;
 pub mod linking;
 pub mod platform;
+pub mod system_call;
 pub mod thread;
 pub mod unwind;

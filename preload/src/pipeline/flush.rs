@@ -1,4 +1,4 @@
-//! Lets a VM that has run out of memory wait for the file to say so, since its host may now abort.
+//! Lets a host that may be about to go wait for its events to reach their files.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -9,31 +9,29 @@ use crate::sys::clock;
 use crate::sys::waker::Waker;
 
 const PATIENCE_NANOS: u64 = clock::SECOND / 2;
-/// A host that lives at its limit is not held up at each refusal.
-const GAP_NANOS: u64 = 10 * clock::SECOND;
 
 #[derive(Default)]
-pub struct OomFlush {
+pub struct Flush {
     /// It stays set for as long as a disk hangs, so that disk is waited for only once.
     is_wanted: AtomicBool,
     not_before: AtomicU64,
 }
 
-impl OomFlush {
-    /// For the allocator hook, where even `malloc` may fail. Neither allocates nor locks.
-    pub fn wait(&self, pipeline: &Waker) {
+impl Flush {
+    /// Neither allocates nor locks. For `gap_nanos` afterwards, it returns at once.
+    pub fn wait(&self, pipeline: &Waker, gap_nanos: u64) {
         let began = clock::now();
         if began < self.not_before.load(SeqCst) || self.is_wanted.swap(true, SeqCst) {
             return pipeline.wake();
         }
-        self.not_before.store(began + GAP_NANOS, SeqCst);
+        self.not_before.store(began + gap_nanos, SeqCst);
         pipeline.wake();
         while self.is_wanted.load(SeqCst) && clock::now() - began < PATIENCE_NANOS {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
 
-    /// For the pipeline's thread, which keeps `holds` from call to call. If a VM has begun to
+    /// For the pipeline's thread, which keeps `holds` from call to call. If a host has begun to
     /// wait, it does so until every copy of what this gives is dropped.
     pub fn poll(&self, holds: &mut Option<Receiver<()>>) -> Option<Sender<()>> {
         match holds.as_ref().map(Receiver::try_recv) {
