@@ -58,3 +58,44 @@ fn the_hosts_malloc_is_left_alone() {
     // The C library itself takes a little for each thread that we start.
     assert!(asked(&profiled) < asked(&bare) + 8192, "{} and {}", bare.stdout, profiled.stdout);
 }
+
+#[test]
+fn a_fork_can_come_in_the_middle_of_an_allocation() {
+    assert_eq!(embedder("forking_loader", &[]).run().stdout, "200 forks, 0 failures\n");
+}
+
+/// The KiB that ljprof adds with all the VMs open, and with all closed.
+fn added_by_vms(arguments: [&str; 2], interval: &str) -> [i64; 2] {
+    let resident = |outcome: &Outcome| -> Vec<i64> {
+        outcome.stdout.lines().map(|line| line.parse().unwrap()).collect()
+    };
+    let crowd = || embedder("vm_crowd", &[]).args(arguments);
+    let profiled = crowd().env("LJPROF_MEM_INTERVAL", interval).run();
+    assert!(profiled.capture().json_report().is_object());
+    let (with, without) = (resident(&profiled), resident(&crowd().bare().run()));
+    let added = [with[0] - without[0], with[1] - without[1]];
+    println!("{added:?} KiB added");
+    added
+}
+
+#[test]
+fn two_thousand_vms_take_little_and_give_it_back() {
+    let [open, closed] = added_by_vms(["2000", "3"], "32KiB");
+    assert!(open < 160 << 10 && closed < 30 << 10, "{open} and {closed} KiB");
+}
+
+#[test]
+fn a_vm_takes_little_when_every_allocation_is_recorded() {
+    let [open, _] = added_by_vms(["200", "5"], "all");
+    assert!(open < 200 * 512, "{open} KiB");
+}
+
+#[test]
+fn a_thread_is_sampled_while_another_loads_code_into_its_vm() {
+    let outcome = embedder("shared_vm", &[]).env("LJPROF_HZ", "10000").run();
+    let cpu = outcome.capture().folded("cpu");
+    let waiting = |name| cpu.sum(|stack| stack.has("work_unlocked") && stack.has(name));
+    println!("{} of {} met a change", waiting("[unknown]"), cpu.under("work_unlocked"));
+    assert!(waiting("waiter") > 0.3 * cpu.under("work_unlocked"), "{cpu}");
+    assert_eq!(waiting("<anonymous>") + waiting("f"), 0.0, "{cpu}");
+}

@@ -13,7 +13,7 @@ type Scope<'a> = PhantomData<&'a *const ()>;
 #[derive(Clone, Copy)]
 pub struct InVm<'a>(Scope<'a>);
 
-/// The thread is walking its own stack, so our notes on the code of those VMs cannot change either.
+/// The thread is walking its own stack, so it is not changing our notes on the code of those VMs.
 #[derive(Clone, Copy)]
 pub struct Walking<'a>(Scope<'a>);
 

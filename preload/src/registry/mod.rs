@@ -1,6 +1,7 @@
 //! The VMs, threads and loaded objects that we know of, and the tokens that say who may use them.
 
 pub mod attached;
+pub mod code_lock;
 pub mod context;
 pub mod lua_api;
 pub mod objects;

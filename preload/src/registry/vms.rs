@@ -2,7 +2,7 @@
 //!
 //! The table describes the address space, and so holds in a forked child as it is.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
@@ -14,17 +14,18 @@ use ljprof_core::luajit::trace::watch::Watcher;
 use ljprof_core::luajit::walk::VmSlot;
 
 use super::attached::Attached;
+use super::code_lock::{CodeLock, Reading};
 use super::context::{Exclusive, InVm, Walking};
 use super::lua_api::State;
 use super::runtimes::{self, BuildInfo, Runtime};
 use super::threads;
 use crate::sys::log;
-use crate::sys::pages::Pages;
+use crate::sys::pages::FewPages;
 
 /// How many VMs can be open at once.
 pub const SLOTS: usize = 4096;
 
-/// Only the thread that is running a VM touches it, and a VM runs on one thread at a time.
+/// Only the thread that is running a VM changes it, and a VM runs on one thread at a time.
 pub struct Vm {
     pub id: VmId,
     pub slot: VmSlot,
@@ -33,7 +34,8 @@ pub struct Vm {
     pub build: &'static BuildInfo,
     pub attached: Attached,
     is_closing: Cell<bool>,
-    code: RefCell<Code>,
+    pub code_lock: CodeLock,
+    code: UnsafeCell<Code>,
 }
 
 /// What we have noted of a VM's code.
@@ -43,7 +45,20 @@ pub struct Code {
     pub traces: TraceMaps,
     pub watcher: Watcher,
     /// What the watcher reads through, and the pruning of `definitions`.
-    pub pages: Pages,
+    pub pages: FewPages,
+}
+
+pub struct CodeLease<'a> {
+    code: &'a Code,
+    _lock: Reading<'a>,
+}
+
+impl std::ops::Deref for CodeLease<'_> {
+    type Target = Code;
+
+    fn deref(&self) -> &Code {
+        self.code
+    }
 }
 
 struct Slot {
@@ -137,7 +152,8 @@ pub fn add<'a>(
         build,
         attached: Attached::default(),
         is_closing: Cell::new(false),
-        code: RefCell::default(),
+        code_lock: CodeLock::default(),
+        code: UnsafeCell::default(),
     });
     TABLE[index].vm.store(Box::into_raw(vm), Release);
     SLOTS_USED.fetch_max(index + 1, SeqCst);
@@ -162,14 +178,24 @@ impl Vm {
         Heap { memory, layout: &self.build.layout }
     }
 
+    /// # Safety
+    /// This thread must be the one that is running the VM.
     #[inline]
-    pub fn code<'a>(&'a self, _: Walking<'a>) -> &'a Code {
-        // SAFETY: it changes only under an `Exclusive`, which no walk can be beside.
-        unsafe { &*self.code.as_ptr() }
+    pub unsafe fn running_code<'a>(&'a self, _: Walking<'a>) -> &'a Code {
+        // SAFETY: only this thread can change it, under an `Exclusive`, which no walk can be beside.
+        unsafe { &*self.code.get() }
+    }
+
+    /// For any VM on this thread's stack, unless another thread is changing the notes.
+    pub fn read_code<'a>(&'a self, _: Walking<'a>) -> Option<CodeLease<'a>> {
+        let lock = self.code_lock.try_read()?;
+        // SAFETY: the lease keeps out changes for as long as it lends this.
+        Some(CodeLease { code: unsafe { &*self.code.get() }, _lock: lock })
     }
 
     pub fn change_code<T>(&self, _: &Exclusive, change: impl FnOnce(&mut Code) -> T) -> Option<T> {
-        Some(change(&mut *self.code.try_borrow_mut().ok()?))
+        // SAFETY: the token keeps out this thread's walks, and the lock everyone else.
+        self.code_lock.change(|| change(unsafe { &mut *self.code.get() }))
     }
 
     pub fn is_closing(&self) -> bool {

@@ -10,7 +10,6 @@ use crate::sys::pages::Trusted;
 /// # Safety
 /// A chunk must just have been loaded, to the top of this state's stack.
 pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
-    vms::code_changed();
     // SAFETY: the state is live.
     let function = unsafe { (vm.runtime.api.to_pointer)(state, -1) } as u64;
     // SAFETY: the function is alive, and the probe has checked the layout.
@@ -23,4 +22,6 @@ pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
             code.definitions.prune(vm.heap(&code.pages));
         });
     }
+    // Last, since another thread's walk can come at any point before.
+    vms::code_changed();
 }

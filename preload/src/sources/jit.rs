@@ -7,7 +7,7 @@ use crate::pipeline::{Aborted, News, PIPELINE};
 use crate::registry::context::Exclusive;
 use crate::registry::lua_api::State;
 use crate::registry::vms::{Code, Vm};
-use crate::sys::pages::Pages;
+use crate::sys::pages::FewPages;
 
 /// `after` is `None` for a step that has failed.
 pub fn follow(
@@ -20,7 +20,7 @@ pub fn follow(
     let compiler = vm.build.compiler.as_ref()?;
     let abort = vm.change_code(exclusive, |Code { definitions, traces, watcher, pages }| {
         let recorder = TraceRecorder {
-            heap: vm.heap::<Pages>(pages),
+            heap: vm.heap::<FewPages>(pages),
             compiler,
             global: vm.global,
             thread: state.address(),

@@ -49,7 +49,10 @@ pub unsafe fn end_close(slot: VmSlot) {
 pub unsafe fn leave_parent() {
     threads::current().inspect(|thread| thread.attached.abandon());
     // SAFETY: the caller vouches for it.
-    unsafe { vms::all() }.for_each(lua_heap::abandon);
+    for vm in unsafe { vms::all() } {
+        lua_heap::abandon(vm);
+        vm.code_lock.forget_readers();
+    }
 }
 
 /// Tells a forked child's pipeline of what it inherits.

@@ -12,26 +12,32 @@ const LOWEST_PAGE: u64 = 16;
 /// How many there can be, to the end of the address space.
 const ALL_PAGES: u64 = 1 << (64 - PAGE_BITS);
 const PAGES: u64 = 1 << (arch::ADDRESS_BITS - PAGE_BITS);
-const ENTRIES: usize = 4096;
+
+pub type Pages = PageTable<4096>;
+/// For work that reads little, of which each VM has its own.
+pub type FewPages = PageTable<256>;
 
 /// Asks the kernel about each page before the first read of it, and remembers the answer.
-pub struct Pages {
+pub struct PageTable<const ENTRIES: usize> {
     /// Each is a page's number, plus the `era` in which it was readable.
     entries: Box<[Cell<u64>; ENTRIES]>,
     /// A multiple of `ALL_PAGES`, but never 0.
     era: Cell<u64>,
 }
 
-impl Default for Pages {
+impl<const ENTRIES: usize> Default for PageTable<ENTRIES> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl Pages {
+impl<const ENTRIES: usize> PageTable<ENTRIES> {
     /// Not signal-safe.
     pub fn new() -> Self {
-        let entries = vec![Cell::new(0); ENTRIES].try_into().unwrap_or_else(|_| unreachable!());
+        // Allocated as zeros, the entries take no memory until they are used.
+        let zeros = Box::into_raw(vec![0_u64; ENTRIES].into_boxed_slice());
+        // SAFETY: there are so many, and a cell is laid out as its value is.
+        let entries = unsafe { Box::from_raw(zeros.cast()) };
         Self { entries, era: Cell::new(ALL_PAGES) }
     }
 
@@ -100,7 +106,7 @@ fn kernel_can_read(address: u64) -> bool {
     result == -1 && Errno::last() == Errno::EINVAL
 }
 
-impl Memory for Pages {
+impl<const ENTRIES: usize> Memory for PageTable<ENTRIES> {
     #[inline(always)]
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
         let readable = self.is_known(address, into.len()) || self.ask(address, into.len());

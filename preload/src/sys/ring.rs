@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use memmap2::MmapMut;
 
+use super::arch::PAGE;
 use super::errno::Errno;
 use super::waker::Waker;
-use super::{clock, failure};
+use super::{clock, failure, mapping};
 
 /// Where a record would begin, this word says that the rest of the lap is unused.
 pub const SKIP: u64 = 0;
@@ -19,6 +20,7 @@ pub const SKIP: u64 = 0;
 const PATIENCE_NANOS: u64 = 2 * clock::SECOND;
 /// The consumer is woken each time that this part of the ring has been written.
 const WAKE_FRACTION: u64 = 16;
+const PAGE_WORDS: u64 = PAGE as u64 / 8;
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -85,7 +87,7 @@ pub fn new(bytes: usize, consumer: &'static Waker) -> io::Result<(Producer, Cons
         gave_up_at: None,
         is_patient: false,
     };
-    Ok((producer, Consumer { words: Words::of(&ring), position: 0, end: 0 }))
+    Ok((producer, Consumer { words: Words::of(&ring), position: 0, end: 0, kept_from: None }))
 }
 
 pub struct Producer {
@@ -201,6 +203,8 @@ pub struct Consumer {
     words: Words,
     position: u64,
     end: u64,
+    /// If pages go back to the kernel, the position of the first that has not.
+    kept_from: Option<u64>,
 }
 
 impl Consumer {
@@ -226,8 +230,30 @@ impl Consumer {
     }
 
     /// Gives back the room of what has been read.
-    pub fn release(&self) {
-        self.words.ring.tail.0.store(self.position, Release);
+    pub fn release(&mut self) {
+        let Some(mut from) = self.kept_from else {
+            return self.words.ring.tail.0.store(self.position, Release);
+        };
+        let (to, capacity) = (self.position & !(PAGE_WORDS - 1), self.words.capacity());
+        if self.has_more() && to - from < capacity / WAKE_FRACTION {
+            return;
+        }
+        while from < to {
+            let until = to.min((from + 1).next_multiple_of(capacity));
+            // SAFETY: these words have been read, and the producer does not yet know them free.
+            unsafe {
+                mapping::discard(self.words.at(from).as_ptr().cast(), (until - from) as usize * 8)
+            };
+            from = until;
+        }
+        self.kept_from = Some(to);
+        self.words.ring.tail.0.store(to, Release);
+    }
+
+    /// Has a ring that is still empty keep no page once it has been read, at the price of a fault
+    /// for each page that is written.
+    pub fn give_pages_back(&mut self) {
+        self.kept_from = Some(0);
     }
 
     pub fn take_dropped(&self) -> u64 {
@@ -307,6 +333,26 @@ mod tests {
             }
         });
         assert!(received.into_iter().eq(0..20_000));
+    }
+
+    #[test]
+    fn giving_pages_back_loses_nothing() {
+        for is_patient in [false, true] {
+            let mut random = fastrand::Rng::with_seed(3);
+            let (mut producer, mut consumer) = ring(1 << 15);
+            producer.is_patient = is_patient;
+            consumer.give_pages_back();
+            let mut received = Vec::new();
+            for number in 1..50_000 {
+                assert!(send(&mut producer, number, random.u64(1..6)));
+                if number % 100 == 0 || number == 49_999 {
+                    receive(&mut consumer, &mut received);
+                }
+            }
+            assert!(received.into_iter().eq(1..50_000));
+            let kept = (0..1 << 15).filter(|&at| consumer.words.at(at).load(Relaxed) != 0);
+            assert!(kept.count() as u64 <= PAGE_WORDS);
+        }
     }
 
     #[test]

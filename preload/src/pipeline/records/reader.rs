@@ -53,6 +53,11 @@ impl RecordReader {
         Self { ring, ledger, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT] }
     }
 
+    /// See [`Consumer::give_pages_back`].
+    pub fn give_pages_back(&mut self) {
+        self.ring.give_pages_back();
+    }
+
     pub fn take_dropped(&self) -> u64 {
         self.ring.take_dropped()
     }
@@ -276,9 +281,9 @@ impl RecordReader {
             }
             _ => (Function::Marker(Marker::ALL[usize::from(flags)]), Shape::Other),
         };
-        self.slots.resize(SLOTS, None);
-        self.slots[value as usize % SLOTS] =
-            Some(Slot { function: stacks.intern_function(&function), shape });
+        let slot = value as usize % SLOTS;
+        self.slots.resize(self.slots.len().max((slot + 1).next_power_of_two()), None);
+        self.slots[slot] = Some(Slot { function: stacks.intern_function(&function), shape });
     }
 
     fn text(&mut self) -> Text {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use ljprof_core::event::{Block, Marker};
 use ljprof_core::luajit::heap::{Activity, GcFingerprint, GcState};
 use ljprof_core::luajit::walk::cache::{Reach, Site, StackCache};
-use ljprof_core::luajit::walk::{self, Frames, MAX_DEPTH, RawFrame, Start};
+use ljprof_core::luajit::walk::{self, Frames, MAX_DEPTH, RawFrame, Start, VmSlot};
 
 use super::tracked::Tracked;
 use crate::pipeline::records::{self, Sampled};
@@ -18,6 +18,9 @@ use crate::sys::pages::{Known, Pages, Trusted};
 use crate::sys::{arch, clock};
 
 const RING_BYTES: usize = 4 << 20;
+/// Past so many open VMs, each gets a smaller ring, which keeps no page that has been read.
+const VMS_WITH_FULL_RINGS: VmSlot = 8;
+const SMALL_RING_BYTES: usize = 1 << 20;
 const HEAP_PERIOD_NANOS: u64 = 2_000_000;
 /// Denser sampling can outrun the pipeline, and like a full recording it then waits.
 const DENSE_INTERVAL: u64 = 4096;
@@ -26,6 +29,8 @@ const WALKS_BETWEEN_CHECKS: u64 = 4096;
 
 /// A VM that ends sooner is not worth a cache's tables.
 const WALKS_WITHOUT_CACHE: u64 = 64;
+/// Nor is one of many, until it has shown itself to be busy.
+const WALKS_WITHOUT_CACHE_AMONG_MANY: u64 = 1024;
 
 /// One call of a VM to its allocator.
 pub struct Call<'a> {
@@ -49,6 +54,7 @@ pub struct Recorder {
     /// As of the last look, while every call is recorded.
     fingerprint: Option<GcFingerprint>,
     walks: u64,
+    walks_without_cache: u64,
     /// The count of walks at which the pages are next forgotten.
     next_check: u64,
     pages: Pages,
@@ -60,7 +66,12 @@ pub struct Recorder {
 impl Recorder {
     pub(super) fn new(vm: &Vm) -> Option<Self> {
         let pipeline = PIPELINE.get()?;
-        let (writer, reader) = records::channel(RING_BYTES, &pipeline.waker).ok()?;
+        let is_one_of_many = vm.slot >= VMS_WITH_FULL_RINGS;
+        let bytes = if is_one_of_many { SMALL_RING_BYTES } else { RING_BYTES };
+        let (writer, mut reader) = records::channel(bytes, &pipeline.waker).ok()?;
+        if is_one_of_many {
+            reader.give_pages_back();
+        }
         pipeline.tell(News::VmRecords(vm.id, reader));
         Some(Self {
             countdown: 0,
@@ -68,12 +79,17 @@ impl Recorder {
             beyond: 0,
             demand: Demand::default(),
             random: fastrand::Rng::with_seed(clock::now() ^ vm.global),
-            stacks: StackSender::new(writer),
+            stacks: StackSender::small(writer),
             numbered: NumberedStacks::default(),
             last_look: GcState::default(),
             last_look_nanos: 0,
             fingerprint: None,
             walks: 0,
+            walks_without_cache: if is_one_of_many {
+                WALKS_WITHOUT_CACHE_AMONG_MANY
+            } else {
+                WALKS_WITHOUT_CACHE
+            },
             next_check: 0,
             pages: Pages::new(),
             cache: None,
@@ -202,20 +218,24 @@ impl Recorder {
         let Call { vm, thread, context } = *call;
         let workspace = thread.attached.get_or_make(|| Box::new(RefCell::new(Workspace::new())));
         let Workspace { frames, unwinding, .. } = &mut **workspace.borrow_mut();
+        self.stacks.grow_if_crowded();
         self.walks += 1;
         if self.walks >= self.next_check {
             self.next_check = self.walks + WALKS_BETWEEN_CHECKS;
             self.pages.forget();
         }
-        let view = View::new(&self.pages, unwinding, Some(context.walking()));
+        // SAFETY: the VM is calling its allocator on this thread.
+        let code = unsafe { vm.running_code(context.walking()) };
+        let view =
+            View::new(&self.pages, unwinding, Some(context.walking())).running(vm.slot, code);
         let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
         let natives = !self.demand.every;
         let is_folding = reach == Reach::Root && self.stacks.is_folding();
-        if self.walks > WALKS_WITHOUT_CACHE && !grows_stack && !is_folding {
+        if self.walks > self.walks_without_cache && !grows_stack && !is_folding {
             let cache = self.cache.get_or_insert_with(|| Box::new(StackCache::new(natives)));
             let (mut interner, generation) =
                 self.numbered.interner(&mut self.stacks, &view, context);
-            let now = (generation, vm.code(context.walking()).traces.count());
+            let now = (generation, code.traces.count());
             if std::mem::replace(&mut self.cache_holds_for, now) != now {
                 cache.forget();
             }
@@ -322,7 +342,8 @@ impl Recorder {
 
     #[inline(always)]
     fn recall(&mut self, vm: &Vm, walking: Walking, reach: Reach) -> Option<()> {
-        let now = (self.stacks.refresh(), vm.code(walking).traces.count());
+        // SAFETY: the VM is calling its allocator on this thread.
+        let now = (self.stacks.refresh(), unsafe { vm.running_code(walking) }.traces.count());
         let cache = self.cache.as_mut().filter(|_| self.cache_holds_for == now)?;
         let (known, sp) = (Known(&self.pages), arch::registers().sp);
         let heap = vm.heap(&known);

@@ -1,6 +1,6 @@
 //! The sampled blocks that are still live, behind a filter that clears most frees in one load.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// In cells.
 const SMALLEST_FILTER: usize = 1 << 16;
@@ -33,7 +33,13 @@ struct Filter {
     /// Which cells have a block. Each free reads one, so they must take little of the host's cache.
     bits: Vec<u64>,
     /// How many each has. A counter that fills up stays full.
-    counters: Vec<u8>,
+    counters: Counters,
+}
+
+enum Counters {
+    /// By cell, without the zeros. Most VMs have few sampled blocks.
+    Few(FxHashMap<u32, u8>),
+    Many(Vec<u8>),
 }
 
 impl Default for Tracked {
@@ -69,7 +75,7 @@ impl Tracked {
             return;
         }
         self.count += 1;
-        let cells = self.filter.counters.len();
+        let cells = self.filter.cells();
         if self.count * SPARSENESS > cells && cells < LARGEST_FILTER {
             self.filter = Filter::new(cells * 4);
             self.shards.iter().flatten().for_each(|&address| self.filter.count(address, 1));
@@ -92,17 +98,31 @@ impl Tracked {
 
 impl Filter {
     fn new(cells: usize) -> Self {
-        Self { bits: vec![0; cells / 64], counters: vec![0; cells] }
+        let counters = match cells {
+            SMALLEST_FILTER => Counters::Few(FxHashMap::default()),
+            _ => Counters::Many(vec![0; cells]),
+        };
+        Self { bits: vec![0; cells / 64], counters }
+    }
+
+    fn cells(&self) -> usize {
+        self.bits.len() * 64
     }
 
     fn count(&mut self, address: u64, change: i8) {
-        let cell = cell(address) & (self.counters.len() - 1);
-        let counter = &mut self.counters[cell];
+        let cell = cell(address) & (self.cells() - 1);
+        let counter = match &mut self.counters {
+            Counters::Few(counters) => counters.entry(cell as u32).or_default(),
+            Counters::Many(counters) => &mut counters[cell],
+        };
         if *counter != u8::MAX {
             *counter = counter.saturating_add_signed(change);
         }
         let (word, bit) = (&mut self.bits[cell / 64], word_and_bit(address).1);
         *word = if *counter == 0 { *word & !bit } else { *word | bit };
+        if let (0, Counters::Few(counters)) = (*counter, &mut self.counters) {
+            counters.remove(&(cell as u32));
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use ljprof_core::luajit::walk::{LuaFrame, RawFrame};
 use super::view::View;
 use crate::pipeline::records::{RecordWriter, Whereabouts};
 use crate::registry::runtimes;
-use crate::registry::vms::Vm;
+use crate::registry::vms::{Code, Vm};
 use crate::sys::clock;
 
 /// Frames with one key have one description, for as long as no code is loaded.
@@ -95,15 +95,15 @@ impl Searches {
     }
 }
 
-pub struct Description<'a> {
+pub struct Description<'a, 'v> {
     pub records: &'a mut RecordWriter,
     pub searches: &'a mut Searches,
     pub slot: usize,
-    pub view: &'a View<'a>,
+    pub view: &'a View<'v>,
 }
 
 /// Each method writes nothing if it gives `None`.
-impl Description<'_> {
+impl Description<'_, '_> {
     pub fn write(mut self, frame: RawFrame, caller: Option<RawFrame>) {
         let view = self.view;
         let written = match frame {
@@ -130,7 +130,7 @@ impl Description<'_> {
             self.records.define_builtin(self.slot, name, 0);
         } else {
             let line = proto.first_line()?;
-            let own = name(proto, frame, caller);
+            let own = name(self.view.notes_of(frame.vm)?, proto, frame, caller);
             // A main chunk is stored nowhere, and a name with a table in it says enough.
             let is_enough = own.as_ref().is_some_and(|name| line == 0 || name.contains(&b'.'));
             let stored = (frame.called_by_c && !is_enough)
@@ -190,8 +190,12 @@ fn with_text(view: &View, (address, length): (u64, usize), take: impl FnOnce(&[u
     take(if is_read { text } else { b"=?" });
 }
 
-fn name(proto: Proto<View>, frame: LuaFrame, caller: Option<RawFrame>) -> Option<Name> {
-    let code = proto.heap.memory.notes_of(frame.vm)?;
+fn name(
+    code: &Code,
+    proto: Proto<View>,
+    frame: LuaFrame,
+    caller: Option<RawFrame>,
+) -> Option<Name> {
     if let Some(noted) = code.definitions.name(proto).or_else(|| code.traces.name(&frame)) {
         return noted.try_into().ok();
     }

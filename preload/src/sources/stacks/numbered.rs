@@ -21,19 +21,19 @@ pub struct NumberedStacks {
     generation: u64,
 }
 
-struct Numbering<'a> {
+struct Numbering<'a, 'v> {
     stacks: &'a mut NumberedStacks,
     sender: &'a mut StackSender,
-    view: &'a View<'a>,
+    view: &'a View<'v>,
     generation: u64,
 }
 
 impl NumberedStacks {
     /// Gives the generation that its numbers hold for too.
-    pub fn interner<'a>(
+    pub fn interner<'a, 'v>(
         &'a mut self,
         sender: &'a mut StackSender,
-        view: &'a View<'a>,
+        view: &'a View<'v>,
         _: InAllocator,
     ) -> (impl Interner, u64) {
         if self.nodes.len() > NODES && self.generation == sender.records.generation() {
@@ -44,7 +44,7 @@ impl NumberedStacks {
     }
 }
 
-impl Interner for Numbering<'_> {
+impl Interner for Numbering<'_, '_> {
     fn extend(
         &mut self,
         mut parent: Node,

@@ -13,6 +13,8 @@ use crate::registry::vms;
 /// While new stacks come too fast, a deeper one than this is folded.
 pub const SHALLOW_DEPTH: usize = 32;
 const FOLDED: RawFrame = RawFrame::Marker(Marker::Folded);
+/// How many slots a sender that can grow begins with.
+const FIRST_SLOTS: usize = 64;
 
 pub struct StackSender {
     pub records: RecordWriter,
@@ -25,18 +27,38 @@ pub struct StackSender {
     code_epoch: u64,
     /// What each slot holds, and the generation in which it was described.
     slots: Vec<(Key, u64)>,
+    /// How many descriptions have taken the place of one that still held.
+    evictions: usize,
     searches: Searches,
 }
 
 impl StackSender {
     pub fn new(records: RecordWriter) -> Self {
+        Self::with_slots(records, SLOTS)
+    }
+
+    /// One that takes little memory, for an owner that calls `grow_if_crowded`.
+    pub fn small(records: RecordWriter) -> Self {
+        Self::with_slots(records, FIRST_SLOTS)
+    }
+
+    /// Allocates.
+    #[inline]
+    pub fn grow_if_crowded(&mut self) {
+        if self.evictions > self.slots.len() / 4 && self.slots.len() < SLOTS {
+            (self.slots, self.evictions) = (vec![((0, 0), 0); 2 * self.slots.len()], 0);
+        }
+    }
+
+    fn with_slots(records: RecordWriter, slots: usize) -> Self {
         Self {
             records,
             current: Vec::with_capacity(MAX_DEPTH + 8),
             node: None,
             generation: 0,
             code_epoch: 0,
-            slots: vec![((0, 0), 0); SLOTS],
+            slots: vec![((0, 0), 0); slots],
+            evictions: 0,
             searches: Searches::default(),
         }
     }
@@ -131,8 +153,10 @@ impl StackSender {
     fn push(&mut self, view: &View, frame: RawFrame, caller: Option<RawFrame>) {
         let key = describe::key(frame, caller);
         let slot = ((key.0 ^ key.1.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            >> (64 - SLOT_BITS)) as usize;
+            >> (64 - SLOT_BITS)) as usize
+            & (self.slots.len() - 1);
         if self.slots[slot] != (key, self.generation) {
+            self.evictions += usize::from(self.slots[slot].1 == self.generation);
             self.slots[slot] = (key, self.generation);
             let (records, searches) = (&mut self.records, &mut self.searches);
             Description { records, searches, slot, view }.write(frame, caller);

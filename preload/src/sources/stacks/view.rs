@@ -10,9 +10,14 @@ use ljprof_core::luajit::walk::{Code, Frames, Machine, RawFrame, Registers, Step
 use crate::registry::context::Walking;
 use crate::registry::objects::{Lease, OBJECTS, Table};
 use crate::registry::runtimes;
-use crate::registry::vms::{self, Vm};
+use crate::registry::vms::{self, CodeLease, Vm};
 use crate::sys::arch::UnwindCache;
 use crate::sys::pages::Pages;
+
+/// The frames of any more VMs in one stack go unnamed.
+const MOST_VMS: usize = 16;
+
+type Leases<'a> = [OnceCell<(VmSlot, Option<CodeLease<'a>>)>; MOST_VMS];
 
 /// What a walk needs, made ahead of time.
 pub struct Workspace {
@@ -43,6 +48,10 @@ pub struct View<'a> {
     unwinding: &'a RefCell<UnwindCache>,
     /// Without it, none of the VMs that we have hooked can be seen.
     walking: Option<Walking<'a>>,
+    /// The notes of the VM that this thread is known to be running, which need no lock.
+    running: Option<(VmSlot, &'a vms::Code)>,
+    /// Those of the other VMs, each taken at first need.
+    leases: OnceCell<Leases<'a>>,
     /// The probe's VM, in place of those.
     scratch: Option<Scratch<'a>>,
 }
@@ -62,11 +71,25 @@ impl<'a> View<'a> {
         unwinding: &'a RefCell<UnwindCache>,
         walking: Option<Walking<'a>>,
     ) -> Self {
-        Self { pages, objects: OnceCell::new(), unwinding, walking, scratch: None }
+        Self {
+            pages,
+            objects: OnceCell::new(),
+            unwinding,
+            walking,
+            running: None,
+            leases: OnceCell::new(),
+            scratch: None,
+        }
     }
 
     pub fn objects(&self) -> Option<&Table> {
         self.objects.get_or_init(|| OBJECTS.get()?.table()).as_deref()
+    }
+
+    #[inline]
+    pub fn running(mut self, slot: VmSlot, code: &'a vms::Code) -> Self {
+        self.running = Some((slot, code));
+        self
     }
 
     pub fn of_scratch_vm(self, scratch: Scratch<'a>) -> Self {
@@ -80,8 +103,24 @@ impl<'a> View<'a> {
     }
 
     #[inline]
-    pub fn notes_of(&self, slot: VmSlot) -> Option<&'a vms::Code> {
-        Some(self.vm_at(slot)?.code(self.walking?))
+    pub fn notes_of(&self, slot: VmSlot) -> Option<&vms::Code> {
+        match self.running {
+            Some((running, code)) if running == slot => Some(code),
+            _ => self.lease(slot),
+        }
+    }
+
+    fn lease(&self, slot: VmSlot) -> Option<&vms::Code> {
+        let (vm, walking) = (self.vm_at(slot)?, self.walking?);
+        let take = || {
+            let lease = vm.read_code(walking);
+            // What this walk makes of the VM's frames must not be remembered.
+            lease.is_none().then(vms::code_changed);
+            (slot, lease)
+        };
+        let leases = self.leases.get_or_init(Leases::default);
+        let mut leases = leases.iter().map(|lease| lease.get_or_init(take));
+        leases.find(|(leased, _)| *leased == slot)?.1.as_deref()
     }
 }
 

@@ -43,6 +43,6 @@ pub(super) fn follow<M: Memory>(
         }
     }
     let caller_pc = caller.map_or(0, |(_, at)| at);
-    let step = Step { caller_pc, function, pc, below: NOTHING, generation, node: 0 };
+    let step = Step { caller_pc, function, pc, below: NOTHING, generation };
     step.take(steps, || on_miss.leaf(cframe, top, caller))
 }

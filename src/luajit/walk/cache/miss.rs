@@ -12,6 +12,7 @@ use crate::luajit::walk::stack::walk_beyond;
 use crate::luajit::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top};
 
 pub(super) trait OnMiss<M> {
+    fn new_outer_stack(&self) -> Option<Box<OuterStack>>;
     /// The stack beyond `cframe`, whose dependencies go into `known`.
     fn outer_stack(&mut self, cframe: &CFrame<M>, known: &mut OuterStack) -> Option<Node>;
     /// The stack whose leaf is the last of `levels`, at `pc`, which in a trace is a return address.
@@ -38,6 +39,11 @@ pub(super) struct WalkAgain<'a, N> {
 
 impl<M> OnMiss<M> for GiveUp {
     #[inline(always)]
+    fn new_outer_stack(&self) -> Option<Box<OuterStack>> {
+        None
+    }
+
+    #[inline(always)]
     fn outer_stack(&mut self, _: &CFrame<M>, _: &mut OuterStack) -> Option<Node> {
         None
     }
@@ -54,6 +60,10 @@ impl<M> OnMiss<M> for GiveUp {
 }
 
 impl<M: Machine, N: Interner> OnMiss<M> for WalkAgain<'_, N> {
+    fn new_outer_stack(&self) -> Option<Box<OuterStack>> {
+        Some(Box::default())
+    }
+
     fn outer_stack(&mut self, cframe: &CFrame<M>, known: &mut OuterStack) -> Option<Node> {
         walk_beyond(cframe, known.resumes_at, self.natives, self.scratch, &mut known.dependencies)?;
         Some(self.interner.extend(0, None, self.scratch))

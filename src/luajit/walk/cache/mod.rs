@@ -30,7 +30,7 @@ const NEAR: u64 = 4096;
 pub struct StackCache {
     natives: bool,
     lua: LuaStack,
-    outer_stacks: Box<[OuterStack; 1 << OUTER_STACK_BITS]>,
+    outer_stacks: Box<[Option<Box<OuterStack>>; 1 << OUTER_STACK_BITS]>,
     steps: Box<Steps>,
     generation: u32,
 }
@@ -167,6 +167,10 @@ impl StackCache {
         on_miss: &mut impl OnMiss<M>,
     ) -> Option<Node> {
         let known = &mut self.outer_stacks[hash(cframe.address ^ cframe.thread, OUTER_STACK_BITS)];
+        let known = match known {
+            Some(known) => known,
+            None => known.insert(on_miss.new_outer_stack()?),
+        };
         let key = (cframe.address, self.lua.resumes_at, self.generation);
         if (known.cframe, known.resumes_at, known.generation) != key
             || !all_hold(site.trusted, &known.dependencies)
@@ -190,7 +194,7 @@ impl StackCache {
     ) -> Option<Node> {
         let (Level { caller_pc, below, .. }, generation) =
             (self.lua.levels[index], self.generation);
-        let step = Step { caller_pc, function, pc, below, generation, node: 0 };
+        let step = Step { caller_pc, function, pc, below, generation };
         step.take(&mut self.steps, || on_miss.step(cframe, &self.lua.levels[..=index], pc, trace))
     }
 }

@@ -10,7 +10,7 @@ const STEP_BITS: u32 = 12;
 pub const OUTER_STACK_BITS: u32 = 10;
 
 /// The part of a stack that lies beyond one C frame.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct OuterStack {
     pub cframe: u64,
     /// Where the same coroutine goes on, or 0.
@@ -21,7 +21,7 @@ pub struct OuterStack {
 }
 
 /// From one stack to the next.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Step {
     pub caller_pc: u64,
     /// 0 where `pc` tells which it is.
@@ -29,30 +29,32 @@ pub struct Step {
     pub pc: u64,
     pub below: Node,
     pub generation: u32,
-    pub node: Node,
 }
 
-pub type Steps = [Step; 1 << STEP_BITS];
+/// A step's `pc`, `caller_pc`, `function`, `below` and `generation`, and where it leads. They are plain numbers,
+/// which are allocated as zeros, so that a table takes memory only where it is used.
+type Taken = (u64, u64, u64, Node, u32, Node);
+
+pub type Steps = [Taken; 1 << STEP_BITS];
 
 impl Step {
     /// Where it leads, which `find` tells the first time.
     #[inline(always)]
     pub fn take(self, steps: &mut Steps, find: impl FnOnce() -> Option<Node>) -> Option<Node> {
-        let Self { caller_pc, function, pc, below, generation, .. } = self;
+        let Self { caller_pc, function, pc, below, generation } = self;
         let mixed = u64::from(below) ^ caller_pc << 7 ^ function << 17 ^ pc << 24;
         let known = &mut steps[hash(mixed, STEP_BITS)];
-        if (known.pc, known.below, known.caller_pc, known.function, known.generation)
+        if (known.0, known.3, known.1, known.2, known.4)
             != (pc, below, caller_pc, function, generation)
         {
-            *known = Self { node: find()?, ..self };
+            *known = (pc, caller_pc, function, below, generation, find()?);
         }
-        Some(known.node)
+        Some(known.5)
     }
 }
 
-pub fn table<T: Default, const N: usize>() -> Box<[T; N]> {
-    let entries: Vec<T> = std::iter::repeat_with(T::default).take(N).collect();
-    entries.try_into().unwrap_or_else(|_| unreachable!())
+pub fn table<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
+    vec![T::default(); N].try_into().unwrap_or_else(|_| unreachable!())
 }
 
 #[inline(always)]
