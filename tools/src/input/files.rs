@@ -169,7 +169,7 @@ pub fn recording_in(path: &Path) -> Option<Origin> {
         // It has not been written yet, or we may not read it.
         [] => is_named_as_capture(&path.canonicalize().ok()?).then_some(Origin::Ljprof),
         // No text has such a byte where a dump has its version.
-        [b'l', b'j', b's', ..b'\t', ..] => Some(Origin::Tarantool),
+        [b'l', b'j', b's', 0..b'\t', ..] => Some(Origin::Tarantool),
         _ => MAGIC.starts_with(&start).then_some(Origin::Ljprof),
     }
 }
