@@ -30,5 +30,7 @@ pub use self::handle::{PIPELINE, Pipeline};
 pub use self::launch::{Companion, Launch, Threads};
 pub use self::plan::Plan;
 pub use self::requests::{current, running};
-pub use self::source::{Demand, HEARTBEAT, News, ThreadControl, ThreadSource, VmControl, VmSource};
+pub use self::source::{
+    Demand, HEARTBEAT, News, Sampling, ThreadControl, ThreadSource, VmControl, VmSource,
+};
 pub use self::status::{Answer, Refusal, Summary};

@@ -1,12 +1,12 @@
 //! What the pipeline needs of a source: its records, and a way to tell it how many are wanted.
 
-use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use ljprof_core::event::{Text, Timer, VmId};
+use ljprof_core::event::{Text, VmId};
 use ljprof_core::luajit::heap::GcState;
 
 use super::aborts::Aborted;
-use super::records::RecordReader;
+use super::records::{RecordReader, SampledThread};
 
 /// A VM that is recorded looks at the clock and its collector at least this often, in bytes
 /// allocated.
@@ -41,7 +41,8 @@ pub enum News {
     VmRecords(VmId, RecordReader),
     TraceAborted(VmId, Box<Aborted>),
     ThreadStarted(ThreadSource),
-    ThreadEnded(u32),
+    /// With its key.
+    ThreadEnded(u64),
 }
 
 pub struct VmSource {
@@ -62,16 +63,32 @@ pub trait VmControl: Send {
     fn beats(&self) -> u64;
 }
 
+/// A ring of CPU samples. When its thread ends, a new one may take it over, and says so in the ring.
 pub struct ThreadSource {
-    pub id: u32,
-    pub name: Text,
+    pub key: u64,
     pub records: RecordReader,
     pub control: Box<dyn ThreadControl>,
 }
 
-/// Called on the pipeline's thread. The timers stop when it is dropped.
+/// Called on the pipeline's thread.
 pub trait ThreadControl: Send {
-    /// `period` is the CPU time between two ticks.
-    fn start_timers(&mut self, period: u64) -> io::Result<Timer>;
-    fn stop_timers(&mut self);
+    /// Lets all threads have perf timers, if the system does, for as long as what it gives is kept.
+    fn allow_perf(&self) -> Box<dyn Send>;
+    /// `period` is the mean CPU time between two ticks, the same for all threads. In a hurry, it
+    /// leaves what is slow to the thread itself.
+    fn set_period(&self, period: Option<u64>, is_hurried: bool);
+    /// The thread that made the ring, if it still has it and has a timer.
+    fn first_thread(&self) -> Option<SampledThread>;
+}
+
+/// What the sources of CPU samples share, so that a new thread need not wait for the pipeline's.
+#[derive(Default)]
+pub struct Sampling {
+    /// 0 for no sampling.
+    pub period: AtomicU64,
+    pub has_perf: AtomicBool,
+    pub has_warned: AtomicBool,
+    pub last_key: AtomicU64,
+    /// How many sources have ended that the pipeline has yet to free.
+    pub retired: AtomicU64,
 }

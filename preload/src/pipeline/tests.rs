@@ -1,7 +1,6 @@
 //! From raw records to a capture, with no host.
 
 use std::fs::File;
-use std::io;
 use std::sync::{Arc, Mutex};
 
 use ljprof_core::event::{Block, Event, Function, Role, StackId, Timer, VmId, VmState};
@@ -11,7 +10,7 @@ use ljprof_core::settings::Options;
 use ljprof_core::source::Source;
 use tempfile::TempDir;
 
-use super::records::{self, RecordWriter};
+use super::records::{self, RecordWriter, SampledThread};
 use super::*;
 
 const VM: VmId = VmId(1);
@@ -36,14 +35,21 @@ impl VmControl for Asked {
 }
 
 impl ThreadControl for Asked {
-    fn start_timers(&mut self, period: u64) -> io::Result<Timer> {
-        self.0.lock().unwrap().1 = Some(period);
-        Ok(Timer::Perf)
+    fn allow_perf(&self) -> Box<dyn Send> {
+        Box::new(())
     }
 
-    fn stop_timers(&mut self) {
-        self.0.lock().unwrap().1 = None;
+    fn first_thread(&self) -> Option<SampledThread> {
+        None
     }
+
+    fn set_period(&self, period: Option<u64>, _: bool) {
+        self.0.lock().unwrap().1 = period;
+    }
+}
+
+fn thread(id: u32) -> SampledThread {
+    SampledThread { id, timer: Timer::Perf, name: *b"main\0\0\0\0\0\0\0\0\0\0\0\0" }
 }
 
 struct Alone;
@@ -73,9 +79,10 @@ impl Rig {
         let (mut heap, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         heap.set_patient(true);
         pipeline.tell(News::VmRecords(VM, records));
-        let (cpu, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
-        let (name, control) = (b"main"[..].into(), Box::new(asked.clone()));
-        pipeline.tell(News::ThreadStarted(ThreadSource { id: 7, name, records, control }));
+        let (mut cpu, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
+        cpu.thread(thread(7));
+        let control = Box::new(asked.clone());
+        pipeline.tell(News::ThreadStarted(ThreadSource { key: 1, records, control }));
         Self { pipeline, asked, heap, cpu, folder: TempDir::new().unwrap() }
     }
 
@@ -172,6 +179,28 @@ fn records_reach_the_capture_with_their_stacks() {
     assert_eq!(allocations(&events), [(block(1, 64), "/main:4/build:20")]);
     assert_eq!(events.iter().filter(|(event, _)| matches!(event, Event::Free { .. })).count(), 1);
     assert_eq!(rig.asked(), (Demand::default(), None));
+}
+
+#[test]
+fn a_ring_passes_from_thread_to_thread_and_a_file_names_those_with_samples() {
+    let mut rig = Rig::new();
+    rig.start("one", &[]);
+    let threads = |answer| -> Vec<_> {
+        let told = read(answer).into_iter().filter_map(|(event, _)| match event {
+            Event::Thread { id, name, .. } if *name == *b"main" => Some(("named", id)),
+            Event::Sample { thread, .. } => Some(("sampled", thread)),
+            _ => None,
+        });
+        told.collect()
+    };
+    for id in [8, 9] {
+        rig.cpu.thread(thread(id));
+        rig.cpu.cpu(Some(VM), VmState::Trace, 0, MS, 0);
+    }
+    let first = threads(rig.pipeline.rotate("one"));
+    assert_eq!(first, [("named", 8), ("sampled", 8), ("named", 9), ("sampled", 9)]);
+    rig.cpu.cpu(Some(VM), VmState::Trace, 0, MS, 0);
+    assert_eq!(threads(rig.pipeline.stop("one")), [("named", 9), ("sampled", 9)]);
 }
 
 #[test]

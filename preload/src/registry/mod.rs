@@ -6,5 +6,6 @@ pub mod context;
 pub mod lua_api;
 pub mod objects;
 pub mod runtimes;
+mod spares;
 pub mod threads;
 pub mod vms;

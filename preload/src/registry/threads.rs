@@ -11,6 +11,7 @@ use once_cell::sync::OnceCell;
 
 use super::attached::Attached;
 use super::context::{Exclusive, InAllocator, InHandler, InVm, Walking};
+use super::spares::Spares;
 use crate::sys::alternate_stack::AlternateStack;
 use crate::sys::stack::Stack;
 use crate::sys::{arch, guard, heap, local};
@@ -18,6 +19,10 @@ use crate::sys::{arch, guard, heap, local};
 /// Pages that are never touched cost nothing, so the stacks are generous.
 const WORK_STACK: usize = 2 << 20;
 const SIGNAL_STACK: usize = 512 << 10;
+
+/// What ended threads have left, so that a thread for each request costs no mapping.
+static SPARES: Spares<Thread> = Spares::new();
+const USUAL_SPARES: usize = 64;
 
 /// Whose code a thread is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +47,7 @@ pub struct Thread {
     /// The global state and the slot of the VM that this thread is closing, which other threads
     /// can no longer find.
     pub closing: Cell<Option<(u64, VmSlot)>>,
+    end: fn(&Self) -> bool,
     place: Cell<Place>,
     caller: Cell<Registers>,
     work_stack: Stack,
@@ -63,33 +69,47 @@ fn set_current(thread: *const Thread) {
     compiler_fence(SeqCst);
 }
 
-/// Takes in the calling thread, and runs `then` for it.
+/// Takes in the calling thread, and runs `begin` for it. It may get all that an ended thread had
+/// attached. `end` runs as it ends, and says whether this is a good time to free that.
 #[cold]
-pub fn register(then: impl FnOnce(&Thread)) -> Option<&'static Thread> {
-    let thread = guard::contain(Thread::new)?.ok()?;
+pub fn register(begin: impl FnOnce(&Thread), end: fn(&Thread) -> bool) -> Option<&'static Thread> {
+    let make = || SPARES.take().map_or_else(|| Thread::new(end), |spare| Ok(&*Box::leak(spare)));
+    let thread = guard::contain(make)?.ok()?;
     set_current(thread);
     thread.run(|| {
         thread.start();
-        then(thread);
+        begin(thread);
     });
     Some(thread)
 }
 
+/// For a forked child, in which all that is attached belongs to the parent's session.
+pub fn leave_parent() {
+    current().inspect(|thread| thread.attached.abandon());
+    SPARES.abandon();
+}
+
 unsafe extern "C" fn on_thread_exit(thread: *mut c_void) {
     set_current(std::ptr::null());
-    // SAFETY: the key holds the box that `Thread::new` leaked, which no handler can now reach.
+    // SAFETY: the key holds the box that `register` leaked, which no handler can now reach.
     let thread = unsafe { Box::from_raw(thread.cast::<Thread>()) };
     guard::contain_always(|| {
+        let can_free = (thread.end)(&thread);
         thread.alternate_stack.withdraw();
-        drop(thread);
+        // One that has ended within our code may have left anything half-changed.
+        if thread.place.get() == Place::Host {
+            thread.closing.set(None);
+            SPARES.keep(thread, if can_free { USUAL_SPARES } else { usize::MAX });
+        }
     });
 }
 
 impl Thread {
-    fn new() -> io::Result<&'static Self> {
+    fn new(end: fn(&Self) -> bool) -> io::Result<&'static Self> {
         Ok(Box::leak(Box::new(Self {
             attached: Attached::default(),
             closing: Cell::new(None),
+            end,
             place: Cell::new(Place::Host),
             caller: Cell::default(),
             work_stack: Stack::new(WORK_STACK)?,

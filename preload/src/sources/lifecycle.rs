@@ -47,7 +47,7 @@ pub unsafe fn end_close(slot: VmSlot) {
 /// # Safety
 /// This must be the only thread of a forked child.
 pub unsafe fn leave_parent() {
-    threads::current().inspect(|thread| thread.attached.abandon());
+    threads::leave_parent();
     // SAFETY: the caller vouches for it.
     for vm in unsafe { vms::all() } {
         lua_heap::abandon(vm);

@@ -6,7 +6,7 @@ use crate::registry::threads::{self, Thread};
 
 #[inline(always)]
 pub fn current_or_new() -> Option<&'static Thread> {
-    threads::current().or_else(|| threads::register(cpu::watch))
+    threads::current().or_else(|| threads::register(cpu::watch, cpu::unwatch))
 }
 
 /// See [`Thread::run`].

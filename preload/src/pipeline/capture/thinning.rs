@@ -21,7 +21,9 @@ impl CpuThinning {
         if own_period <= gathered {
             return Some(nanos);
         }
-        let unsampled = self.0.entry(thread).or_default();
+        // From 0, a thread shorter than the period would never be seen.
+        let first = || fastrand::Rng::with_seed(clock::now()).u64(..own_period);
+        let unsampled = self.0.entry(thread).or_insert_with(first);
         let owed = *unsampled + nanos;
         *unsampled = owed % own_period;
         (owed >= own_period).then_some(owed - *unsampled)

@@ -15,7 +15,7 @@ use std::io;
 pub use self::allowance::Standing;
 pub use self::natives::{Natives, Whereabouts};
 pub use self::reader::RecordReader;
-pub use self::record::{CpuTick, Record, Sampled};
+pub use self::record::{CpuTick, Record, Sampled, SampledThread};
 pub use self::wire::{SLOT_BITS, SLOTS};
 pub use self::writer::RecordWriter;
 use crate::sys::ring;

@@ -2,14 +2,14 @@
 
 use arrayvec::ArrayVec;
 use ljprof_core::event::{
-    Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, VmId, VmState,
+    Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, Timer, VmId, VmState,
 };
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::allowance::Ledger;
 use super::natives::{Kind, Natives, Side, Whereabouts};
-use super::record::{CpuTick, Record, Sampled};
+use super::record::{CpuTick, Record, Sampled, SampledThread};
 use super::wire::{SLOT_BITS, SLOTS, Tag};
 use crate::sys::elf::identity::ObjectFile;
 use crate::sys::ring::Consumer;
@@ -180,6 +180,11 @@ impl RecordReader {
                     nanos: ring.take(),
                     intervals: (value >> 32) as u16,
                 }));
+            }
+            Tag::Thread => {
+                let name = (u128::from(ring.take()) | u128::from(ring.take()) << 64).to_le_bytes();
+                let timer = if flag(1) { Timer::Perf } else { Timer::Posix };
+                return Some(Record::Thread(SampledThread { id: value as u32, timer, name }));
             }
             Tag::Backtrace => return Some(Record::Backtrace(stack)),
             Tag::Realloc => {

@@ -1,6 +1,6 @@
 //! What a source has seen, once its stack has a number.
 
-use ljprof_core::event::{Block, StackId, VmId, VmState};
+use ljprof_core::event::{Block, StackId, Timer, VmId, VmState};
 use ljprof_core::luajit::heap::GcState;
 
 #[derive(Clone, Copy)]
@@ -34,6 +34,16 @@ pub enum Record {
     },
     /// The mean bytes between the samples that follow.
     Interval(u64),
+    /// The ticks that follow are this thread's.
+    Thread(SampledThread),
+}
+
+#[derive(Clone, Copy)]
+pub struct SampledThread {
+    pub id: u32,
+    pub timer: Timer,
+    /// Padded with zeros.
+    pub name: [u8; 16],
 }
 
 #[derive(Clone, Copy)]

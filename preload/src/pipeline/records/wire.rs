@@ -51,6 +51,9 @@ pub enum Tag {
     Gc,
     /// [mean bytes between samples]
     Interval,
+    /// The samples that follow are this thread's. Flags: 1 for a perf timer. Value: its id. [name,
+    /// in two words]
+    Thread,
 }
 
 #[inline(always)]

@@ -1,11 +1,11 @@
 //! Writes records. Signal-safe: it has nothing to allocate.
 
-use ljprof_core::event::{Block, Marker, Role, VmId, VmState};
+use ljprof_core::event::{Block, Marker, Role, Timer, VmId, VmState};
 use ljprof_core::luajit::heap::GcState;
 
 use super::allowance::Allowance;
 use super::natives::Whereabouts;
-use super::record::Sampled;
+use super::record::{Sampled, SampledThread};
 use super::wire::{SLOT_BITS, Tag, header};
 use crate::sys::ring::Producer;
 
@@ -136,6 +136,12 @@ impl RecordWriter {
 impl RecordWriter {
     pub fn backtrace(&mut self) {
         self.header(Tag::Backtrace, 0, 0);
+    }
+
+    /// False if it was dropped.
+    pub fn thread(&mut self, SampledThread { id, timer, name }: SampledThread) -> bool {
+        let (flags, name) = ((timer == Timer::Perf).into(), u128::from_le_bytes(name));
+        self.event([header(Tag::Thread, flags, id.into()), name as u64, (name >> 64) as u64])
     }
 
     pub fn cpu(&mut self, vm: Option<VmId>, state: VmState, time: u64, nanos: u64, intervals: u16) {

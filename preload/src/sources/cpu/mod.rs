@@ -1,10 +1,14 @@
 //! CPU time: timers on each thread's CPU clock, and a sample at each of their signals.
 
+mod control;
+mod gaps;
 mod observer;
 mod pace;
+mod perf;
+mod posix;
 mod sampler;
-mod timer;
+mod this_thread;
+mod timers;
 
 pub use self::observer::{TickObserver, observe_ticks};
-pub use self::sampler::{on_signal, stop_perf_timer, watch};
-pub use self::timer::source as timer_of;
+pub use self::sampler::{on_signal, stop_perf_timer, timer_of, unwatch, watch};

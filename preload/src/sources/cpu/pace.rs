@@ -4,9 +4,6 @@
 //! sees the kernel too, but fires only on the kernel's tick. With both, the first pays for one
 //! period at a time, and the second for the time that the first has missed.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
 use ljprof_core::event::Timer;
 
 /// Missed time that no system call has claimed by then went to page faults and the like.
@@ -17,26 +14,7 @@ const REST: u64 = 4;
 /// A sample that seems to have taken longer was preempted.
 const LONGEST_SAMPLE_NANOS: u64 = 2_000_000;
 
-/// Set by the pipeline before it starts a thread's timers.
-#[derive(Default)]
-pub struct Schedule {
-    /// The thread's CPU clock at that moment.
-    pub started_at: AtomicU64,
-    /// The perf timer's period if the POSIX timer runs beside it, or else 0.
-    pub paired_period: AtomicU64,
-    /// The mapping keeps the perf timer alive once its descriptor is closed.
-    pub perf: Mutex<Option<memmap2::Mmap>>,
-}
-
-impl Schedule {
-    /// It never waits: whoever holds the lock is starting or stopping the timer.
-    pub fn stop_perf(&self) {
-        if self.perf.try_lock().is_ok_and(|mut perf| perf.take().is_some()) {
-            self.paired_period.store(0, Relaxed);
-        }
-    }
-}
-
+#[derive(Clone, Copy)]
 pub struct Tick {
     pub timer: Timer,
     pub ends_system_call: bool,
@@ -45,35 +23,36 @@ pub struct Tick {
 }
 
 pub struct Pace {
-    schedule: Arc<Schedule>,
-    /// How far samples have accounted for the thread's CPU clock.
-    paid_until: u64,
+    /// How far samples have accounted for the thread's CPU clock. A first tick stands for a whole
+    /// period, which may begin before the thread does.
+    paid_until: i64,
     last_sample: u64,
     rest: u64,
 }
 
 impl Pace {
-    pub fn new(schedule: Arc<Schedule>) -> Self {
-        Self { schedule, paid_until: 0, last_sample: 0, rest: 0 }
+    pub fn new(paid_until: i64) -> Self {
+        Self { paid_until, last_sample: 0, rest: 0 }
     }
 
-    /// `None` if the tick is to be passed over.
-    pub fn weigh(&mut self, tick: Tick) -> Option<u64> {
-        self.paid_until = self.paid_until.max(self.schedule.started_at.load(Relaxed));
+    /// `None` if the tick is to be passed over. `paired_period` is the perf timer's, if both run.
+    pub fn weigh(&mut self, tick: Tick, paired_period: Option<u64>) -> Option<u64> {
         if tick.cpu < self.last_sample + self.rest {
             return None;
         }
-        let owed = tick.cpu.checked_sub(self.paid_until)?;
-        let nanos = match (self.schedule.paired_period.load(Relaxed), tick.timer) {
-            (0, _) => owed,
-            (period, Timer::Perf) => owed.min(period + self.rest),
+        let owed = u64::try_from(tick.cpu as i64 - self.paid_until).ok()?;
+        let nanos = match (paired_period, tick.timer) {
+            (None, _) => owed,
+            (Some(period), Timer::Perf) => owed.min(period + self.rest),
             // The next perf tick will pay for the time since the last.
-            (period, Timer::Posix) if tick.ends_system_call || owed > period + UNCLAIMED_NANOS => {
+            (Some(period), Timer::Posix)
+                if tick.ends_system_call || owed > period + UNCLAIMED_NANOS =>
+            {
                 owed.checked_sub(period / 2).filter(|&missed| missed > 0)?
             }
             _ => return None,
         };
-        self.paid_until += nanos;
+        self.paid_until += nanos as i64;
         self.last_sample = tick.cpu;
         Some(nanos)
     }
@@ -91,19 +70,21 @@ mod tests {
 
     #[test]
     fn time_in_the_kernel_goes_to_system_calls() {
-        let mut pace =
-            Pace::new(Arc::new(Schedule { paired_period: MS.into(), ..Default::default() }));
+        let mut pace = Pace::new(0);
         let mut random = fastrand::Rng::with_seed(1);
         let (mut user, mut kernel) = (0, 0);
         for cpu in (1..40_000).map(|ms| ms * MS) {
             if random.f64() >= 0.3 {
-                user +=
-                    pace.weigh(Tick { timer: Timer::Perf, ends_system_call: false, cpu }).unwrap();
+                user += pace
+                    .weigh(Tick { timer: Timer::Perf, ends_system_call: false, cpu }, Some(MS))
+                    .unwrap();
             }
             if cpu % (4 * MS) == 0 {
                 let ends_system_call = random.f64() < 0.3;
-                let nanos =
-                    pace.weigh(Tick { timer: Timer::Posix, ends_system_call, cpu: cpu + MS / 2 });
+                let nanos = pace.weigh(
+                    Tick { timer: Timer::Posix, ends_system_call, cpu: cpu + MS / 2 },
+                    Some(MS),
+                );
                 *(if ends_system_call { &mut kernel } else { &mut user }) += nanos.unwrap_or(0);
             }
         }

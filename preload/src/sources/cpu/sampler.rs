@@ -8,79 +8,93 @@ use libc::{siginfo_t, ucontext_t};
 use ljprof_core::event::{Marker, Timer, VmState};
 use ljprof_core::luajit::walk::{self, Code, Machine, Outcome, RawFrame, Start};
 
+use super::control::{Control, Weighed};
 use super::observer::OBSERVER;
-use super::pace::{Pace, Schedule, Tick};
-use super::timer::{self, Timers};
-use crate::pipeline::{News, PIPELINE, Pipeline, ThreadSource, records};
+use super::{perf, posix, this_thread};
+use crate::pipeline::records::{self, SampledThread};
+use crate::pipeline::{PIPELINE, Pipeline};
 use crate::registry::context::InHandler;
 use crate::registry::threads::{self, Interrupted, Thread};
 use crate::sources::stacks::{StackSender, View, Workspace};
 use crate::sys::arch::Interrupt;
+use crate::sys::clock;
 use crate::sys::errno::Errno;
-use crate::sys::{clock, local};
 
 const RING_BYTES: usize = 2 << 20;
 
-/// Attached to each thread that is sampled.
+/// Attached to each thread that is sampled, and passed on with it.
 struct Sampled {
-    pipeline: &'static Pipeline,
-    schedule: Arc<Schedule>,
+    control: Arc<Control>,
     sampler: RefCell<Sampler>,
 }
 
 struct Sampler {
-    pace: Pace,
+    /// The thread that the ring has last named, and its timer.
+    named: Option<(u32, Timer)>,
     stacks: StackSender,
     workspace: Box<Workspace>,
 }
 
 /// Has the calling thread sampled, if it is not yet and the pipeline runs.
 pub fn watch(thread: &Thread) {
-    if thread.attached.get::<Sampled>().is_none()
-        && let Some(pipeline) = PIPELINE.get().filter(|pipeline| pipeline.is_running())
-    {
-        let _ = announce(thread, pipeline);
-    }
+    let sampled = thread.attached.get::<Sampled>().or_else(|| {
+        announce(thread, PIPELINE.get().filter(|pipeline| pipeline.is_running())?).ok()
+    });
+    sampled.inspect(|sampled| sampled.control.enter());
 }
 
-fn announce(thread: &Thread, pipeline: &'static Pipeline) -> io::Result<()> {
+/// For a thread that is ending. False if the pipeline is too far behind to hear that what the
+/// thread leaves is freed.
+pub fn unwatch(thread: &Thread) -> bool {
+    thread.attached.get::<Sampled>().is_none_or(|sampled| {
+        sampled.control.leave();
+        sampled.control.can_retire()
+    })
+}
+
+fn announce<'a>(thread: &'a Thread, pipeline: &'static Pipeline) -> io::Result<&'a Sampled> {
     let (writer, records) = records::channel(RING_BYTES, &pipeline.waker)?;
-    let schedule = Arc::<Schedule>::default();
-    let (id, name) = (local::thread_id(), nix::sys::prctl::get_name().unwrap_or_default());
-    let control = Box::new(Timers::new(id, schedule.clone()));
-    let sampler = Sampler {
-        pace: Pace::new(schedule.clone()),
-        stacks: StackSender::new(writer),
-        workspace: Workspace::new(),
-    };
-    // No timer fires before the pipeline has heard of the thread.
-    thread.attached.add(Box::new(Sampled { pipeline, schedule, sampler: sampler.into() }));
-    let name = name.as_bytes().into();
-    pipeline.tell(News::ThreadStarted(ThreadSource { id, name, records, control }));
-    Ok(())
+    let sampler =
+        Sampler { named: None, stacks: StackSender::new(writer), workspace: Workspace::new() };
+    let control = Control::announce(pipeline, records);
+    Ok(thread.attached.add(Box::new(Sampled { control, sampler: sampler.into() })))
 }
 
 impl Drop for Sampled {
     fn drop(&mut self) {
-        self.pipeline.tell(News::ThreadEnded(local::thread_id()));
+        self.control.retire();
     }
 }
 
 /// Leaves the calling thread to its POSIX timer, whose signals the kernel discards at `exec`.
 pub fn stop_perf_timer(thread: &Thread) {
     let _errno = Errno::keep();
-    thread.attached.get::<Sampled>().inspect(|sampled| sampled.schedule.stop_perf());
+    thread.attached.get::<Sampled>().inspect(|sampled| sampled.control.stop_perf());
+}
+
+/// Which of our timers sent the calling thread a signal, if one did. Signal-safe.
+pub fn timer_of(info: &siginfo_t) -> Option<Timer> {
+    if posix::has_sent(info) {
+        return Some(Timer::Posix);
+    }
+    let sampled = threads::current().and_then(|thread| thread.attached.get::<Sampled>());
+    let own = sampled.map_or(-1, |sampled| sampled.control.perf_number());
+    perf::has_sent(info, own).then_some(Timer::Perf)
 }
 
 /// False if the signal is not from a timer of ours.
 pub fn on_signal(handler: InHandler, info: &siginfo_t, context: &ucontext_t) -> bool {
-    let Some(timer) = timer::source(info) else { return false };
+    let Some(timer) = timer_of(info) else { return false };
     if let Some(thread) = threads::current() {
         thread.handle_signal(handler, |interrupted| {
-            if let Some(sampled) = thread.attached.get::<Sampled>()
-                && let Ok(mut sampler) = sampled.sampler.try_borrow_mut()
+            let at = Interrupt::of(context);
+            if let Some(Sampled { control, sampler }) = thread.attached.get()
+                && let Ok(mut sampler) = sampler.try_borrow_mut()
+                && let Some(Weighed { thread, timer, nanos }) =
+                    control.tick(timer, at.ends_system_call)
+                && sampler.name(thread, timer)
             {
-                sampler.tick(handler, timer, Interrupt::of(context), interrupted);
+                control.spent(sampler.sample(handler, nanos, at, interrupted));
             }
         });
     }
@@ -88,10 +102,25 @@ pub fn on_signal(handler: InHandler, info: &siginfo_t, context: &ucontext_t) -> 
 }
 
 impl Sampler {
-    fn tick(&mut self, handler: InHandler, timer: Timer, at: Interrupt, interrupted: Interrupted) {
-        let Interrupt { registers, vm_base, vm_pc, ends_system_call } = at;
-        let tick = Tick { timer, ends_system_call, cpu: clock::own_cpu() };
-        let Some(nanos) = self.pace.weigh(tick) else { return };
+    /// The ring hears of a thread only when it has a sample. False if there is no room.
+    fn name(&mut self, thread: u32, timer: Timer) -> bool {
+        if self.named != Some((thread, timer)) {
+            let name = this_thread::own_name();
+            let is_sent = self.stacks.records.thread(SampledThread { id: thread, timer, name });
+            self.named = is_sent.then_some((thread, timer));
+        }
+        self.named.is_some()
+    }
+
+    /// Gives the time that it has taken.
+    fn sample(
+        &mut self,
+        handler: InHandler,
+        nanos: u64,
+        at: Interrupt,
+        interrupted: Interrupted,
+    ) -> u64 {
+        let Interrupt { registers, vm_base, vm_pc, .. } = at;
         let time = clock::now();
 
         let is_in_host = matches!(interrupted, Interrupted::Host(_));
@@ -127,6 +156,6 @@ impl Sampler {
         }
         self.stacks.send(&view, frames);
         self.stacks.records.cpu(vm, state, time, nanos, intervals);
-        self.pace.spent(clock::now() - time);
+        clock::now() - time
     }
 }

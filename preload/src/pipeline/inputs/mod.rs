@@ -1,0 +1,120 @@
+//! The VMs and threads that recordings draw on. News of one costs no work on the others.
+
+mod threads;
+mod vms;
+
+use ljprof_core::event::VmId;
+use ljprof_core::luajit::heap::GcState;
+use ljprof_core::stacks::{Renumbering, Stacks};
+
+use self::threads::{Reading, Threads};
+use self::vms::Vms;
+pub use self::vms::demand;
+use super::recording::Recording;
+use super::records::Natives;
+use super::source::News;
+
+/// Past these, the stacks that nothing holds are forgotten, so that memory stays flat.
+const FIRST_STACK_LIMIT: usize = 100_000;
+const FIRST_FUNCTION_LIMIT: usize = 10_000;
+
+#[derive(Default)]
+pub struct Inputs {
+    pub stacks: Stacks,
+    /// How many stacks and functions the last renumbering kept.
+    kept: (usize, usize),
+    natives: Natives,
+    vms: Vms,
+    threads: Threads,
+}
+
+impl Inputs {
+    pub fn has_vms(&self) -> bool {
+        self.vms.count() > 0
+    }
+
+    pub fn hear(&mut self, news: News, recordings: &mut [Recording]) {
+        match news {
+            News::VmOpened(source) => self.vms.open(source, recordings),
+            News::VmRecords(vm, records) => self.vms.connect(vm, records),
+            News::TraceAborted(vm, aborted) => {
+                self.vms.abort_trace(vm, *aborted, &mut self.stacks, recordings);
+            }
+            News::ThreadStarted(source) => self.threads.add(source),
+            News::ThreadEnded(key) => {
+                let (threads, mut reading) = self.reading(recordings);
+                threads.remove(key, &mut reading);
+            }
+        }
+    }
+
+    pub fn close_vm(&mut self, id: VmId, last_look: Option<GcState>, recordings: &mut [Recording]) {
+        // Once the last has closed, samples are no longer taken in.
+        if self.vms.count() == 1 {
+            self.drain_threads(recordings);
+        }
+        self.vms.close(id, last_look, &mut self.stacks, &mut self.natives, recordings);
+    }
+
+    /// Tells a new file of everything that is older than it.
+    pub fn introduce(&mut self, recording: &mut Recording) {
+        self.vms.introduce(&mut self.stacks, recording);
+        self.threads.introduce_again();
+    }
+
+    /// Sets every hook and timer to what `recordings` need.
+    pub fn serve(&mut self, recordings: &mut [Recording]) {
+        self.vms.serve(recordings);
+        self.threads.serve(recordings.iter().filter_map(|it| it.terms().period()).min());
+    }
+
+    pub fn drain(&mut self, recordings: &mut [Recording]) {
+        self.drain_threads(recordings);
+        self.vms.drain(&mut self.stacks, &mut self.natives, recordings);
+    }
+
+    fn drain_threads(&mut self, recordings: &mut [Recording]) {
+        let (threads, mut reading) = self.reading(recordings);
+        threads.drain(&mut reading);
+    }
+
+    fn reading<'a>(
+        &'a mut self,
+        recordings: &'a mut [Recording],
+    ) -> (&'a mut Threads, Reading<'a>) {
+        let has_vms = self.has_vms();
+        let Self { threads, stacks, natives, .. } = self;
+        (threads, Reading { stacks, natives, recordings, has_vms })
+    }
+
+    /// As `drain`, for a file that is about to end.
+    pub fn drain_and_look(&mut self, recordings: &mut [Recording]) {
+        self.drain(recordings);
+        self.vms.look(recordings);
+    }
+
+    pub fn check_hooks(&mut self, now: u64, recordings: &mut [Recording]) {
+        self.vms.check_hooks(now, recordings);
+    }
+
+    pub fn bound_stacks(&mut self, recordings: &mut [Recording]) {
+        let sizes = |stacks: &Stacks| (stacks.nodes().len(), stacks.functions().len());
+        let (stacks, functions) = sizes(&self.stacks);
+        if stacks < FIRST_STACK_LIMIT + 2 * self.kept.0
+            && functions < FIRST_FUNCTION_LIMIT + 2 * self.kept.1
+        {
+            return;
+        }
+        let mut renumbering = Renumbering::new(&self.stacks);
+        self.threads
+            .readers()
+            .chain(self.vms.readers())
+            .for_each(|records| records.renumber(&mut renumbering));
+        for Recording { subscriber, output, .. } in recordings {
+            subscriber.renumber(&mut renumbering);
+            output.file.renumber();
+        }
+        self.stacks = renumbering.finish();
+        self.kept = sizes(&self.stacks);
+    }
+}

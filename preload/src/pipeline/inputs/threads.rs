@@ -1,0 +1,138 @@
+//! The threads that recordings draw on.
+
+use std::collections::BTreeMap;
+
+use ljprof_core::event::Event;
+use ljprof_core::stacks::Stacks;
+
+use crate::pipeline::recording::Recording;
+use crate::pipeline::records::{Natives, Record, RecordReader, SampledThread};
+use crate::pipeline::source::ThreadSource;
+
+/// Among more than these, our own thread may get little of a CPU, and does the least that it can.
+const CROWD: usize = 16;
+
+#[derive(Default)]
+pub struct Threads {
+    /// By key.
+    inputs: BTreeMap<u64, ThreadInput>,
+    period: Option<u64>,
+    perf_permit: Option<Box<dyn Send>>,
+    /// A file names one thread at once, so that even with no sample it tells of the timer.
+    owes_example: bool,
+}
+
+struct ThreadInput {
+    source: ThreadSource,
+    /// As of the records being read.
+    thread: Option<SampledThread>,
+    /// Whether every open file knows of it.
+    is_introduced: bool,
+}
+
+/// Where samples go.
+pub struct Reading<'a> {
+    pub stacks: &'a mut Stacks,
+    pub natives: &'a mut Natives,
+    pub recordings: &'a mut [Recording],
+    pub has_vms: bool,
+}
+
+impl Threads {
+    pub fn add(&mut self, source: ThreadSource) {
+        let key = source.key;
+        self.inputs.insert(key, ThreadInput { source, thread: None, is_introduced: false });
+        self.allow_perf();
+        self.inputs[&key].source.control.set_period(self.period, self.is_crowded());
+    }
+
+    pub fn remove(&mut self, key: u64, reading: &mut Reading) {
+        if let Some(mut input) = self.inputs.remove(&key) {
+            input.drain(self.period, reading);
+            end(input.thread, reading.recordings);
+        }
+    }
+
+    pub fn introduce_again(&mut self) {
+        self.inputs.values_mut().for_each(|input| input.is_introduced = false);
+        self.owes_example = true;
+    }
+
+    pub fn serve(&mut self, period: Option<u64>) {
+        if std::mem::replace(&mut self.period, period) == period {
+            return;
+        }
+        // It takes a thread, which in a crowd may wait long for its turn.
+        if !self.is_crowded() {
+            self.allow_perf();
+        }
+        for input in self.inputs.values() {
+            input.source.control.set_period(period, self.is_crowded());
+        }
+        self.allow_perf();
+        self.perf_permit.take_if(|_| period.is_none());
+    }
+
+    pub fn drain(&mut self, reading: &mut Reading) {
+        if self.owes_example
+            && self.period.is_some()
+            && let Some(input) = self.inputs.values().next()
+        {
+            self.owes_example = false;
+            input.source.control.first_thread().inspect(|&it| introduce(it, reading.recordings));
+        }
+        self.inputs.values_mut().for_each(|input| input.drain(self.period, reading));
+    }
+
+    pub fn readers(&mut self) -> impl Iterator<Item = &mut RecordReader> {
+        self.inputs.values_mut().map(|input| &mut input.source.records)
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.inputs.len() > CROWD
+    }
+
+    fn allow_perf(&mut self) {
+        if self.period.is_some() && self.perf_permit.is_none() {
+            self.perf_permit = self.inputs.values().next().map(|it| it.source.control.allow_perf());
+        }
+    }
+}
+
+impl ThreadInput {
+    fn drain(&mut self, period: Option<u64>, reading: &mut Reading) {
+        let Reading { stacks, natives, recordings, has_vms } = reading;
+        self.source.records.drain(stacks, natives, |records, stacks| {
+            for &record in records {
+                if let Record::Thread(next) = record {
+                    end(self.thread.replace(next).filter(|last| last.id != next.id), recordings);
+                    self.is_introduced = false;
+                // With no VM open, a file is complete, and stays so.
+                } else if let Some(thread) = self.thread.filter(|_| *has_vms) {
+                    if !std::mem::replace(&mut self.is_introduced, true) {
+                        introduce(thread, recordings);
+                    }
+                    for Recording { subscriber, output, .. } in recordings.iter_mut() {
+                        subscriber.cpu(output, thread.id, period.unwrap_or(0), record, stacks);
+                    }
+                }
+            }
+        });
+        let dropped = self.source.records.take_dropped();
+        recordings.iter_mut().for_each(|it| it.output.count_dropped(dropped, 0));
+    }
+}
+
+fn introduce(SampledThread { id, timer, name }: SampledThread, recordings: &mut [Recording]) {
+    let name = name.split(|&byte| byte == 0).next().unwrap_or_default().into();
+    let introduction = Event::Thread { id, name, timer };
+    recordings
+        .iter_mut()
+        .for_each(|it| it.subscriber.thread_started(&mut it.output, &introduction));
+}
+
+fn end(thread: Option<SampledThread>, recordings: &mut [Recording]) {
+    if let Some(thread) = thread {
+        recordings.iter_mut().for_each(|recording| recording.subscriber.thread_ended(thread.id));
+    }
+}
