@@ -77,6 +77,8 @@ pub trait ThreadControl: Send {
     /// `period` is the mean CPU time between two ticks, the same for all threads. In a hurry, it
     /// leaves what is slow to the thread itself.
     fn set_period(&self, period: Option<u64>, is_hurried: bool);
+    /// From this time on, all threads let the pipeline's run first.
+    fn give_way_from(&self, time: Option<u64>);
     /// The thread that made the ring, if it still has it and has a timer.
     fn first_thread(&self) -> Option<SampledThread>;
 }
@@ -87,6 +89,8 @@ pub struct Sampling {
     /// 0 for no sampling.
     pub period: AtomicU64,
     pub has_perf: AtomicBool,
+    /// When the pipeline's thread counts as starved, or 0.
+    pub give_way_from: AtomicU64,
     pub has_warned: AtomicBool,
     pub last_key: AtomicU64,
     /// How many sources have ended that the pipeline has yet to free.

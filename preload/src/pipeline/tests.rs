@@ -43,6 +43,8 @@ impl ThreadControl for Asked {
         None
     }
 
+    fn give_way_from(&self, _: Option<u64>) {}
+
     fn set_period(&self, period: Option<u64>, _: bool) {
         self.0.lock().unwrap().1 = period;
     }

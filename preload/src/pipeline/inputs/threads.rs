@@ -8,9 +8,12 @@ use ljprof_core::stacks::Stacks;
 use crate::pipeline::recording::Recording;
 use crate::pipeline::records::{Natives, Record, RecordReader, SampledThread};
 use crate::pipeline::source::ThreadSource;
+use crate::sys::clock;
 
 /// Among more than these, our own thread may get little of a CPU, and does the least that it can.
 const CROWD: usize = 16;
+/// While it records, our thread reads the rings more often than this, unless it is starved.
+const LATE_NANOS: u64 = 110_000_000;
 
 #[derive(Default)]
 pub struct Threads {
@@ -62,6 +65,7 @@ impl Threads {
         if std::mem::replace(&mut self.period, period) == period {
             return;
         }
+        self.expect_turn(0);
         // It takes a thread, which in a crowd may wait long for its turn.
         if !self.is_crowded() {
             self.allow_perf();
@@ -82,10 +86,17 @@ impl Threads {
             input.source.control.first_thread().inspect(|&it| introduce(it, reading.recordings));
         }
         self.inputs.values_mut().for_each(|input| input.drain(self.period, reading));
+        self.expect_turn(LATE_NANOS);
     }
 
     pub fn readers(&mut self) -> impl Iterator<Item = &mut RecordReader> {
         self.inputs.values_mut().map(|input| &mut input.source.records)
+    }
+
+    fn expect_turn(&self, within: u64) {
+        if let Some(input) = self.inputs.values().next() {
+            input.source.control.give_way_from(self.is_crowded().then(|| clock::now() + within));
+        }
     }
 
     fn is_crowded(&self) -> bool {

@@ -22,6 +22,8 @@ use crate::sys::{background, clock, local, log};
 const BRIEF_NANOS: u64 = 300_000;
 /// With so many rings for the pipeline to free, ending threads keep theirs for new ones.
 const MOST_RETIRED: u64 = 64;
+/// For each sample.
+const MOST_YIELDS: u32 = 16;
 
 pub struct Control {
     pipeline: &'static Pipeline,
@@ -134,6 +136,14 @@ impl Control {
         }
     }
 
+    /// Among 200 busy threads, the pipeline's gets a 200th of the CPUs, which is too little to keep
+    /// a recording's time. A yield leaves no CPU idle, and waits for nothing. Signal-safe.
+    pub fn give_way(&self) {
+        let is_late =
+            |_: &_| (1..clock::now()).contains(&self.shared().give_way_from.load(Relaxed));
+        (0..MOST_YIELDS).take_while(is_late).for_each(|_| std::thread::yield_now());
+    }
+
     pub fn perf_number(&self) -> c_int {
         self.perf_number.load(Relaxed)
     }
@@ -224,6 +234,10 @@ impl ThreadControl for Remote {
         control.release(seat);
         let timer = if control.has_perf() { Timer::Perf } else { Timer::Posix };
         is_timed.then_some(SampledThread { id, timer, name })
+    }
+
+    fn give_way_from(&self, time: Option<u64>) {
+        self.control.shared().give_way_from.store(time.unwrap_or(0), Relaxed);
     }
 
     fn set_period(&self, period: Option<u64>, is_hurried: bool) {

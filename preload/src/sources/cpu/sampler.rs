@@ -95,6 +95,7 @@ pub fn on_signal(handler: InHandler, info: &siginfo_t, context: &ucontext_t) -> 
                 && sampler.name(thread, timer)
             {
                 control.spent(sampler.sample(handler, nanos, at, interrupted));
+                control.give_way();
             }
         });
     }
