@@ -45,6 +45,7 @@ impl Threads {
     pub fn add(&mut self, source: ThreadSource) {
         let key = source.key;
         self.inputs.insert(key, ThreadInput { source, thread: None, is_introduced: false });
+        self.inputs[&key].source.control.set_period(self.period, true);
         self.allow_perf();
         self.inputs[&key].source.control.set_period(self.period, self.is_crowded());
     }
@@ -66,14 +67,11 @@ impl Threads {
             return;
         }
         self.expect_turn(0);
-        // It takes a thread, which in a crowd may wait long for its turn.
-        if !self.is_crowded() {
-            self.allow_perf();
-        }
-        for input in self.inputs.values() {
-            input.source.control.set_period(period, self.is_crowded());
-        }
+        self.set_periods(true);
         self.allow_perf();
+        if !self.is_crowded() {
+            self.set_periods(false);
+        }
         self.perf_permit.take_if(|_| period.is_none());
     }
 
@@ -103,6 +101,11 @@ impl Threads {
         self.inputs.len() > CROWD
     }
 
+    fn set_periods(&self, is_hurried: bool) {
+        self.inputs.values().for_each(|it| it.source.control.set_period(self.period, is_hurried));
+    }
+
+    /// It can take long, so the POSIX timers start first.
     fn allow_perf(&mut self) {
         if self.period.is_some() && self.perf_permit.is_none() {
             self.perf_permit = self.inputs.values().next().map(|it| it.source.control.allow_perf());

@@ -248,15 +248,13 @@ impl ThreadControl for Remote {
         }
         fence(SeqCst);
         let Ok(mut seat) = control.seat.try_lock() else { return };
-        let is_new = seat.period() != period.unwrap_or(0);
         let mut started = control.follow(&mut seat);
         if !is_hurried {
             seat.leftover = None;
         }
         // The thread cannot be left to a POSIX timer that is missing, or may interrupt its calls.
-        if is_new
-            && control.has_perf()
-            && (started.is_err() || !control.are_paired && !is_hurried)
+        let may_interrupt = !control.are_paired && !is_hurried && control.has_perf();
+        if (started.is_err_and(|error| error != nix::Error::EINVAL) || may_interrupt)
             && let Some(mut timers) = seat.timers.take()
         {
             seat.timers = background::isolated(move || {
