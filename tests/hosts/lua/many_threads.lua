@@ -1,8 +1,12 @@
 -- For sysbench, each of whose threads calls `event` in a loop.
+local ffi = require("ffi")
+ffi.cdef("int usleep(unsigned);")
 local kept = {}
 
 function _G.event()
   if not kept[1] then
+    -- They start one at a time, and busy ones would hold up the rest.
+    ffi.C.usleep(1e6)
     io.write("ready\n")
     io.flush()
   end
