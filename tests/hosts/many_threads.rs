@@ -22,7 +22,8 @@ fn a_thread_for_each_request_leaves_nothing_behind() {
     let [parent, child] = &captures[..] else { panic!("{outcome}") };
     parent.assert_complete();
     let named = parent.count(|event| matches!(event, Event::Thread { .. }));
-    assert!((1..=parent.samples()).contains(&named), "{named} threads");
+    // The first thread is named even with no sample.
+    assert!((1..=parent.samples() + 1).contains(&named), "{named} threads");
     assert_eq!(parent.folded("cpu").under("spin"), 0.0);
     assert_near("the child's seconds", child.folded("cpu").under("spin") / 1e6, 0.2, 0.05);
 }

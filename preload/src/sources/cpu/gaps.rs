@@ -42,7 +42,8 @@ impl Gaps {
     }
 
     fn draw(&mut self) {
-        let offset = self.random.u64(self.period / 25..=self.period / 5);
+        // A fifth of the period, say, would visit only five points of a loop in step with it.
+        let offset = self.random.u64(self.period / 25..=self.period / 9);
         self.gap = if self.random.bool() { self.period + offset } else { self.period - offset };
     }
 }
