@@ -1,5 +1,7 @@
 //! Starts and ends every source's work on a VM. Runs on that VM's thread, on our own stack.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use ljprof_core::luajit::walk::VmSlot;
 
 use super::{cpu, lua_heap};
@@ -7,6 +9,7 @@ use crate::pipeline::{News, PIPELINE, VmSource};
 use crate::registry::lua_api::State;
 use crate::registry::threads;
 use crate::registry::vms::{self, Vm};
+use crate::sys::log;
 use crate::sys::pages::OnePage;
 
 /// `is_late` if the VM may have run before we saw it.
@@ -18,6 +21,15 @@ pub fn open(vm: &Vm, state: State, is_late: bool) {
 fn announce(vm: &Vm, is_late: bool) {
     let Some(pipeline) = PIPELINE.get().filter(|pipeline| pipeline.is_running()) else { return };
     threads::current().inspect(|thread| cpu::watch(thread));
+    if !pipeline.has_room() {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        if !SAID.swap(true, Relaxed) {
+            log::warn!(
+                "VMs open faster than ljprof can follow; the memory of some is not recorded"
+            );
+        }
+        return;
+    }
     let (version, control) = (vm.build.version.clone(), lua_heap::connect(vm, pipeline));
     pipeline.tell(News::VmOpened(VmSource { id: vm.id, version, is_late, control }));
 }
@@ -26,8 +38,9 @@ fn announce(vm: &Vm, is_late: bool) {
 pub fn begin_close(vm: &Vm, state: State) {
     let last_look = vm.heap(&OnePage::default()).gc_state(vm.global);
     lua_heap::remove(vm, state);
-    lua_heap::disconnect(vm);
-    PIPELINE.get().inspect(|pipeline| pipeline.close_vm(vm.id, last_look));
+    if lua_heap::disconnect(vm) {
+        PIPELINE.get().inspect(|pipeline| pipeline.close_vm(vm.id, last_look));
+    }
 }
 
 /// Frees what `begin_close` has left.

@@ -68,11 +68,11 @@ pub fn connect(vm: &Vm, pipeline: &Pipeline) -> Box<dyn VmControl> {
     Box::new(Remote { hook, layout: &vm.build.layout, global: vm.global, is_open })
 }
 
-/// Returns when the pipeline has stopped reading the VM's memory.
-pub fn disconnect(vm: &Vm) {
-    if let Some(is_open) = vm.attached.get::<IsOpen>() {
-        *is_open.lock().unwrap_or_else(PoisonError::into_inner) = false;
-    }
+/// Returns when the pipeline has stopped reading the VM's memory. False if it never knew the VM.
+pub fn disconnect(vm: &Vm) -> bool {
+    vm.attached.get::<IsOpen>().is_some_and(|is_open| {
+        std::mem::take(&mut *is_open.lock().unwrap_or_else(PoisonError::into_inner))
+    })
 }
 
 /// For a forked child. The recorder's reader is in the parent, and its state may be half-changed,
