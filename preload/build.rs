@@ -1,4 +1,4 @@
-//! Tells the linker the library's name, and keeps its code from the host's `malloc`.
+//! Tells the linker the library's name, pins it, and keeps its code from the host's `malloc`.
 
 /// `sys/heap/c_functions.rs` has ours.
 const ALLOCATING: [&str; 6] = ["malloc", "calloc", "realloc", "posix_memalign", "free", "realpath"];
@@ -7,6 +7,8 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     // A host that links to it and also preloads a copy under another file name then loads it once.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libljprof.so");
+    // Its hooks and threads would outlive a `dlclose`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     for function in ALLOCATING {
         println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap={function}");
     }

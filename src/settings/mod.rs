@@ -12,7 +12,7 @@ pub use out_pattern::{NameFacts, OutPattern};
 pub use values::{Children, LogLevel, Start, size};
 
 /// Every variable that a user may set.
-pub const VARIABLES: [&str; 12] = [
+pub const VARIABLES: [&str; 13] = [
     "LJPROF",
     "LJPROF_START",
     "LJPROF_OUT",
@@ -23,6 +23,7 @@ pub const VARIABLES: [&str; 12] = [
     "LJPROF_ROTATE",
     "LJPROF_MAX_DISK",
     "LJPROF_CHILDREN",
+    "LJPROF_MODULES",
     "LJPROF_LOG",
     "LJPROF_LOG_FILE",
 ];
@@ -41,6 +42,8 @@ pub struct Settings {
     /// The signal that toggles recording.
     pub signal: Option<i32>,
     pub children: Children,
+    /// Whether VMs get `misc`, our loader and our modules.
+    pub modules: bool,
     pub log: LogLevel,
     /// `None` for stderr.
     pub log_file: Option<PathBuf>,
@@ -57,6 +60,7 @@ impl Default for Settings {
             start: Start::Now,
             signal: Some(values::default_signal()),
             children: Children::All,
+            modules: true,
             log: LogLevel::Info,
             log_file: None,
             manifest: None,
@@ -105,6 +109,7 @@ impl Settings {
             "LJPROF_ROTATE" => self.recording.set("rotate", value, directory)?,
             "LJPROF_MAX_DISK" => self.recording.set("max_disk", value, directory)?,
             "LJPROF_CHILDREN" => self.children = values::children(value)?,
+            "LJPROF_MODULES" => self.modules = values::switch(value)?,
             "LJPROF_LOG" => self.log = values::log_level(value)?,
             "LJPROF_LOG_FILE" => self.log_file = Some(directory.join(value)),
             MANIFEST_VARIABLE => self.manifest = Some(directory.join(value)),
@@ -151,6 +156,7 @@ mod tests {
             ("LJPROF_ROTATE", "5M"),
             ("LJPROF_MAX_DISK", "2MiB"),
             ("LJPROF_CHILDREN", "fork"),
+            ("LJPROF_MODULES", " Off"),
             ("LJPROF_LOG", "debug"),
             ("LJPROF_LOG_FILE", "Logs/ljprof.log"),
             ("LJPROF_MANIFEST", "/tmp/list"),
@@ -160,6 +166,7 @@ mod tests {
         assert_eq!(settings.start, Start::Manual);
         assert_eq!(settings.signal, Some(libc::SIGUSR2));
         assert_eq!(settings.children, Children::Fork);
+        assert!(!settings.modules);
         assert_eq!(settings.log, LogLevel::Debug);
         assert_eq!(settings.log_file, Some("/srv/Logs/ljprof.log".into()));
         assert_eq!(settings.manifest, Some("/tmp/list".into()));

@@ -59,6 +59,10 @@ fn is_on(value: &OsStr) -> bool {
     matches!(&*normalized(value), "1" | "on" | "yes" | "true")
 }
 
+pub fn switch(value: &OsStr) -> Result<bool, &'static str> {
+    (is_on(value) || is_off(value)).then(|| is_on(value)).ok_or("expected on or off")
+}
+
 /// Whether to record CPU time, and whether to record memory.
 pub fn mode(value: &OsStr) -> Result<(bool, bool), &'static str> {
     if is_on(value) {

@@ -13,10 +13,18 @@ use crate::harness::{Launch, cc, hosts, product};
 fn it_exports_only_its_stand_ins_and_the_c_api() {
     let nm = Launch::new("nm").bare().args(["--dynamic", "--defined-only", "--just-symbols"]);
     let listed = nm.arg(product::library()).run().stdout;
-    let expected = "__gmon_start__ __sysv_signal dlclose dup2 execl execle execlp execv execve \
-        execveat execvp execvpe fexecve luaM_sysprof_report luaM_sysprof_set_backtracer \
-        luaM_sysprof_set_on_stop luaM_sysprof_set_writer luaM_sysprof_start luaM_sysprof_stop \
-        popen posix_spawn posix_spawnp sigaction signal system";
+    let expected = "__gmon_start__ __longjmp_chk __monstartup __ppoll_chk __register_atfork \
+        __sigaction __sigpause __sigsetjmp __sigsuspend __sysv_signal __xpg_sigpause _longjmp \
+        _mcleanup bsd_signal capset dlclose dup2 epoll_pwait epoll_pwait2 execl execle execlp \
+        execv execve execveat execvp execvpe fexecve fork getcontext initgroups longjmp \
+        luaM_sysprof_report luaM_sysprof_set_backtracer luaM_sysprof_set_on_stop \
+        luaM_sysprof_set_writer luaM_sysprof_start luaM_sysprof_stop moncontrol monstartup popen \
+        posix_spawn posix_spawnp ppoll prctl profil pselect pthread_create pthread_sigmask \
+        setcontext setegid seteuid setgid setgroups setjmp setns setregid setresgid setresuid \
+        setreuid setuid sigaction sigaltstack sigblock siggetmask sighold sigignore siginterrupt \
+        siglongjmp signal sigpause sigpending sigprocmask sigrelse sigset sigsetmask sigsuspend \
+        sigtimedwait sigvec sigwait sigwaitinfo sprofil ssignal swapcontext syscall system \
+        sysv_signal thrd_create unshare wordexp";
     assert_eq!(Vec::from_iter(listed.lines()), Vec::from_iter(expected.split(' ')));
 }
 

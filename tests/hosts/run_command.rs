@@ -137,6 +137,7 @@ fn each_flag_sets_its_variable() {
         ("--start", "LJPROF_START", "manual"),
         ("--signal", "LJPROF_SIGNAL", "USR2"),
         ("--children", "LJPROF_CHILDREN", "fork"),
+        ("--modules", "LJPROF_MODULES", "off"),
         ("--log", "LJPROF_LOG", "off"),
     ];
     for (flag, variable, value) in cases {

@@ -1,6 +1,5 @@
 //! The life of the process: load, the first VM, fork and exit. Runs on the host's threads.
 
-use std::ffi::CString;
 use std::sync::atomic::Ordering::SeqCst;
 
 use ljprof_core::settings::{ANCESTOR_VARIABLE, Children, Start};
@@ -14,7 +13,7 @@ use crate::registry::lua_api::State;
 use crate::registry::vms::Vm;
 use crate::sources::{lifecycle, threads};
 use crate::sys::process::{self, Startup};
-use crate::sys::{failure, guard, log};
+use crate::sys::{environment, failure, guard, log};
 
 /// Each thread that calls `exit` takes the next handler, and the first to find none ends the
 /// process. So each of ours leaves another, and the spares cover the moment before it has.
@@ -26,7 +25,7 @@ pub fn on_load() {
     // SAFETY: it only reads the process's auxiliary vector.
     let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let is_left_out = startup.is_descendant && startup.settings.children != Children::All;
-    if !startup.settings.enabled || is_setuid || is_left_out {
+    if !startup.settings.enabled || is_setuid || is_left_out || loader::is_second_copy() {
         return;
     }
     log::adopt_stderr();
@@ -71,19 +70,11 @@ fn settle_in(session: &Session) {
     signals::claim(settings.signal);
     // The default settings need no mark, and leave the environment as it is.
     if settings.children != Children::All || !settings.recording.out.has_pid() {
-        mark_descendants();
+        environment::set(ANCESTOR_VARIABLE, &std::process::id().to_string());
     }
     session.process.catch_up_with_forks();
     // SAFETY: the handler is sound at any time, and this library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
-}
-
-fn mark_descendants() {
-    let Ok(entry) = CString::new(format!("{ANCESTOR_VARIABLE}={}", std::process::id())) else {
-        return;
-    };
-    // SAFETY: the string is leaked, as `putenv` requires.
-    unsafe { libc::putenv(entry.into_raw()) };
 }
 
 fn hold_exit() {

@@ -14,7 +14,7 @@ use super::context::{Exclusive, InAllocator, InHandler, InVm, Walking};
 use super::spares::Spares;
 use crate::sys::alternate_stack::AlternateStack;
 use crate::sys::stack::Stack;
-use crate::sys::{arch, guard, heap, local};
+use crate::sys::{arch, cancellation, guard, heap, local, signal_mask};
 
 /// Pages that are never touched cost nothing, so the stacks are generous.
 const WORK_STACK: usize = 2 << 20;
@@ -125,6 +125,7 @@ impl Thread {
             unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(self).cast()) };
         }
         self.alternate_stack.install();
+        signal_mask::adopt();
     }
 
     pub fn is_in_host(&self) -> bool {
@@ -173,10 +174,12 @@ impl Thread {
     #[inline(always)]
     fn leave_host<T>(&self, place: Place, work: impl FnOnce() -> T) -> Option<T> {
         let mut result = None;
-        self.enter(place);
-        // SAFETY: the place was `Host`, so the stack is free, and `contain` stops every panic.
-        unsafe { self.work_stack.run(|| result = guard::contain(work)) };
-        self.enter(Place::Host);
+        cancellation::postponed(|| {
+            self.enter(place);
+            // SAFETY: the place was `Host`, so the stack is free, and `contain` stops every panic.
+            unsafe { self.work_stack.run(|| result = guard::contain(work)) };
+            self.enter(Place::Host);
+        });
         result
     }
 

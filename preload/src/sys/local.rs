@@ -2,7 +2,7 @@
 //! through `__tls_get_addr`, which can allocate.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 
 use super::arch;
 
@@ -14,6 +14,29 @@ pub struct Local {
     pub is_ours: AtomicBool,
     /// Set by each call of our allocator.
     pub has_allocated: AtomicBool,
+    pub postpones_cancellation: AtomicBool,
+    /// Set by each tick, and by each handler of the host's.
+    pub has_ticked: AtomicBool,
+    pub has_handled: AtomicBool,
+    pub mask: Mask,
+    pub stacks: Stacks,
+}
+
+/// For `signal_mask`.
+pub struct Mask {
+    pub is_adopted: AtomicBool,
+    pub block: AtomicU8,
+    /// The child of `vfork`, which shares all this, that has been given the host's mask.
+    pub revealed_in: AtomicU32,
+}
+
+/// For `alternate_stack`: the bottom of ours or 0, and the host's.
+pub struct Stacks {
+    pub ours: AtomicUsize,
+    pub bottom: AtomicUsize,
+    pub size: AtomicUsize,
+    pub flags: AtomicI32,
+    pub is_kept_aside: AtomicBool,
 }
 
 const _: () = assert!(size_of::<Local>() <= arch::THREAD_BLOCK_BYTES);

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arrayvec::ArrayString;
-use ljprof_core::settings::LogLevel;
+use ljprof_core::settings::{LogLevel, Settings};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use once_cell::sync::OnceCell;
 
 use super::errno::Errno;
-use super::{background, descriptors, process};
+use super::{background, cancellation, descriptors, process};
 
 macro_rules! warning {
     ($($text:tt)*) => {
@@ -84,6 +84,10 @@ pub fn write(level: LogLevel, message: fmt::Arguments) {
     let mut line = Line(ArrayString::new());
     let _ = write!(line, "ljprof: {message}");
     line.0.push('\n');
+    cancellation::disabled(|| put_out(settings, &line));
+}
+
+fn put_out(settings: &'static Settings, line: &Line) {
     if settings.log_file.as_ref().is_some_and(|path| append(path, line.0)) {
         return;
     }

@@ -2,7 +2,18 @@
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+static ARE_WE_IN_FRONT: AtomicBool = AtomicBool::new(false);
+
+/// Whether the host's calls come to our exports, as they do not after a `dlopen`.
+pub fn are_we_in_front() -> bool {
+    ARE_WE_IN_FRONT.load(Relaxed)
+}
+
+pub fn note_that_we_are_in_front() {
+    ARE_WE_IN_FRONT.store(true, Relaxed);
+}
 
 /// The next definition of a symbol, whose type is the function pointer `F`.
 pub struct Next<F> {
@@ -37,6 +48,10 @@ impl<F: Copy> Next<F> {
                     None => libc::dlsym(libc::RTLD_NEXT, name),
                 }
             } as usize;
+            if address == 0 {
+                // SAFETY: it only clears the error, which is not the host's.
+                unsafe { libc::dlerror() };
+            }
             self.address.store(address, Relaxed);
         }
         // SAFETY: whoever made this vouched for the type.

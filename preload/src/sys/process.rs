@@ -8,6 +8,7 @@ use ljprof_core::settings::{ANCESTOR_VARIABLE, Settings};
 use once_cell::sync::OnceCell;
 
 use super::current::Current;
+use super::environment;
 
 pub static PROCESS: Current<Process> = Current::none();
 
@@ -46,8 +47,9 @@ pub struct OwnThreads {
 impl Startup {
     pub fn read() -> Self {
         let directory = std::env::current_dir().unwrap_or_else(|_| "/".into());
-        let (settings, warnings) = Settings::from_variables(std::env::vars_os(), &directory);
-        let is_descendant = std::env::var_os(ANCESTOR_VARIABLE).is_some();
+        let variables = environment::starting_with("LJPROF");
+        let is_descendant = variables.iter().any(|(name, _)| name == ANCESTOR_VARIABLE);
+        let (settings, warnings) = Settings::from_variables(variables, &directory);
         Self { settings, warnings, is_descendant, directory }
     }
 }

@@ -41,6 +41,10 @@ struct ProcessArgs {
     #[arg(long, value_name = "WHICH", value_parser = like("LJPROF_CHILDREN"))]
     children: Option<Assignment>,
 
+    /// Whether Lua code gets `misc` and ljprof's modules: on or off [default: on]
+    #[arg(long, value_name = "SWITCH", value_parser = like("LJPROF_MODULES"))]
+    modules: Option<Assignment>,
+
     /// How much the library says: off, warn, info or debug [default: info, but warn under `run`]
     #[arg(long, value_name = "LEVEL", value_parser = like("LJPROF_LOG"))]
     log: Option<Assignment>,
@@ -52,9 +56,9 @@ struct ProcessArgs {
 
 impl From<RunArgs> for Run {
     fn from(args: RunArgs) -> Self {
-        let ProcessArgs { start, signal, children, log, log_file } = args.process;
+        let ProcessArgs { start, signal, children, modules, log, log_file } = args.process;
         let mut variables = args.recording.assignments();
-        variables.extend([start, signal, children, log, log_file].into_iter().flatten());
+        variables.extend([start, signal, children, modules, log, log_file].into_iter().flatten());
         Self { strict: args.strict, command: args.command, variables }
     }
 }

@@ -6,6 +6,7 @@ use super::call::{Call, GLOBALS, REGISTRY, Type, c_function};
 use super::{misc, parser, recorder};
 use crate::registry::lua_api::{CFunction, State};
 use crate::registry::vms::Vm;
+use crate::sys::process;
 
 /// Keys of the registry.
 const MISC: &str = "ljprof.misc";
@@ -27,6 +28,9 @@ static SEARCH: CFunction = c_function!(search);
 
 /// Follows `luaL_openlibs`. A VM that is out of memory goes without.
 pub fn install(vm: &Vm, state: State) {
+    if process::settings().is_some_and(|settings| !settings.modules) {
+        return;
+    }
     let (api, Some(stack)) = (&vm.runtime.api, &vm.runtime.api.stack) else { return };
     // SAFETY: the host has just used this state, and its stack is left as it was.
     unsafe {

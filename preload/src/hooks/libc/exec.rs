@@ -6,70 +6,34 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use super::signals;
+use super::stand_in::stand_ins;
 use crate::pipeline::{self, Pipeline};
 use crate::registry::threads;
 use crate::sources::cpu;
 use crate::sys::arch::{self, SPAWN_VERSION};
-use crate::sys::next::Next;
-use crate::sys::{guard, process};
+use crate::sys::{guard, process, signal_mask};
 
 type Text = *const c_char;
 type List = *const Text;
 type Opaque = *mut c_void;
 
 fn spawning<T>(call: impl FnOnce() -> T) -> T {
-    signals::while_ignoring_as_the_host(call)
+    signal_mask::revealed(|| signals::while_ignoring_as_the_host(call))
 }
 
 /// A pending signal outlives `exec`, and ours would kill the program that unblocks it.
 fn replacing<T>(call: impl FnOnce() -> T) -> T {
     guard::contain(|| pipeline::current().map(Pipeline::flush_before_exec));
-    if let Some(thread) = threads::current()
-        && process::is_current()
-        && signals::is_blocked(libc::SIGPROF)
-    {
-        cpu::stop_perf_timer(thread);
-        signals::discard_pending_ticks();
-    }
-    spawning(call)
-}
-
-macro_rules! stand_ins {
-    ($($around:ident: $name:ident $(@ $version:ident)? ($($argument:ident: $type:ty),+)
-        -> $result:ty, or $failure:expr;)+) => {
-        #[expect(non_upper_case_globals)]
-        mod originals {
-            use super::*;
-            $(
-                pub static $name: Next<unsafe extern "C-unwind" fn($($type),+) -> $result> =
-                    // SAFETY: the table below gives each function's signature.
-                    unsafe { Next::new(c_name(concat!(stringify!($name), "\0"))) }
-                        $(.of_version($version))?;
-            )+
+    spawning(|| {
+        if let Some(thread) = threads::current()
+            && process::is_current()
+            && signal_mask::is_really_blocked()
+        {
+            cpu::stop_perf_timer(thread);
+            signals::discard_pending_ticks();
         }
-
-        pub fn resolve_originals() {
-            $(originals::$name.get();)+
-        }
-
-        $(
-            /// # Safety
-            /// As for the C library's.
-            #[cfg_attr(not(test), unsafe(no_mangle))]
-            pub unsafe extern "C-unwind" fn $name($($argument: $type),+) -> $result {
-                let Some(original) = originals::$name.get() else { return $failure };
-                // SAFETY: the host's own call, passed on.
-                $around(|| unsafe { original($($argument),+) })
-            }
-        )+
-    };
-}
-
-const fn c_name(name: &str) -> &std::ffi::CStr {
-    match std::ffi::CStr::from_bytes_with_nul(name.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => c"",
-    }
+        call()
+    })
 }
 
 stand_ins! {
@@ -81,6 +45,7 @@ stand_ins! {
     replacing: execveat(folder: c_int, path: Text, arguments: List, variables: List, flags: c_int)
         -> c_int, or -1;
     spawning: system(command: Text) -> c_int, or -1;
+    spawning: wordexp(words: Text, result: Opaque, flags: c_int) -> c_int, or -1;
     spawning: popen(command: Text, mode: Text) -> Opaque, or std::ptr::null_mut();
     spawning: posix_spawn @ SPAWN_VERSION (
         pid: Opaque, path: Text, actions: Opaque, options: Opaque, arguments: List, variables: List

@@ -30,6 +30,27 @@ pub fn origin() -> Origin {
     Origin::Late
 }
 
+/// Whether another file of this library came first. Two would each take the other for the host.
+pub fn is_second_copy() -> bool {
+    let base_of = |address: *const c_void| {
+        // SAFETY: all zeros is a valid `Dl_info`, which the call only fills.
+        unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address, &mut info) != 0).then_some(info.dli_fbase)
+        }
+    };
+    // SAFETY: this loads nothing, but finds the first library that has our soname.
+    let export = unsafe {
+        let first = libc::dlopen(c"libljprof.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        if first.is_null() {
+            libc::dlerror();
+            return false;
+        }
+        libc::dlsym(first, c"__gmon_start__".as_ptr())
+    };
+    base_of(export).is_some_and(|first| Some(first) != base_of(on_change as *const c_void))
+}
+
 pub fn catch_up() {
     let (Some(objects), Some(hooks)) = (OBJECTS.get(), HOOKS.get()) else { return };
     let has_changed = objects.refresh(|all, new| {

@@ -6,6 +6,7 @@ mod in_handler;
 pub mod loader;
 mod privileges;
 pub mod signals;
+mod stand_in;
 mod stderr;
 
 /// Some are called from signal handlers, where it is too late to look them up.

@@ -65,4 +65,32 @@ macro_rules! with_listed_arguments {
     )+};
 }
 
-pub(crate) use {thunks, with_listed_arguments};
+/// For a function that returns twice or never, and so can have no frame of ours above it. The
+/// prelude gets its two arguments, and gives the address at which to go on.
+macro_rules! with_prelude {
+    ($name:ident, $prelude:path) => {
+        /// # Safety
+        /// As for the C library's.
+        #[cfg_attr(not(test), unsafe(no_mangle))]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 24",
+                ".cfi_def_cfa_offset 32",
+                "mov [rsp], rdi",
+                "mov [rsp + 8], rsi",
+                "call {prelude}",
+                "mov rdi, [rsp]",
+                "mov rsi, [rsp + 8]",
+                "add rsp, 24",
+                ".cfi_def_cfa_offset 8",
+                "jmp rax",
+                ".cfi_endproc",
+                prelude = sym $prelude,
+            )
+        }
+    };
+}
+
+pub(crate) use {thunks, with_listed_arguments, with_prelude};

@@ -6,5 +6,14 @@ pub const PAGE: usize = 4096;
 /// Of an address in user space.
 pub const ADDRESS_BITS: u32 = 47;
 pub const LOADER: &str = "ld-linux-x86-64.so.2";
+
+/// What `sigsetjmp` fills.
+#[repr(C)]
+pub struct JumpBuffer {
+    registers: [u64; 8],
+    pub has_mask: std::ffi::c_int,
+    pub mask: libc::sigset_t,
+}
+
 /// Of today's `posix_spawn`.
 pub const SPAWN_VERSION: &CStr = c"GLIBC_2.15";

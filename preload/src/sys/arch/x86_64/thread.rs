@@ -3,7 +3,7 @@
 use std::arch::{asm, global_asm};
 use std::ffi::c_void;
 
-pub const THREAD_BLOCK_BYTES: usize = 16;
+pub const THREAD_BLOCK_BYTES: usize = 96;
 
 // A preloaded library may use the initial-exec model of thread-locals, which is one load.
 global_asm!(

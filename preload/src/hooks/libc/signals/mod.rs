@@ -1,0 +1,26 @@
+//! Shares signals with the host, which finds each as it would without us. Signal-safe.
+
+mod actions;
+mod delivery;
+mod gprof;
+mod handler;
+mod jumps;
+mod legacy;
+mod masks;
+mod pending;
+mod stacks;
+mod table;
+mod waits;
+
+pub use self::actions::{claim, take_over, while_ignoring_as_the_host};
+pub use self::pending::discard_pending_ticks;
+
+pub fn resolve_originals() {
+    table::resolve_originals();
+    gprof::resolve_originals();
+    jumps::resolve_originals();
+    masks::resolve_originals();
+    pending::resolve_originals();
+    stacks::resolve_originals();
+    waits::resolve_originals();
+}
