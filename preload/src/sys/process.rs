@@ -30,6 +30,8 @@ pub struct Process {
     pid: AtomicU32,
 }
 
+pub type Relay = Box<dyn Fn(&str) + Send + Sync>;
+
 #[derive(Default)]
 pub struct OwnThreads {
     /// How many of our threads have been asked for, have begun their work, and have ended it.
@@ -39,7 +41,7 @@ pub struct OwnThreads {
     /// The ids of the last to end, which the kernel may still be taking apart.
     pub ending: [AtomicU32; 32],
     /// Speaks for those that have left the host's descriptors, and its stderr with them.
-    pub relay: OnceCell<Box<dyn Fn(&str) + Send + Sync>>,
+    pub relay: OnceCell<Relay>,
     /// The CPU time that they have reported.
     pub cpu_nanos: AtomicU64,
 }

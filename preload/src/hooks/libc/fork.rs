@@ -101,9 +101,10 @@ unsafe fn fork_without_locks() -> pid_t {
         let address = address.load(SeqCst);
         let is_ours = || OBJECTS.get()?.table()?.find(address as u64).map(|object| object.is_ours);
         // SAFETY: it is 0 or a handler, which the host has asked to have run now.
-        unsafe {
-            let handler = std::mem::transmute::<usize, Handler>(address);
-            handler.filter(|_| is_ours() != Some(true)).map(|handler| handler());
+        let handler = unsafe { std::mem::transmute::<usize, Handler>(address) };
+        if let Some(handler) = handler.filter(|_| is_ours() != Some(true)) {
+            // SAFETY: the same.
+            unsafe { handler() };
         }
     };
     registered.iter().rev().for_each(|[prepare, ..]| run(prepare));
