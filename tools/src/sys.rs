@@ -26,6 +26,13 @@ pub fn reap_child() -> Option<(u32, ExitStatus)> {
     (pid > 0).then(|| (pid as u32, ExitStatus::from_raw(status)))
 }
 
+/// Where that is allowed. Beside hundreds of busy threads, a command that takes 50 ms of CPU time
+/// would otherwise take seconds.
+pub fn raise_priority() {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -15) };
+}
+
 pub fn has_extended_attribute(path: &Path, name: &CStr) -> bool {
     let size = path.with_nix_path(|path| {
         // SAFETY: both strings end in NUL, and with a size of 0 nothing is written.

@@ -90,7 +90,11 @@ extern "C" fn on_exit() {
         if !session.process.is_forked {
             log::outlive_stderr();
         }
-        threads::run_ours(|| session.pipeline.finish());
+        if threads::run_ours(|| session.pipeline.finish()).is_none() && failure::is_out_of_memory()
+        {
+            // The files are being completed.
+            guard::contain_always(|| session.pipeline.wait_after_failure());
+        }
         session.has_finished.store(true, SeqCst);
     }
 }

@@ -7,10 +7,14 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use libc::{SIG_BLOCK, SIG_UNBLOCK, sigset_t};
+use once_cell::sync::OnceCell;
 
 use super::{local, next, process};
 
 pub const PROFILING: u64 = bit(libc::SIGPROF);
+
+/// Told, on the thread itself, when it enters or leaves `Block::Held`. Signal-safe.
+pub static ON_HOLD: OnceCell<fn(bool)> = OnceCell::new();
 
 /// What the kernel's mask does not tell.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +79,11 @@ pub fn block() -> Block {
 
 #[inline(never)]
 pub fn set_block(block: Block) {
-    local::with(|local| local.mask.block.store(block as u8, SeqCst));
+    let before = local::with(|local| local.mask.block.swap(block as u8, SeqCst));
+    let is_held = block == Block::Held;
+    if is_held != (before == Block::Held as u8) {
+        ON_HOLD.get().inspect(|tell| tell(is_held));
+    }
 }
 
 /// Keeps the two masks apart from now on, if the host's calls come to us.

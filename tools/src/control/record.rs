@@ -15,6 +15,7 @@ use super::process::Process;
 use super::{Targets, channel};
 use crate::errors::is_closed_pipe;
 use crate::report::Report;
+use crate::sys;
 use crate::text::plain_path;
 use crate::variables::{Assignment, as_pairs};
 
@@ -35,6 +36,7 @@ struct Started {
 
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
+        sys::raise_priority();
         let interrupted = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             // A second signal does not wait for the report.

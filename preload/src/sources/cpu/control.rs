@@ -3,7 +3,7 @@
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI32, fence};
+use std::sync::atomic::{AtomicBool, AtomicI32, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ljprof_core::event::Timer;
@@ -31,6 +31,7 @@ pub struct Control {
     are_paired: bool,
     /// That of the last perf timer, or -1.
     perf_number: AtomicI32,
+    is_paused: AtomicBool,
     seat: Mutex<Seat>,
 }
 
@@ -60,6 +61,7 @@ impl Control {
             key,
             are_paired: posix::spares_system_calls(),
             perf_number: AtomicI32::new(-1),
+            is_paused: AtomicBool::new(false),
             seat: Mutex::new(Seat { usual_life: BRIEF_NANOS, ..Seat::default() }),
         });
         let remote =
@@ -105,9 +107,10 @@ impl Control {
         }
         (seat.thread, seat.timers, seat.leftover) = (None, None, None);
         self.perf_number.store(-1, Relaxed);
+        self.is_paused.store(false, SeqCst);
     }
 
-    /// `None` if the tick is to be passed over. Signal-safe, as are the next three.
+    /// `None` if the tick is to be passed over. Signal-safe, as are the next four.
     pub fn tick(&self, timer: Timer, ends_system_call: bool) -> Option<Weighed> {
         let mut seat = self.seat.try_lock().ok()?;
         seat.leftover = None;
@@ -124,6 +127,14 @@ impl Control {
     pub fn spent(&self, nanos: u64) {
         if let Ok(mut seat) = self.seat.try_lock() {
             seat.timers.iter_mut().for_each(|timers| timers.pace.spent(nanos));
+            self.release(seat);
+        }
+    }
+
+    pub fn pause(&self, is_paused: bool) {
+        self.is_paused.store(is_paused, SeqCst);
+        fence(SeqCst);
+        if let Ok(seat) = self.seat.try_lock() {
             self.release(seat);
         }
     }
@@ -152,6 +163,10 @@ impl Control {
         &self.pipeline.sampling
     }
 
+    fn period(&self) -> u64 {
+        if self.is_paused.load(SeqCst) { 0 } else { self.shared().period.load(SeqCst) }
+    }
+
     fn has_perf(&self) -> bool {
         self.shared().has_perf.load(Relaxed)
     }
@@ -162,7 +177,7 @@ impl Control {
 
     /// Starts or stops the timers, if the period has changed.
     fn follow(&self, seat: &mut Seat) -> nix::Result<()> {
-        let period = self.shared().period.load(SeqCst);
+        let period = self.period();
         let Some(thread) = seat.thread.filter(|_| seat.period() != period) else { return Ok(()) };
         if let Some(perf) = seat.timers.take().and_then(|timers| timers.perf) {
             seat.leftover = Some(perf);
@@ -182,7 +197,7 @@ impl Control {
             let period = seat.thread.map(|_| seat.period());
             drop(seat);
             fence(SeqCst);
-            if period.is_none_or(|period| period == self.shared().period.load(SeqCst)) {
+            if period.is_none_or(|period| period == self.period()) {
                 return;
             }
             let Ok(again) = self.seat.try_lock() else { return };

@@ -17,8 +17,8 @@ use crate::registry::context::InHandler;
 use crate::registry::threads::{self, Interrupted, Thread};
 use crate::sources::stacks::{StackSender, View, Workspace};
 use crate::sys::arch::Interrupt;
-use crate::sys::clock;
 use crate::sys::errno::Errno;
+use crate::sys::{clock, process, signal_mask};
 
 const RING_BYTES: usize = 2 << 20;
 
@@ -56,6 +56,7 @@ fn announce<'a>(thread: &'a Thread, pipeline: &'static Pipeline) -> io::Result<&
     let (writer, records) = records::channel(RING_BYTES, &pipeline.waker)?;
     let sampler =
         Sampler { named: None, stacks: StackSender::new(writer), workspace: Workspace::new() };
+    signal_mask::ON_HOLD.get_or_init(|| pause);
     let control = Control::announce(pipeline, records);
     Ok(thread.attached.add(Box::new(Sampled { control, sampler: sampler.into() })))
 }
@@ -64,6 +65,13 @@ impl Drop for Sampled {
     fn drop(&mut self) {
         self.control.retire();
     }
+}
+
+/// A tick that came while the kernel blocks SIGPROF would stay pending, for a `signalfd` to read.
+fn pause(is_paused: bool) {
+    let _errno = Errno::keep();
+    let sampled = threads::current().and_then(|thread| thread.attached.get::<Sampled>());
+    sampled.filter(|_| process::is_current()).inspect(|it| it.control.pause(is_paused));
 }
 
 /// Leaves the calling thread to its POSIX timer, whose signals the kernel discards at `exec`.

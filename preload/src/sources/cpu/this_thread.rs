@@ -1,6 +1,6 @@
 //! What sampling asks of the kernel about the calling thread. Signal-safe.
 
-use std::ffi::c_int;
+use crate::sys::signal_mask;
 
 /// Padded with zeros.
 pub fn own_name() -> [u8; 16] {
@@ -15,19 +15,12 @@ pub struct HeldTicks(u64);
 
 impl HeldTicks {
     pub fn new() -> Self {
-        Self(change_mask(libc::SIG_BLOCK, 1 << (libc::SIGPROF - 1)))
+        Self(signal_mask::change_real(libc::SIG_BLOCK, signal_mask::PROFILING))
     }
 }
 
 impl Drop for HeldTicks {
     fn drop(&mut self) {
-        change_mask(libc::SIG_SETMASK, self.0);
+        signal_mask::change_real(libc::SIG_SETMASK, self.0);
     }
-}
-
-fn change_mask(how: c_int, mask: u64) -> u64 {
-    let mut old = 0_u64;
-    // SAFETY: both masks outlive the call, and have the size that it is given.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &mask, &mut old, size_of::<u64>()) };
-    old
 }

@@ -49,6 +49,13 @@ static void get_own_signals(int file) {
   SHOW(info.si_value.sival_int);
   see_no_tick(file);
 
+  struct signalfd_siginfo details;
+  sigqueue(getpid(), SIGPROF, (union sigval){.sival_int = 8});
+  burn(15);
+  SHOW(read(file, &details, sizeof details));
+  SHOW(details.ssi_int);
+  see_no_tick(file);
+
   pthread_t waiter;
   int taken = 0;
   pthread_create(&waiter, NULL, await, &taken);
