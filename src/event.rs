@@ -13,7 +13,7 @@ pub struct Meta {
     pub pid: u32,
     pub executable: Text,
     pub arguments: Vec<Text>,
-    /// The working directory, against which relative chunk names resolve.
+    /// The first working directory. Relative chunk names resolve against it, but for a `ChunkLoad`.
     pub directory: Text,
     pub host_name: Text,
     pub started_unix_nanos: u64,
@@ -243,6 +243,13 @@ pub struct Block {
     pub size: u64,
 }
 
+/// Where the host was when it loaded a chunk whose name is a relative path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChunkLoad {
+    pub chunk: Text,
+    pub directory: Text,
+}
+
 /// Events are in order within one VM's memory and within one thread's samples, but not across them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -270,6 +277,8 @@ pub enum Event {
         version: Text,
         late: bool,
     },
+    /// A file has none if all such loads were in its `Meta::directory`.
+    ChunkLoaded(ChunkLoad),
     /// Comes before `lua_close` frees anything; the VM's blocks count as live at its end.
     VmClosed {
         vm: VmId,

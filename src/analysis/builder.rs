@@ -107,6 +107,7 @@ impl<'a> ProfileBuilder<'a> {
         let (Profile { recording, trace_aborts, .. }, reading) = (&self.profile, &mut self.reading);
         let aborts = trace_aborts.len() + self.process_aborts.len() + reading.aborts.len();
         let facts = recording.vms.len() + recording.threads.len() + aborts;
+        let facts = facts + recording.loads.len();
         within(facts, self.limits.facts, limits::FACTS)?;
         within(self.tree.stacks.functions().len(), self.limits.functions, limits::FUNCTIONS)?;
         within(self.tree.stacks_in_file(), self.limits.stacks, limits::STACKS)?;
@@ -230,6 +231,11 @@ impl<'a> ProfileBuilder<'a> {
                 if let Some(vm) = recording.vms.get_mut(&VmKey { process, id }) {
                     vm.continued |= std::mem::take(&mut vm.late);
                 }
+            }
+            Event::ChunkLoaded(ref load) => {
+                self.reading.text_bytes += load.chunk.len() + load.directory.len();
+                self.reading.file.has_loads = true;
+                recording.loads.insert(load.clone());
             }
             Event::VmClosed { vm } => {
                 if self.place(vm).is_some() {

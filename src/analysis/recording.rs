@@ -1,9 +1,9 @@
 //! The facts of a recording that belong to no stack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{AddAssign, Range};
 
-use crate::event::{Meta, StackId, Text, Timer, VmId, VmState};
+use crate::event::{ChunkLoad, Meta, StackId, Text, Timer, VmId, VmState};
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -30,6 +30,7 @@ pub struct Recording {
     pub memory_events: u64,
     pub dropped_memory_events: u64,
     pub refusals: Option<Refusals>,
+    pub loads: BTreeSet<ChunkLoad>,
 }
 
 impl Recording {
@@ -80,6 +81,8 @@ pub struct File {
     /// The latest time that it mentions.
     pub duration_nanos: u64,
     pub complete: bool,
+    /// Whether it says where its relative chunks were loaded.
+    pub has_loads: bool,
     /// Of every kind, definitions included.
     pub events: u64,
 }

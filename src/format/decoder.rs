@@ -7,7 +7,7 @@ use super::blocks::Guesses;
 use super::limits;
 use super::wire::{self, Columns, Damage, Input, apply_delta, kind};
 use crate::event::{
-    Event, Frame, Function, FunctionId, Marker, Object, StackId, Text, VmId, VmState,
+    ChunkLoad, Event, Frame, Function, FunctionId, Marker, Object, StackId, Text, VmId, VmState,
 };
 
 /// Few enough to stay in the processor's cache until they are used.
@@ -126,6 +126,10 @@ impl Decoder {
                 late: fields.flag()?,
             },
             kind::CONTINUED => Event::Continued { vm: vm(fields)? },
+            kind::CHUNK_LOADED => Event::ChunkLoaded(ChunkLoad {
+                chunk: self.text(fields)?,
+                directory: self.text(fields)?,
+            }),
             kind::VM_CLOSED => Event::VmClosed { vm: vm(fields)? },
             kind::SAMPLE => Event::Sample {
                 thread: fields.number32()?,

@@ -139,6 +139,10 @@ impl Encoder {
                 self.record(kind::VM_STARTED, &[vm.0.into(), version, late.into()]);
             }
             Event::Continued { vm } => self.record(kind::CONTINUED, &[vm.0.into()]),
+            Event::ChunkLoaded(ref load) => {
+                let texts = self.number_texts([&load.chunk, &load.directory]);
+                self.record(kind::CHUNK_LOADED, &texts);
+            }
             Event::VmClosed { vm } => self.record(kind::VM_CLOSED, &[vm.0.into()]),
             Event::Sample { thread, vm, state, stack, nanos } => {
                 let vm = vm.map_or(0, |vm| vm.0.into());

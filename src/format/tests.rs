@@ -108,6 +108,7 @@ fn any_event() -> impl Strategy<Value = Event> {
             Event::Clock { nanos: number },
             Event::Thread { id, name: text.clone(), timer },
             Event::VmStarted { vm, version: text.clone(), late: flag },
+            Event::ChunkLoaded(ChunkLoad { chunk: text.clone(), directory: b"/srv"[..].into() }),
             Event::VmClosed { vm },
             Event::Continued { vm },
             Event::Sample { thread: id, vm: flag.then_some(vm), state, stack, nanos: number },

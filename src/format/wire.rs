@@ -36,6 +36,7 @@ pub mod kind {
     pub const USAGE: u8 = 25;
     pub const COMPLETE: u8 = 26;
     pub const CONTINUED: u8 = 27;
+    pub const CHUNK_LOADED: u8 = 34;
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.

@@ -11,6 +11,7 @@ mod gc_cycles;
 mod handle;
 mod inputs;
 mod launch;
+mod loads;
 mod message;
 mod plan;
 mod progress;
@@ -28,6 +29,7 @@ pub use self::aborts::Aborted;
 pub use self::capture::PROCESS_RECORDING;
 pub use self::handle::{PIPELINE, Pipeline};
 pub use self::launch::{Companion, Launch, Threads};
+pub use self::loads::note_load;
 pub use self::plan::Plan;
 pub use self::requests::{current, running};
 pub use self::source::{

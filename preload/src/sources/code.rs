@@ -1,7 +1,14 @@
-//! Notes the names of functions as their code is loaded. Runs on the thread of its VM.
+//! Notes the names of functions as their code is loaded, and the working directory. Runs on the
+//! thread of its VM.
 
+use std::os::unix::ffi::OsStrExt;
+
+use ljprof_core::event::ChunkLoad;
+use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::heap::Callee;
+use ljprof_core::luajit::proto::Proto;
 
+use crate::pipeline;
 use crate::registry::context::Exclusive;
 use crate::registry::lua_api::State;
 use crate::registry::vms::{self, Vm};
@@ -16,6 +23,7 @@ pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
     let memory = unsafe { Trusted::new() };
     let heap = vm.heap(&memory);
     if let Some(Callee::Lua { proto }) = heap.callee(function) {
+        note_directory(heap.proto(proto));
         vm.change_code(exclusive, |code| {
             code.definitions.add(heap.proto(proto));
             code.pages.forget();
@@ -24,4 +32,17 @@ pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
     }
     // Last, since another thread's walk can come at any point before.
     vms::code_changed();
+}
+
+/// A relative name means a file only along with the directory that the host is in just now.
+fn note_directory(proto: Proto<impl Memory>) -> Option<()> {
+    let (start, length) = proto.heap.string(proto.chunk()?)?;
+    let byte = |index: usize| proto.heap.memory.u8(start + index as u64);
+    let is_path = (2..=libc::PATH_MAX as usize).contains(&length) && byte(0)? == b'@';
+    if is_path && byte(1)? != b'/' {
+        let chunk = (0..length).map(byte).collect::<Option<_>>()?;
+        let directory = std::env::current_dir().ok()?.as_os_str().as_bytes().into();
+        pipeline::note_load(&ChunkLoad { chunk, directory });
+    }
+    Some(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ljprof_core::event::{Block, Event, Interval, StackId, VmId};
+use ljprof_core::event::{Block, ChunkLoad, Event, Interval, StackId, VmId};
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::live_blocks::BlocksByVm;
@@ -35,6 +35,10 @@ impl Subscriber for CaptureSubscriber {
         self.whole_vms.remove(&vm);
         self.blocks.forget(vm);
         output.note(&Event::VmClosed { vm });
+    }
+
+    fn chunk_loaded(&mut self, output: &mut Output, load: &ChunkLoad) {
+        output.note(&Event::ChunkLoaded(load.clone()));
     }
 
     fn thread_started(&mut self, output: &mut Output, introduction: &Event) {

@@ -10,6 +10,7 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 use self::threads::{Reading, Threads};
 use self::vms::Vms;
 pub use self::vms::demand;
+use super::loads::Loads;
 use super::recording::Recording;
 use super::records::Natives;
 use super::source::News;
@@ -24,6 +25,7 @@ pub struct Inputs {
     /// How many stacks and functions the last renumbering kept.
     kept: (usize, usize),
     natives: Natives,
+    loads: Loads,
     vms: Vms,
     threads: Threads,
 }
@@ -49,6 +51,7 @@ impl Inputs {
     }
 
     pub fn close_vm(&mut self, id: VmId, last_look: Option<GcState>, recordings: &mut [Recording]) {
+        self.loads.drain(recordings);
         // Once the last has closed, samples are no longer taken in.
         if self.vms.count() == 1 {
             self.drain_threads(recordings);
@@ -59,6 +62,7 @@ impl Inputs {
     /// Tells a new file of everything that is older than it.
     pub fn introduce(&mut self, recording: &mut Recording) {
         self.vms.introduce(&mut self.stacks, recording);
+        self.loads.introduce(recording);
         self.threads.introduce_again();
     }
 
@@ -69,6 +73,7 @@ impl Inputs {
     }
 
     pub fn drain(&mut self, recordings: &mut [Recording]) {
+        self.loads.drain(recordings);
         self.drain_threads(recordings);
         self.vms.drain(&mut self.stacks, &mut self.natives, recordings);
     }

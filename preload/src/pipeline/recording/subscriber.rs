@@ -1,6 +1,6 @@
 //! What a recording hears of. The sources serve the densest recording, and each takes its share.
 
-use ljprof_core::event::{Event, VmId};
+use ljprof_core::event::{ChunkLoad, Event, VmId};
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::output::Output;
@@ -20,6 +20,8 @@ pub trait Subscriber: Send {
     fn vm_opened(&mut self, output: &mut Output, vm: VmId, version: &[u8], is_late: bool) {}
 
     fn vm_closed(&mut self, output: &mut Output, vm: VmId) {}
+
+    fn chunk_loaded(&mut self, output: &mut Output, load: &ChunkLoad) {}
 
     /// `introduction` is the thread's `Event::Thread`.
     fn thread_started(&mut self, output: &mut Output, introduction: &Event) {}
