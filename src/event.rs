@@ -76,6 +76,7 @@ pub enum Function {
         chunk: Text,
         /// The line that defines it; 0 for a main chunk or stripped code.
         line: u32,
+        marks: Marks,
     },
     Builtin {
         /// Such as `string.gsub`.
@@ -89,6 +90,8 @@ pub enum Function {
         object: Arc<Object>,
         /// Where the function starts, as an address in the object's file.
         offset: u64,
+        /// What Lua calls a `lua_CFunction` that has no symbol, such as `cjson.decode`; or empty.
+        lua_name: Text,
     },
     /// Compiled code. Its frame follows the Lua frames that it runs.
     Trace {
@@ -104,14 +107,29 @@ pub enum Function {
     Marker(Marker),
 }
 
+/// What tells a Lua function from others of its name, chunk name and line. It is the same in every
+/// run of the same code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Marks {
+    /// Its place among those of its own chunk, from 1; 0 if it is the only one, or the outermost.
+    pub ordinal: u32,
+    /// Of its chunk's name and code; 0 for a file, and where that is not known.
+    pub digest: u32,
+    /// Set by a report that has a namesake of it in another chunk. No file holds this.
+    pub shows_digest: bool,
+}
+
+/// A trace that starts in a builtin written in Lua has `=`, that builtin's name and this as its chunk.
+pub const BUILTIN_CHUNK_END: &str = " [builtin]";
+
 impl Function {
     /// How much text it names, which is what hashing it costs.
     pub fn text_bytes(&self) -> usize {
         match self {
             Self::Lua { name, chunk, .. } => name.len() + chunk.len(),
             Self::Builtin { name: text, .. } | Self::Trace { chunk: text, .. } => text.len(),
-            Self::Native { name, object, .. } => {
-                name.len() + object.path.len() + object.build_id.len()
+            Self::Native { name, object, lua_name, .. } => {
+                name.len() + lua_name.len() + object.path.len() + object.build_id.len()
             }
             Self::Marker(_) => 0,
         }

@@ -24,6 +24,13 @@ impl Stacks {
         id
     }
 
+    /// Puts `function` in the place of another, in every stack.
+    pub fn replace_function(&mut self, id: FunctionId, function: Function) {
+        let old = std::mem::replace(&mut self.functions[id.0 as usize], function.clone());
+        self.function_ids.remove(&old);
+        self.function_ids.insert(function, id);
+    }
+
     /// The stack made of `parent` and one more frame.
     pub fn push(&mut self, parent: StackId, frame: Frame) -> StackId {
         *self.node_ids.entry((parent, frame)).or_insert_with(|| {

@@ -7,7 +7,8 @@ use super::blocks::Guesses;
 use super::limits;
 use super::wire::{self, Columns, Damage, Input, apply_delta, kind};
 use crate::event::{
-    ChunkLoad, Event, Frame, Function, FunctionId, Marker, Object, StackId, Text, VmId, VmState,
+    ChunkLoad, Event, Frame, Function, FunctionId, Marker, Marks, Object, StackId, Text, VmId,
+    VmState,
 };
 
 /// Few enough to stay in the processor's cache until they are used.
@@ -178,6 +179,7 @@ impl Decoder {
                 name: self.text(fields)?,
                 chunk: self.text(fields)?,
                 line: fields.number32()?,
+                marks: marks(fields)?,
             },
             kind::BUILTIN => {
                 Function::Builtin { name: self.text(fields)?, number: fields.number32()? }
@@ -190,6 +192,7 @@ impl Decoder {
                     bias: fields.number()?,
                 }),
                 offset: fields.number()?,
+                lua_name: if fields.0.is_empty() { Text::default() } else { self.text(fields)? },
             },
             kind::TRACE => Function::Trace {
                 number: fields.number32()?,
@@ -258,6 +261,11 @@ impl Decoder {
         }
         Ok(StackId(number as u32))
     }
+}
+
+fn marks(input: &mut Input) -> Result<Marks, Damage> {
+    let mut next = || if input.0.is_empty() { Ok(0) } else { input.number32() };
+    Ok(Marks { ordinal: next()?, digest: next()?, shows_digest: false })
 }
 
 fn vm(input: &mut Input) -> Result<VmId, Damage> {

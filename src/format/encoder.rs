@@ -179,17 +179,22 @@ impl Encoder {
 
     fn push_function(&mut self, function: &Function) {
         match *function {
-            Function::Lua { ref name, ref chunk, line } => {
+            Function::Lua { ref name, ref chunk, line, marks } => {
                 let [name, chunk] = self.number_texts([name, chunk]);
-                self.record(kind::LUA_FUNCTION, &[name, chunk, line.into()]);
+                let fields = [name, chunk, line.into(), marks.ordinal.into(), marks.digest.into()];
+                self.record(kind::LUA_FUNCTION, &fields);
             }
             Function::Builtin { ref name, number } => {
                 let [name] = self.number_texts([name]);
                 self.record(kind::BUILTIN, &[name, number.into()]);
             }
-            Function::Native { ref name, ref object, offset } => {
-                let [name, path, id] = self.number_texts([name, &object.path, &object.build_id]);
-                self.record(kind::NATIVE_FUNCTION, &[name, path, id, object.bias, offset]);
+            Function::Native { ref name, ref object, offset, ref lua_name } => {
+                let [name, path, id, lua_name] =
+                    self.number_texts([name, &object.path, &object.build_id, lua_name]);
+                self.record(
+                    kind::NATIVE_FUNCTION,
+                    &[name, path, id, object.bias, offset, lua_name],
+                );
             }
             Function::Trace { number, ref chunk, defined_line, start_line, has_lines } => {
                 let [chunk] = self.number_texts([chunk]);

@@ -78,10 +78,12 @@ fn any_function() -> impl Strategy<Value = Function> {
         |([name, chunk, build_id], [number, line, start_line], [bias, offset], marker)| {
             let object = Arc::new(Object { path: chunk.clone(), build_id, bias });
             let has_lines = offset % 2 == 0;
+            let marks =
+                crate::event::Marks { ordinal: number, digest: start_line, shows_digest: false };
             select(vec![
-                Function::Lua { name: name.clone(), chunk: chunk.clone(), line },
+                Function::Lua { name: name.clone(), chunk: chunk.clone(), line, marks },
                 Function::Builtin { name: name.clone(), number },
-                Function::Native { name, object, offset },
+                Function::Native { name, object, offset, lua_name: chunk.clone() },
                 Function::Trace { number, chunk, defined_line: line, start_line, has_lines },
                 Function::Marker(marker),
             ])

@@ -177,13 +177,20 @@ impl<M: Memory> Heap<'_, M> {
     /// A table's string keys, each with the address of its value. A table of more than `limit`
     /// nodes gives none.
     pub fn fields(self, table: u64, limit: u32) -> impl Iterator<Item = (u64, u64)> {
+        self.nodes(table, limit).filter_map(move |node| Some((self.key_of(node)?, node)))
+    }
+
+    /// The nodes of a table's hash part, unless it has more than `limit`. Each is a value and a key.
+    pub(super) fn nodes(self, table: u64, limit: u32) -> impl ExactSizeIterator<Item = u64> {
         let objects = &self.layout.objects;
         let nodes = self.reference(table + objects.table_nodes).unwrap_or(0);
         let mask = self.memory.u32(table + objects.table_mask).filter(|&mask| mask < limit);
-        (0..mask.map_or(0, |mask| u64::from(mask) + 1)).filter_map(move |index| {
-            let node = nodes + index * NODE_SIZE;
-            Some((self.value(node + SLOT, kind::STRING)?, node))
-        })
+        (0..mask.map_or(0, |mask| mask + 1)).map(move |index| nodes + u64::from(index) * NODE_SIZE)
+    }
+
+    /// A node's key, if that is a string.
+    pub(super) fn key_of(self, node: u64) -> Option<u64> {
+        self.value(node + SLOT, kind::STRING)
     }
 
     #[inline(always)]

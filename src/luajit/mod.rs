@@ -6,6 +6,7 @@
 pub mod arch;
 mod bytecode;
 pub mod definitions;
+mod digest;
 pub mod heap;
 pub mod layout;
 pub mod learn;

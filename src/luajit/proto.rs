@@ -49,6 +49,18 @@ impl<M: Memory> Proto<'_, M> {
         self.heap.memory.u32(self.code() + u64::from(position) * 4).map(Instruction)
     }
 
+    /// The address and length of its bytecode, without the header.
+    pub(super) fn body(self) -> Option<(u64, usize)> {
+        Some((self.code() + 4, self.instruction_count()?.checked_sub(1)? as usize * 4))
+    }
+
+    /// The address and length of its numeric constants.
+    pub(super) fn numbers(self) -> Option<(u64, usize)> {
+        let objects = &self.heap.layout.objects;
+        let count = self.heap.memory.u32(self.address + objects.proto_constant_count + 4)?;
+        Some((self.heap.reference(self.address + objects.proto_constants)?, count as usize * 8))
+    }
+
     /// The string that names its chunk.
     pub fn chunk(self) -> Option<u64> {
         self.heap.reference(self.address + self.heap.layout.objects.proto_chunk)

@@ -125,7 +125,7 @@ impl EventFolder {
                 format!("builtin#{number}").into()
             }
             Function::Builtin { name, .. } => name.to_vec(),
-            Function::Native { name, object, offset } => {
+            Function::Native { name, object, offset, .. } => {
                 describe_c(object.bias.wrapping_add(*offset), name)
             }
             Function::Marker(marker) => marker.text().into(),

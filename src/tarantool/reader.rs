@@ -217,7 +217,7 @@ fn chunk_and_line(symbols: &Symbols, address: u64) -> (Text, u32) {
 
 fn lua(symbols: &Symbols, address: u64) -> Function {
     let (chunk, line) = chunk_and_line(symbols, address);
-    Function::Lua { name: Text::default(), chunk, line }
+    Function::Lua { name: Text::default(), chunk, line, marks: Default::default() }
 }
 
 fn trace(symbols: &Symbols, number: u64) -> Unnumbered {
@@ -232,7 +232,11 @@ fn native(symbols: &Symbols, address: u64, role: Role) -> Unnumbered {
     let symbol = symbols.native_at(address).map(|(start, name)| (start, name.clone()));
     let (offset, name) = symbol.unwrap_or((address, Text::default()));
     let object = Arc::new(Object { path: b"C"[..].into(), build_id: Text::default(), bias: 0 });
-    (Function::Native { name, object, offset }, narrow(address - offset), role)
+    (
+        Function::Native { name, object, offset, lua_name: Text::default() },
+        narrow(address - offset),
+        role,
+    )
 }
 
 /// A number too large to be true is unknown.

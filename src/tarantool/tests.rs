@@ -28,7 +28,8 @@ impl Read for Trickle<'_> {
 fn definitions(chunk: u8) -> Vec<Event> {
     let call = |depth| {
         let (chunk, line) = (format!("@{chunk}").as_bytes().into(), 10 * (depth + 1));
-        let function = Function::Lua { name: Text::default(), chunk, line };
+        let function =
+            Function::Lua { name: Text::default(), chunk, line, marks: Default::default() };
         let frame = Frame { function: FunctionId(depth), position: line + 1, role: Role::Plain };
         [Event::Function(Box::new(function)), Event::Stack { parent: StackId(depth), frame }]
     };

@@ -106,7 +106,7 @@ impl Rig {
 fn set_stack(writer: &mut RecordWriter, frames: &[(&str, u32)]) {
     writer.keep(0);
     for (slot, (name, line)) in frames.iter().enumerate() {
-        writer.define_lua(slot, name.as_bytes(), b"@app.lua", 1);
+        writer.define_lua(slot, name.as_bytes(), b"@app.lua", 1, Default::default());
         writer.push(slot, Role::Plain, *line);
     }
 }

@@ -7,7 +7,12 @@ const PATHS: u64 = 2000;
 const WHOLE_STACKS: usize = 400;
 
 fn lua(name: &str) -> Function {
-    Function::Lua { name: name.as_bytes().into(), chunk: Text::default(), line: 1 }
+    Function::Lua {
+        name: name.as_bytes().into(),
+        chunk: Text::default(),
+        line: 1,
+        marks: Default::default(),
+    }
 }
 
 /// Each path goes from "a" or "b", by turns, through 30 random lines of `step` to `leaf` at a line

@@ -59,7 +59,12 @@ fn place<M: Memory>(proto: Proto<M>, pc: u64, definitions: &Definitions) -> Opti
     proto.heap.memory.read(address, &mut chunk)?;
     let name = Text::from(definitions.name(proto).unwrap_or_default());
     Some((
-        Function::Lua { name, chunk: chunk.into(), line: proto.first_line()? },
+        Function::Lua {
+            name,
+            chunk: chunk.into(),
+            line: proto.first_line()?,
+            marks: definitions.marks(proto),
+        },
         proto.line(pc).unwrap_or(0),
     ))
 }

@@ -144,7 +144,7 @@ impl Stream {
                 self.address_of_name(format!("builtin#{number}").as_bytes().into())
             }
             Function::Builtin { name, .. } => self.address_of_name(name.clone()),
-            Function::Native { name, object, offset } => {
+            Function::Native { name, object, offset, .. } => {
                 let address = object.bias.wrapping_add(*offset);
                 // Left without a symbol, it would take the name of the nearest one below it.
                 let file = object.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();

@@ -3,6 +3,7 @@
 
 pub mod dwarf;
 mod elf;
+mod folding;
 mod names;
 mod search;
 mod symbols;

@@ -10,6 +10,7 @@ use ljprof_core::source::{ReadError, Source};
 use rustc_hash::FxHashMap;
 
 use super::DebugFolders;
+use super::folding::Folding;
 use super::search::Search;
 use super::symbols::{Symbol, Symbols};
 
@@ -56,6 +57,7 @@ struct Numbering {
     functions: Vec<Defined>,
     /// By a function of the file and the address of a symbol.
     added: FxHashMap<(FunctionId, u64), FunctionId>,
+    folding: Folding,
 }
 
 struct Defined {
@@ -71,12 +73,13 @@ impl Numbering {
 
     fn define(&mut self, function: &Function) {
         let unnamed = match function {
-            Function::Native { name, object, offset } if name.is_empty() => {
+            Function::Native { name, object, offset, .. } if name.is_empty() => {
                 Some((object.clone(), *offset))
             }
             _ => None,
         };
         self.functions.push(Defined { id: self.next(), unnamed });
+        self.folding.define(function);
     }
 
     /// Gives a function that has to be defined before the frame.
@@ -93,6 +96,7 @@ impl Numbering {
             name: symbol.name.clone(),
             object: object.clone(),
             offset: symbol.address,
+            lua_name: Text::default(),
         })
     }
 }
@@ -115,8 +119,11 @@ impl<N: BorrowMut<Names>> Source for Named<N> {
             match event {
                 Event::Function(function) => self.numbering.define(function),
                 Event::Renumber => self.numbering = Numbering::default(),
-                Event::Stack { frame, .. } => {
-                    if let Some(function) = self.numbering.rewrite(frame, self.names.borrow_mut()) {
+                Event::Stack { parent, frame } => {
+                    let added = self.numbering.rewrite(frame, self.names.borrow_mut());
+                    added.iter().for_each(|function| self.numbering.folding.define(function));
+                    self.numbering.folding.fold(*parent, frame);
+                    if let Some(function) = added {
                         events.insert(index, Event::Function(Box::new(function)));
                         index += 1;
                     }

@@ -1,6 +1,6 @@
 //! Takes out of a frame what differs between two runs of the same code.
 
-use crate::view::{Kind, Label};
+use crate::view::{Kind, Label, digest_text, numbered};
 
 /// What compilers append to the copies and parts that they make of a function.
 const CLONE_MARKS: [&str; 7] =
@@ -10,8 +10,11 @@ const CLONE_MARKS: [&str; 7] =
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Namesakes {
     pub file: Option<String>,
+    /// Of the chunk, among those that are all called `file`.
+    pub digest: u32,
     pub kind: Kind,
     pub name: Option<String>,
+    pub ordinal: u32,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,6 +22,8 @@ pub struct Identity {
     pub namesakes: Namesakes,
     /// The line in the file; 0 for what has none.
     pub place: u32,
+    /// Whether its run has a namesake of it in another chunk.
+    pub shows_digest: bool,
     pub label: Label,
 }
 
@@ -26,12 +31,20 @@ impl Identity {
     pub fn new(mut label: Label, prefixes: &[String]) -> Self {
         let mut place = label.line.unwrap_or(0);
         let (mut file, mut name) = (label.file.clone(), label.name.clone());
+        let mut mark = digest_text(label.digest);
+        if !file.as_ref().is_some_and(|file| file.ends_with(&mark)) {
+            mark.clear();
+        }
         match (label.kind, label.file.as_deref()) {
             (Kind::Lua | Kind::Trace, Some(path)) => {
+                let path = path.strip_suffix(&mark).unwrap_or(path);
                 let (path, line) = (stripped(path, prefixes).to_owned(), place);
                 label.text = match label.kind {
                     Kind::Lua => {
-                        format!("{} ({path}:{line})", name.as_deref().unwrap_or("<anonymous>"))
+                        format!(
+                            "{} ({path}{mark}:{line})",
+                            numbered(name.as_deref(), label.ordinal)
+                        )
                     }
                     _ => format!("[trace from {path}:{line}, lines unknown]"),
                 };
@@ -58,7 +71,9 @@ impl Identity {
                 name = Some(label.text.clone());
             }
         }
-        Self { namesakes: Namesakes { file, kind: label.kind, name }, place, label }
+        let Label { digest, kind, ordinal, .. } = label;
+        let namesakes = Namesakes { file, digest, kind, name, ordinal };
+        Self { namesakes, place, shows_digest: !mark.is_empty(), label }
     }
 }
 
@@ -81,7 +96,10 @@ fn nginx_block(chunk: &str) -> Option<(&str, u32)> {
     directive.contains("_by_lua").then_some((directive, line.parse().ok()?))
 }
 
+/// Also without the address after a name from Lua, which the next build will not have.
 fn uncloned(name: &str) -> &str {
+    let is_address = |text: &str| u64::from_str_radix(text, 16).is_ok();
+    let name = name.rsplit_once('#').filter(|it| is_address(it.1)).map_or(name, |it| it.0);
     &name[..CLONE_MARKS.iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len())]
 }
 

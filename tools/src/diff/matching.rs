@@ -4,7 +4,7 @@
 //! name, go by where they are between the anchors. A run holds only the functions that it happened
 //! to sample, so their order alone is the last resort.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::identity::{Identity, Namesakes};
 
@@ -15,17 +15,24 @@ type Both<T> = [T; 2];
 
 /// For each function of the run before, its index in the run after.
 pub fn partners(runs: Both<&[&Identity]>) -> Vec<Option<usize>> {
-    let mut groups = BTreeMap::<&Namesakes, Both<Vec<Placed>>>::new();
+    let mut groups = BTreeMap::<Namesakes, Both<Vec<Placed>>>::new();
+    let apart = chunks_apart(runs);
     for (run, functions) in runs.into_iter().enumerate() {
         for (index, function) in functions.iter().enumerate() {
-            let group = groups.entry(&function.namesakes).or_default();
+            let mut namesakes = function.namesakes.clone();
+            if !apart.contains(&chunk(function)) {
+                namesakes.digest = 0;
+            }
+            let group = groups.entry(namesakes).or_default();
             group[run].push((function.place.into(), index));
         }
     }
     let mut partners = vec![None; runs[0].len()];
     let mut pair = |before: Placed, after: Placed| partners[before.1] = Some(after.1);
     let groups: Vec<_> = groups.into_iter().collect();
-    for file in groups.chunk_by(|one, other| one.0.file == other.0.file) {
+    for file in
+        groups.chunk_by(|one, other| (&one.0.file, one.0.digest) == (&other.0.file, other.0.digest))
+    {
         let (mut anchors, mut others) = (vec![[0, 0]], Vec::new());
         for (namesakes, group) in file {
             match (&group[0][..], &group[1][..]) {
@@ -45,6 +52,26 @@ pub fn partners(runs: Both<&[&Identity]>) -> Vec<Option<usize>> {
         }
     }
     partners
+}
+
+type Chunk<'a> = (&'a Option<String>, u32);
+
+fn chunk(function: &Identity) -> Chunk<'_> {
+    (&function.namesakes.file, function.namesakes.digest)
+}
+
+/// The chunks that match only their own code. Any other is taken for an edit of what the other run
+/// has under its name, unless there are several that it could be.
+fn chunks_apart<'a>(runs: Both<&[&'a Identity]>) -> BTreeSet<Chunk<'a>> {
+    let [before, after] = runs.map(|run| BTreeSet::from_iter(run.iter().map(|it| chunk(it))));
+    let mut apart = &before & &after;
+    let mut changed = BTreeMap::<_, Both<usize>>::new();
+    for (run, chunks) in [before, after].iter().enumerate() {
+        chunks.difference(&apart).for_each(|chunk| changed.entry(chunk.0).or_default()[run] += 1);
+    }
+    let marked = runs.into_iter().flatten().filter(|it| it.shows_digest).map(|it| chunk(it));
+    apart.extend(marked.filter(|chunk| changed.get(chunk.0) != Some(&[1, 1])));
+    apart
 }
 
 /// The parts of a file from one anchor to the next.

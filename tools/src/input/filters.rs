@@ -12,7 +12,7 @@ use super::Origin;
 use super::files::Found;
 use crate::errors::WrongUsage;
 use crate::text::{plain_code, time};
-use crate::view::Label;
+use crate::view::{Label, namesakes};
 
 /// How many process ids an error offers.
 const MOST_LISTED: usize = 16;
@@ -79,8 +79,13 @@ impl Filters {
     pub(super) fn patterns(&self) -> [Pattern<'_>; 2] {
         [&self.focus, &self.ignore].map(|patterns| -> Pattern {
             let matches = |function: &Function| {
-                let text = Label::new(function, None).text;
-                patterns.iter().any(|pattern| pattern.is_match(&text))
+                // Whether it has a namesake is known only once all is read.
+                [Some(function), namesakes::marked(function).as_ref()].into_iter().flatten().any(
+                    |function| {
+                        let text = Label::new(function, None).text;
+                        patterns.iter().any(|pattern| pattern.is_match(&text))
+                    },
+                )
             };
             if patterns.is_empty() { None } else { Some(Box::new(matches)) }
         })

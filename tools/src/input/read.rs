@@ -10,6 +10,7 @@ use super::progress::Progress;
 use super::{Filters, Input, InputFile, Origin, tolerate_cut};
 use crate::debug_files::{DebugFolders, Named, Names};
 use crate::text::{counted, plain_path};
+use crate::view::namesakes;
 
 /// What every command that reads captures takes.
 pub struct Inputs {
@@ -50,7 +51,8 @@ impl Inputs {
             let cut_at = tolerate_cut(&file.name, error, read.events > 0)?;
             files.push(InputFile { name: file.name, origin: file.origin, cut_at });
         }
-        let profile = builder.finish();
+        let mut profile = builder.finish();
+        namesakes::tell_apart(&mut profile.stacks);
         self.filters.check(&profile.recording)?;
 
         let name = match (&files[..], &self.paths[..]) {

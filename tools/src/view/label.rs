@@ -1,7 +1,7 @@
 //! The text of a frame, the same in every output.
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use ljprof_core::event::{Function, Marker, Text};
+use ljprof_core::event::{BUILTIN_CHUNK_END, Function, Marker, Marks, Text};
 use serde::Serialize;
 
 use crate::text::{base_name, plain};
@@ -20,6 +20,11 @@ pub struct Label {
     /// name of its object.
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// A Lua function's [`Marks::ordinal`] and [`Marks::digest`].
+    #[serde(skip)]
+    pub ordinal: u32,
+    #[serde(skip)]
+    pub digest: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -35,17 +40,34 @@ pub enum Kind {
 impl Label {
     /// A Lua function shows `running_line` if given, where 0 is unknown, or else its defining line.
     pub fn new(function: &Function, running_line: Option<u32>) -> Self {
-        let bare = |kind, text| Self { text, kind, name: None, file: None, line: None };
+        let bare = |kind, text| Self {
+            text,
+            kind,
+            name: None,
+            file: None,
+            line: None,
+            ordinal: 0,
+            digest: 0,
+        };
+        if let Function::Lua { chunk, .. } = function
+            && let Some(name) = builtin_of(chunk)
+        {
+            return Self::new(&Function::Builtin { name: name.into(), number: 0 }, None);
+        }
         match function {
-            Function::Lua { name, chunk, line } => {
-                let (name, file) = ((!name.is_empty()).then(|| plain(name)), chunk_file(chunk));
+            Function::Lua { name, chunk, line, marks } => {
+                let Marks { ordinal, digest, shows_digest } = *marks;
+                let (name, mut file) = ((!name.is_empty()).then(|| plain(name)), chunk_file(chunk));
+                if shows_digest {
+                    file += &digest_text(digest);
+                }
                 let line = running_line.map_or(Some(*line), |line| (line != 0).then_some(line));
                 let text = format!(
                     "{} ({file}:{})",
-                    name.as_deref().unwrap_or("<anonymous>"),
+                    numbered(name.as_deref(), ordinal),
                     line.map_or("?".into(), |line| line.to_string()),
                 );
-                Self { text, kind: Kind::Lua, name, file: Some(file), line }
+                Self { text, kind: Kind::Lua, name, file: Some(file), line, ordinal, digest }
             }
             Function::Builtin { name, number } if name.is_empty() => {
                 bare(Kind::Builtin, format!("builtin#{number} [builtin]"))
@@ -55,14 +77,15 @@ impl Label {
                 let text = format!("{name} [builtin]");
                 Self { name: Some(name), ..bare(Kind::Builtin, text) }
             }
-            Function::Native { name, object, offset } => {
-                let name = (!name.is_empty()).then(|| demangled(name));
+            Function::Native { name, object, offset, lua_name } => {
+                let symbol = (!name.is_empty()).then(|| demangled(name));
+                let name = symbol.or_else(|| (!lua_name.is_empty()).then(|| plain(lua_name)));
                 let file = plain(base_name(&object.path));
                 let text = match &name {
                     Some(name) => format!("{name} [{file}]"),
                     None => format!("{file}+{offset:#x}"),
                 };
-                Self { text, kind: Kind::Native, name, file: Some(file), line: None }
+                Self { name, file: Some(file), ..bare(Kind::Native, text) }
             }
             Function::Trace { number, has_lines: true, .. } => {
                 bare(Kind::Trace, format!("[trace {number}]"))
@@ -106,7 +129,22 @@ impl Label {
     }
 }
 
-fn chunk_file(chunk: &[u8]) -> String {
+/// `f`, or `f#2` for the second `f` of one line or of a stripped chunk.
+pub fn numbered(name: Option<&str>, ordinal: u32) -> String {
+    let name = name.unwrap_or("<anonymous>");
+    if ordinal == 0 { name.into() } else { format!("{name}#{ordinal}") }
+}
+
+/// What follows the name of a chunk that has to be told from another.
+pub fn digest_text(digest: u32) -> String {
+    format!("#{digest:08x}")
+}
+
+fn builtin_of(chunk: &[u8]) -> Option<&[u8]> {
+    chunk.strip_prefix(b"=")?.strip_suffix(BUILTIN_CHUNK_END.as_bytes())
+}
+
+pub(super) fn chunk_file(chunk: &[u8]) -> String {
     if let [b'@' | b'=', name @ ..] = chunk {
         return plain(name);
     }

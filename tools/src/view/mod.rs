@@ -4,13 +4,14 @@
 pub mod jit;
 mod label;
 pub mod memory;
+pub mod namesakes;
 mod native_lines;
 mod options;
 mod paths;
 mod tables;
 mod tree;
 
-pub use label::{Kind, Label};
+pub use label::{Kind, Label, digest_text, numbered};
 pub use options::{By, Frames, Traces, ViewOptions};
 pub use paths::{Path, Paths};
 pub use tables::{FunctionRow, Site};

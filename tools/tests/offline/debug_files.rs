@@ -20,7 +20,8 @@ fn a_path_that_is_no_binary_is_passed_over() {
     for name in ["fifo", "folder", "cut", "empty", "missing"] {
         let path = text(path(name).to_str().unwrap());
         let object = Arc::new(Object { path, build_id: text("id"), bias: 0 });
-        let function = Function::Native { name: text(""), object, offset: 0x10 };
+        let function =
+            Function::Native { name: text(""), object, offset: 0x10, lua_name: Default::default() };
         let mut capture = Capture::new();
         capture.samples(1, VmState::CFunction, &[(function, 1, Role::Plain)]);
         assert_eq!(folded("--by line", &capture.complete()), format!("{name}+0x10 1000\n"));
@@ -47,7 +48,8 @@ fn module_and_capture(recorded: &str) -> tempfile::TempDir {
 
     let module = text(path("mod.so").to_str().unwrap());
     let object = Arc::new(Object { path: module, build_id: text("id"), bias: 0 });
-    let function = Function::Native { name: text(recorded), object, offset };
+    let function =
+        Function::Native { name: text(recorded), object, offset, lua_name: Default::default() };
     let mut capture = Capture::new();
     capture.samples(1, VmState::CFunction, &[(function, 1, Role::Plain)]);
     fs::write(path("app.ljprof"), capture.complete()).unwrap();

@@ -7,7 +7,16 @@ use crate::exports::boxes;
 use crate::support::*;
 
 fn at(file: &str, name: &str, line: u32) -> Call {
-    (Function::Lua { name: text(name), chunk: text(&format!("@{file}")), line }, line, Role::Plain)
+    (
+        Function::Lua {
+            name: text(name),
+            chunk: text(&format!("@{file}")),
+            line,
+            marks: Default::default(),
+        },
+        line,
+        Role::Plain,
+    )
 }
 
 /// Each stack takes that many milliseconds, and allocates as many KiB in one block.
@@ -171,9 +180,11 @@ fn namesakes_are_matched_by_their_places_among_named_functions() {
 fn numbers_that_differ_between_runs_are_no_change() {
     let side = |number: u32, clone: &str, depth| {
         let unnamed = |offset| match native("", Role::Plain) {
-            (Function::Native { name, object, .. }, position, role) => {
-                (Function::Native { name, object, offset }, position, role)
-            }
+            (Function::Native { name, object, .. }, position, role) => (
+                Function::Native { name, object, offset, lua_name: Default::default() },
+                position,
+                role,
+            ),
             _ => unreachable!(),
         };
         let unnamed: Vec<_> =

@@ -199,8 +199,12 @@ pub fn awkward_capture() -> Vec<u8> {
     (capture.meta.executable, capture.meta.host_name) = (all.clone(), all.clone());
     capture.events.push(Event::Thread { id: 4242, name: all, timer: Timer::Perf });
     for (name, _) in AWKWARD {
-        let function =
-            Function::Lua { name: name.into(), chunk: [b"@", name].concat().into(), line: 1 };
+        let function = Function::Lua {
+            name: name.into(),
+            chunk: [b"@", name].concat().into(),
+            line: 1,
+            marks: Default::default(),
+        };
         capture.samples(20, VmState::LuaFunction, &[(function, 1, Role::Plain)]);
     }
     capture.complete()

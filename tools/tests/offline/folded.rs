@@ -58,7 +58,8 @@ fn hiding_native_frames_loses_no_weight() {
 #[test]
 fn names_stay_text_in_every_output() {
     let awkward = || b"a;b\n\x1b[2J\xff\xd1\x8f".as_slice().into();
-    let function = Function::Lua { name: awkward(), chunk: text("@x;y"), line: 1 };
+    let function =
+        Function::Lua { name: awkward(), chunk: text("@x;y"), line: 1, marks: Default::default() };
     let mut capture = Capture::new();
     capture.meta.arguments.push(awkward());
     capture.samples(1, VmState::LuaFunction, &[(function, 1, Role::Plain)]);

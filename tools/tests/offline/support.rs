@@ -18,7 +18,16 @@ pub fn text(text: &str) -> Text {
 
 /// Defined at `line` of app.lua, and running the line after.
 pub fn lua(name: &str, line: u32) -> Call {
-    (Function::Lua { name: text(name), chunk: text("@app.lua"), line }, line + 1, Role::Plain)
+    (
+        Function::Lua {
+            name: text(name),
+            chunk: text("@app.lua"),
+            line,
+            marks: Default::default(),
+        },
+        line + 1,
+        Role::Plain,
+    )
 }
 
 pub fn builtin(name: &str) -> Call {
@@ -27,7 +36,16 @@ pub fn builtin(name: &str) -> Call {
 
 pub fn native(name: &str, role: Role) -> Call {
     let object = Object { path: text("/usr/bin/tarantool"), build_id: text("id"), bias: 1 << 40 };
-    (Function::Native { name: text(name), object: Arc::new(object), offset: 0x1234 }, 16, role)
+    (
+        Function::Native {
+            name: text(name),
+            object: Arc::new(object),
+            offset: 0x1234,
+            lua_name: Default::default(),
+        },
+        16,
+        role,
+    )
 }
 
 pub fn trace(number: u32) -> Call {

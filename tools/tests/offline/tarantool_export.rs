@@ -13,7 +13,11 @@ fn through_export(parser: &str, capture: &Capture) -> String {
 }
 
 fn chunk(chunk: &str, line: u32, position: u32) -> Call {
-    (Function::Lua { name: text(""), chunk: text(chunk), line }, position, Role::Plain)
+    (
+        Function::Lua { name: text(""), chunk: text(chunk), line, marks: Default::default() },
+        position,
+        Role::Plain,
+    )
 }
 
 #[test]
@@ -75,9 +79,11 @@ fn samples_keep_their_stacks_as_far_as_the_format_goes() {
     let mut capture = Capture::new();
     let (main, called) = (native("main", Role::Plain), native("each", Role::CFunction));
     let at = |(function, position, role): Call, offset| match function {
-        Function::Native { name, object, .. } => {
-            (Function::Native { name, object, offset }, position, role)
-        }
+        Function::Native { name, object, .. } => (
+            Function::Native { name, object, offset, lua_name: Default::default() },
+            position,
+            role,
+        ),
         _ => unreachable!(),
     };
     let (main, called) = (at(main, 0x10), at(called, 0x20));

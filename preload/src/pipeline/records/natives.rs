@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use ljprof_core::event::{Function, Object, Role};
+use ljprof_core::event::{Function, Object, Role, Text};
 use rustc_hash::FxHashMap;
 
 use crate::sys::elf::identity::ObjectFile;
@@ -66,7 +66,7 @@ impl Kind {
 
 impl Natives {
     /// The function at `address`, the distance into it, and its kind.
-    pub fn resolve(&mut self, place: Whereabouts) -> (Function, u32, Kind) {
+    pub fn resolve(&mut self, place: Whereabouts, lua_name: Text) -> (Function, u32, Kind) {
         let Whereabouts { file, bias, address, start, interpreter } = place;
         let describe = || {
             let (path, build_id) =
@@ -80,9 +80,22 @@ impl Natives {
             *object = describe();
         }
         let (offset, name) = symbols.function_at(address - bias).unwrap_or((start - bias, b""));
-        let function = Function::Native { name: name.into(), object: object.clone(), offset };
+        let lua_name = if name.is_empty() { lua_name } else { Text::default() };
+        let function =
+            Function::Native { name: name.into(), object: object.clone(), offset, lua_name };
         let kind = interpreter.map_or(Kind::Elsewhere, |code| kind(code, bias + offset, name));
         (function, (address - bias - offset) as u32, kind)
+    }
+}
+
+/// Whether the two are one piece of machine code, whatever Lua calls it.
+pub fn is_same_code(one: &Function, other: &Function) -> bool {
+    match (one, other) {
+        (
+            Function::Native { object: a, offset: at_a, .. },
+            Function::Native { object: b, offset: at_b, .. },
+        ) => at_a == at_b && a == b,
+        _ => false,
     }
 }
 

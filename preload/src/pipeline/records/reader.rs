@@ -2,13 +2,13 @@
 
 use arrayvec::ArrayVec;
 use ljprof_core::event::{
-    Block, Frame, Function, FunctionId, Marker, Role, StackId, Text, Timer, VmId, VmState,
+    Block, Frame, Function, FunctionId, Marker, Marks, Role, StackId, Text, Timer, VmId, VmState,
 };
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::allowance::Ledger;
-use super::natives::{Kind, Natives, Side, Whereabouts};
+use super::natives::{Kind, Natives, Side, Whereabouts, is_same_code};
 use super::record::{CpuTick, Record, Sampled, SampledThread};
 use super::wire::{SLOT_BITS, SLOTS, Tag};
 use crate::sys::elf::identity::ObjectFile;
@@ -215,7 +215,8 @@ impl RecordReader {
     }
 
     fn push(&mut self, stacks: &mut Stacks, role: u8, value: u64) {
-        let Some(&Some(Slot { function, shape })) = self.slots.get(value as usize % SLOTS) else {
+        let Some(&Some(Slot { mut function, shape })) = self.slots.get(value as usize % SLOTS)
+        else {
             return;
         };
         let Level { stack: mut parent, side: caller } = *self.levels.last().unwrap_or(&ROOT);
@@ -232,9 +233,13 @@ impl RecordReader {
             Shape::Native { position, kind } => match stacks.split(parent) {
                 // Both stacks show a C function that Lua has called, and it is one frame.
                 Some((above, lua_frame))
-                    if lua_frame == (Frame { function, position: 0, role: Role::CFunction }) =>
+                    if (lua_frame.position, lua_frame.role) == (0, Role::CFunction)
+                        && is_same_code(
+                            stacks.function(lua_frame.function),
+                            stacks.function(function),
+                        ) =>
                 {
-                    parent = above;
+                    (parent, function) = (above, lua_frame.function);
                     (position, Role::CFunction, Side::Host)
                 }
                 _ => {
@@ -259,7 +264,16 @@ impl RecordReader {
         let number = (value >> SLOT_BITS) as u32;
         let (function, shape) = match tag {
             Tag::Lua => {
-                (Function::Lua { name: self.text(), chunk: self.text(), line: number }, Shape::Lua)
+                let word = self.ring.take();
+                let marks = Marks {
+                    ordinal: word as u32,
+                    digest: (word >> 32) as u32,
+                    shows_digest: false,
+                };
+                (
+                    Function::Lua { name: self.text(), chunk: self.text(), line: number, marks },
+                    Shape::Lua,
+                )
             }
             Tag::Builtin => (Function::Builtin { name: self.text(), number }, Shape::Builtin),
             Tag::Native => {
@@ -267,8 +281,8 @@ impl RecordReader {
                 let file = unsafe { &*(self.ring.take() as *const ObjectFile) };
                 let [bias, address, start, low, high] = [(); 5].map(|()| self.ring.take());
                 let interpreter = (flags != 0).then_some(low..high);
-                let (function, position, kind) =
-                    natives.resolve(Whereabouts { file, bias, address, start, interpreter });
+                let (function, position, kind) = natives
+                    .resolve(Whereabouts { file, bias, address, start, interpreter }, self.text());
                 (function, Shape::Native { position, kind })
             }
             Tag::Trace => {

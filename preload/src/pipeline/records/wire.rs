@@ -23,12 +23,13 @@ pub enum Tag {
     Use,
     /// Flags: a role. Value: a slot, and above it a line.
     Push,
-    /// Value, as in the next four: a slot, and above it the defining line. [name, chunk]
+    /// Value, as in the next four: a slot, and above it the defining line. [ordinal and
+    /// above it digest, name, chunk]
     Lua,
     /// Above the slot: the builtin's number. [name]
     Builtin,
     /// Flags: 1 if the file holds a LuaJIT. [file, bias, address, its function's start, the
-    /// interpreter's start and end]
+    /// interpreter's start and end, its name in Lua]
     Native,
     /// Flags: 1 if it has lines. Above the slot: its number. [defining line, starting line, chunk]
     Trace,

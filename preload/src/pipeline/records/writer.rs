@@ -1,6 +1,6 @@
 //! Writes records. Signal-safe: it has nothing to allocate.
 
-use ljprof_core::event::{Block, Marker, Role, Timer, VmId, VmState};
+use ljprof_core::event::{Block, Marker, Marks, Role, Timer, VmId, VmState};
 use ljprof_core::luajit::heap::GcState;
 
 use super::allowance::Allowance;
@@ -85,19 +85,20 @@ impl RecordWriter {
 
 /// Each of these fills a slot.
 impl RecordWriter {
-    pub fn define_lua(&mut self, slot: usize, name: &[u8], chunk: &[u8], line: u32) {
-        self.define(Tag::Lua, 0, (slot, line), &[], &[name, chunk]);
+    pub fn define_lua(&mut self, slot: usize, name: &[u8], chunk: &[u8], line: u32, marks: Marks) {
+        let marks = u64::from(marks.ordinal) | u64::from(marks.digest) << 32;
+        self.define(Tag::Lua, 0, (slot, line), &[marks], &[name, chunk]);
     }
 
     pub fn define_builtin(&mut self, slot: usize, name: &[u8], number: u8) {
         self.define(Tag::Builtin, 0, (slot, number.into()), &[], &[name]);
     }
 
-    pub fn define_native(&mut self, slot: usize, place: Whereabouts) {
+    pub fn define_native(&mut self, slot: usize, place: Whereabouts, lua_name: &[u8]) {
         let Whereabouts { file, bias, address, start, interpreter } = place;
         let (flags, code) = (interpreter.is_some().into(), interpreter.unwrap_or_default());
         let words = [std::ptr::from_ref(file) as u64, bias, address, start, code.start, code.end];
-        self.define(Tag::Native, flags, (slot, 0), &words, &[]);
+        self.define(Tag::Native, flags, (slot, 0), &words, &[lua_name]);
     }
 
     /// `lines` are those on which its function is defined, and on which it starts.

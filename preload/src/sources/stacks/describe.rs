@@ -130,6 +130,7 @@ impl Description<'_, '_> {
             self.records.define_builtin(self.slot, name, 0);
         } else {
             let line = proto.first_line()?;
+            let marks = self.view.notes_of(frame.vm)?.definitions.marks(proto);
             let own = name(self.view.notes_of(frame.vm)?, proto, frame, caller);
             // A main chunk is stored nowhere, and a name with a table in it says enough.
             let is_enough = own.as_ref().is_some_and(|name| line == 0 || name.contains(&b'.'));
@@ -137,7 +138,7 @@ impl Description<'_, '_> {
                 .then(|| self.searches.stored_name(proto, frame.base));
             let name = stored.flatten().or(own).unwrap_or_default();
             with_text(self.view, chunk, |chunk| {
-                self.records.define_lua(self.slot, &name, chunk, line)
+                self.records.define_lua(self.slot, &name, chunk, line, marks)
             });
         }
         Some(())
@@ -162,7 +163,7 @@ impl Description<'_, '_> {
             .map(|runtime| runtime.known().map_or(0..0, |build| build.layout.interpreter.clone()));
         let start = object.function_start(address, self.view).unwrap_or(address);
         let place = Whereabouts { file, bias, address, start, interpreter };
-        self.records.define_native(self.slot, place);
+        self.records.define_native(self.slot, place, b"");
         Some(())
     }
 

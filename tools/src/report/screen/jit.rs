@@ -199,7 +199,7 @@ fn describe(abort: &Abort, within: Option<&Label>) -> String {
 
 fn place(label: &Label, line: Option<u32>) -> String {
     let line = line.map_or("?".into(), |line| line.to_string());
-    format!("{}:{line}", label.file.as_deref().unwrap_or("?"))
+    label.file.as_ref().map_or_else(|| label.text.clone(), |file| format!("{file}:{line}"))
 }
 
 fn time(micros: f64) -> String {

@@ -1,6 +1,6 @@
 //! The identity of a Lua function, by which its time and its aborts are joined.
 
-use ljprof_core::event::{Function, Text};
+use ljprof_core::event::{Function, Marks, Text};
 
 /// Tells Lua functions apart by where they are defined. Names will not do: a sample can name a
 /// function after the variable that was called, and an abort cannot.
@@ -8,13 +8,19 @@ use ljprof_core::event::{Function, Text};
 pub struct Definition {
     chunk: Text,
     line: u32,
+    marks: Marks,
     /// Stripped code has no lines, so there the name is all that there is.
     name: Option<Text>,
 }
 
 impl Definition {
     pub fn of(function: &Function) -> Option<Self> {
-        let Function::Lua { name, chunk, line } = function else { return None };
-        Some(Self { chunk: chunk.clone(), line: *line, name: (*line == 0).then(|| name.clone()) })
+        let Function::Lua { name, chunk, line, marks } = function else { return None };
+        Some(Self {
+            chunk: chunk.clone(),
+            line: *line,
+            marks: *marks,
+            name: (*line == 0).then(|| name.clone()),
+        })
     }
 }

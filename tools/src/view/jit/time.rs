@@ -166,7 +166,12 @@ pub fn divide(profile: &Profile) -> (Split, Vec<FunctionTime>, Vec<TraceTime>) {
         else {
             return None;
         };
-        let starts_in = Function::Lua { name: Default::default(), chunk, line: defined_line };
+        let starts_in = Function::Lua {
+            name: Default::default(),
+            chunk,
+            line: defined_line,
+            marks: Default::default(),
+        };
         let inlined = costliest_first(inlined).into_iter().map(|(id, micros)| (label(id), micros));
         let (start, functions) =
             (Label::new(&starts_in, Some(start_line)), has_lines.then(|| inlined.collect()));

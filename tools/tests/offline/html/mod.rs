@@ -114,7 +114,12 @@ fn odd_names_stay_text() {
     let mut capture = Capture::new();
     capture.meta.arguments[1] = ODD.into();
     capture.events.push(Event::VmStarted { vm: VM, version: ODD.into(), late: false });
-    let function = Function::Lua { name: ODD.into(), chunk: [b"@", ODD].concat().into(), line: 1 };
+    let function = Function::Lua {
+        name: ODD.into(),
+        chunk: [b"@", ODD].concat().into(),
+        line: 1,
+        marks: Default::default(),
+    };
     capture.samples(1, VmState::LuaFunction, &[(function, 2, Role::Plain)]);
     let folder = folder_with(&capture.complete());
     assert!(!make_page(folder.path(), "app.ljprof").contains('\x1b'));

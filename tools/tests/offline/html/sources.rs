@@ -15,7 +15,8 @@ fn running(chunk: &str, line: u32, directory: &Path) -> Capture {
     let mut capture = Capture::new();
     capture.meta.directory = text(directory.to_str().unwrap());
     capture.meta.memory = None;
-    let function = Function::Lua { name: text("f"), chunk: text(chunk), line };
+    let function =
+        Function::Lua { name: text("f"), chunk: text(chunk), line, marks: Default::default() };
     capture.samples(1, VmState::LuaFunction, &[(function, line + 1, Role::Plain)]);
     capture
 }
