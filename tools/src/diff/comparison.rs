@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use ljprof_core::analysis::{Estimate, Metric, Unit};
-use ljprof_core::event::{Interval, Meta};
+use ljprof_core::event::{Function as Recorded, Interval, Marker, Meta, StackId};
 use rustc_hash::FxHashMap;
 
 use super::change::{Amount, Amounts, Change, Scale};
@@ -83,7 +83,8 @@ impl Comparison {
         }
         .map(|value| Estimate { value, variance: 0.0 });
         for (run, input) in inputs.iter().enumerate() {
-            for (stack, estimate) in input.profile.weights(metric) {
+            let is_programs = |&(stack, _): &_| !is_profilers(input, stack);
+            for (stack, estimate) in input.profile.weights(metric).filter(is_programs) {
                 let node = nodes[run][runs[run].1.node(stack)];
                 let shared = if is_in_yardstick[node] { estimate } else { Estimate::default() };
                 own[node].0[run] += Amount { estimate, shared_variance: shared.variance };
@@ -126,6 +127,13 @@ impl Comparison {
         });
         rows
     }
+}
+
+/// What ljprof itself costs varies with its settings and the machine, and is no change of the program's.
+fn is_profilers(input: &Input, stack: StackId) -> bool {
+    let stacks = &input.profile.stacks;
+    let leaf = stacks.split(stack).map(|(_, frame)| stacks.function(frame.function));
+    leaf == Some(&Recorded::Marker(Marker::Profiler))
 }
 
 /// Gives, for each run, the frame in `tree` of each of its functions.

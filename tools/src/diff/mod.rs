@@ -68,6 +68,9 @@ impl Diff {
         let inputs = [open(&self.before)?, open(&self.after)?];
         let metric = self.shared_metric(&inputs)?;
         self.check_limit(metric)?;
+        if self.fail_above.is_some() {
+            check_filters_match(&inputs[1])?;
+        }
         let options = ViewOptions { by: By::Function, frames: self.frames };
         let prefixes: Vec<_> = self.strip_prefix.iter().map(|it| plain_path(it)).collect();
         let (yardstick, limit) = (&self.yardstick, self.fail_above.as_ref());
@@ -137,5 +140,16 @@ impl Diff {
                 before.name, after.name
             )
         })
+    }
+}
+
+/// A mistyped or renamed function leaves nothing that could grow, which must not pass for good news.
+fn check_filters_match(after: &Input) -> Result<()> {
+    let is_empty = || Metric::ALL.iter().all(|&it| after.profile.weights(it).next().is_none());
+    match &after.filters {
+        Some(filters) if is_empty() => {
+            bail!("{}: nothing in it matches {filters}, so --fail-above could never fail", after.name)
+        }
+        _ => Ok(()),
     }
 }

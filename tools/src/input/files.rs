@@ -1,5 +1,6 @@
 //! Turns paths into the files to read: each once, and in the order that a merge needs.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ljprof_core::analysis::Process;
-use ljprof_core::event::Meta;
+use ljprof_core::event::{Event, Meta};
 use ljprof_core::format::MAGIC;
 use ljprof_core::source::ReadError;
 use rustc_hash::FxHashSet;
@@ -37,6 +38,19 @@ impl Found {
         let meta = source.meta().clone();
         let pipe = bytes.is_none().then_some(source);
         Ok(Self { path: path.into(), name, origin, meta, bytes, pipe, meter })
+    }
+
+    /// How many events it holds, and whether it ends as a recording does. A pipe can be read only
+    /// once, so it does not say.
+    fn extent(&self) -> Option<(usize, bool)> {
+        self.pipe.is_none().then_some(())?;
+        let mut source = Opened::new(&self.path).ok()?.source().ok()?;
+        let (mut events, mut extent) = (Vec::new(), (0, false));
+        while source.read(&mut events).is_ok() && !events.is_empty() {
+            extent = (extent.0 + events.len(), events.last() == Some(&Event::Complete));
+            events.clear();
+        }
+        Some(extent)
     }
 
     pub fn source(&mut self, progress: &Progress) -> Result<BoxedSource> {
@@ -127,15 +141,25 @@ impl Files {
         Ok(())
     }
 
-    /// No two captures have one process and one starting time, to the nanosecond.
+    /// No two captures have one process and one starting time, to the nanosecond. A copy can have
+    /// been made while the file was being written, so the one that holds the most is kept.
     fn skip_copies(&mut self) {
-        for file in std::mem::take(&mut self.found) {
-            match self.found.last() {
-                Some(last) if file.origin == Origin::Ljprof && last.meta == file.meta => {
-                    self.skip(file.name, &format!("it is a copy of {}", last.name));
-                }
-                _ => self.found.push(file),
+        let mut found = std::mem::take(&mut self.found).into_iter().peekable();
+        while let Some(first) = found.next() {
+            let mut copies = vec![first];
+            while let Some(copy) = found.next_if(|it| it.origin == Origin::Ljprof && it.meta == copies[0].meta) {
+                copies.push(copy);
             }
+            if copies.len() > 1 {
+                copies.sort_by_cached_key(|copy| Reverse(copy.extent()));
+            }
+            let pipe = copies.iter().position(|copy| copy.pipe.is_some());
+            let is_cut_short = |best: &Found| best.extent().is_none_or(|(_, is_complete)| !is_complete);
+            let kept = copies.remove(pipe.filter(|_| is_cut_short(&copies[0])).unwrap_or(0));
+            for copy in copies {
+                self.skip(copy.name, &format!("it is a copy of {}", kept.name));
+            }
+            self.found.push(kept);
         }
     }
 

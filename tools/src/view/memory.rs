@@ -39,6 +39,8 @@ pub struct Answer<'a> {
     pub paths: Paths,
     /// The largest first; for leaks, by trend before that.
     pub rows: Vec<Row>,
+    /// For leaks, when no collection has told garbage from them: all that is still live.
+    pub not_freed: Option<Box<Answer<'a>>>,
 }
 
 pub struct Row {
@@ -58,6 +60,12 @@ impl Row {
 
 impl<'a> Answer<'a> {
     pub fn new(question: Question, view: &View<'a>) -> Self {
+        let is_unjudged = question == Question::Leaks && view.profile.recording.collections() == 0;
+        let not_freed = is_unjudged.then(|| Box::new(Self::of(question, Metric::LiveBytes, view)));
+        Self { not_freed, ..Self::of(question, question.metric(), view) }
+    }
+
+    fn of(question: Question, metric: Metric, view: &View<'a>) -> Self {
         let (profile, paths) = (view.profile, Paths::new(view));
         let mut rows: Vec<_> = if question == Question::Garbage {
             let garbage = paths.sum(profile.garbage.iter().map(|(&stack, &it)| (stack, it)));
@@ -70,7 +78,7 @@ impl<'a> Answer<'a> {
                 })
                 .collect()
         } else {
-            let growth = profile.growth.iter().filter(|_| question == Question::Leaks);
+            let growth = profile.growth.iter().filter(|_| metric == Metric::RetainedBytes);
             let growth = paths.sum(growth.map(|(&stack, &it)| (stack, it)));
             let row = |(path, bytes)| Row {
                 path,
@@ -78,13 +86,13 @@ impl<'a> Answer<'a> {
                 blocks: None,
                 growth: growth.get(&path).copied(),
             };
-            paths.sum(profile.weights(question.metric())).into_iter().map(row).collect()
+            paths.sum(profile.weights(metric)).into_iter().map(row).collect()
         };
         rows.sort_by(|a, b| {
             let by_size = b.bytes.value.total_cmp(&a.bytes.value);
             a.trend().cmp(&b.trend()).then(by_size).then(a.path.cmp(&b.path))
         });
-        Self { question, profile, paths, rows }
+        Self { question, profile, paths, rows, not_freed: None }
     }
 
     /// What is retained by the stacks that keep growing.

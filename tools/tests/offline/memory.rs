@@ -120,3 +120,18 @@ fn a_long_recording_is_read_in_the_memory_of_a_short_one() {
     assert_eq!(report["memory"]["collections"], ROUNDS);
     assert_eq!(report["metrics"]["peak-bytes"]["total"], 100);
 }
+
+#[test]
+fn with_no_collection_leaks_are_what_was_not_freed() {
+    let mut capture = Capture::new();
+    capture.alloc(5000, &[lua("keep", 1)]);
+    let block = capture.alloc(9000, &[lua("drop", 2)]);
+    capture.events.push(Event::Free { vm: VM, stack: StackId::EMPTY, block });
+    let leaks = &json("--leaks", &capture.complete())["leaks"];
+    assert_eq!((&leaks["bytes"], &leaks["not_freed"]["bytes"]), (&json!(0), &json!(5000)));
+    assert_eq!(leaks["not_freed"]["stacks"][0]["frames"][0]["name"], "keep");
+    let screen = ljprof("report --leaks", &capture.complete()).succeeded();
+    let (_, listed) = screen.split_once("Allocated and not freed: 4.88 KiB").expect(&screen);
+    assert!(listed.contains("garbage") && listed.contains("keep") && !listed.contains("drop"));
+    assert_eq!(json("--leaks", &service())["leaks"].get("not_freed"), None);
+}

@@ -160,3 +160,22 @@ fn filters_choose_samples() {
         run(folder.path(), &format!(". {filters}")).failed(code, cause);
     }
 }
+
+#[test]
+fn an_early_copy_never_hides_the_whole_capture() {
+    let mut capture = Capture::new();
+    capture.samples(100, VmState::LuaFunction, &[lua("spin", 1)]);
+    let early = capture.complete();
+    capture.events.push(Event::Complete);
+    capture.samples(300, VmState::LuaFunction, &[lua("spin", 1)]);
+    let whole = capture.complete();
+    for names in [["a", "b", "c"], ["c", "b", "a"], ["b", "a", "c"]] {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, bytes) in names.iter().zip([&early[..], &whole, &whole[..whole.len() - 9]]) {
+            std::fs::write(folder.path().join(format!("{name}.ljprof")), bytes).unwrap();
+        }
+        let report = Outcome::of(&mut command(folder.path(), "report . --json")).succeeded();
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["cpu"]["samples"], 400, "{names:?}");
+    }
+}

@@ -19,9 +19,16 @@ pub fn value(answer: &Answer, top: Option<usize>) -> Value {
                 .collect();
         }
     }
-    let rows = answer.rows.iter().take(top.unwrap_or(usize::MAX));
-    fields["stacks"] = rows.map(|row| stack(answer, row)).collect();
+    fields["stacks"] = stacks(answer, top);
+    if let Some(live) = &answer.not_freed {
+        fields["not_freed"] = json!({ "stacks": stacks(live, top) });
+        set_estimate(&mut fields["not_freed"], "bytes", live.bytes());
+    }
     fields
+}
+
+fn stacks(answer: &Answer, top: Option<usize>) -> Value {
+    answer.rows.iter().take(top.unwrap_or(usize::MAX)).map(|row| stack(answer, row)).collect()
 }
 
 fn stack(answer: &Answer, row: &Row) -> Value {

@@ -67,6 +67,11 @@ fn leaks(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Result
             stacks(out, answer, rows, ["retained", growth], top.unwrap_or(count))?;
         }
     }
+    if let Some(live) = answer.not_freed.as_ref().filter(|live| !live.rows.is_empty()) {
+        let total = bytes(live.bytes());
+        writeln!(out, "\n{TITLE}Allocated and not freed:{TITLE:#} {total}, which can be garbage too")?;
+        stacks(out, live, &live.rows, ["live", ""], top.unwrap_or(MAIN_ROWS))?;
+    }
     Ok(())
 }
 
