@@ -368,6 +368,12 @@ pub enum Event {
         reason: Text,
         count: u32,
     },
+    /// A thread that runs Lua has used this much CPU time since the last such event, with no tick.
+    Unsampled {
+        thread: u32,
+        name: Text,
+        nanos: u64,
+    },
     /// Events lost since the last such event.
     Dropped {
         samples: u64,

@@ -12,6 +12,10 @@ pub const CODE_IS_SEALED: &str = "its code cannot be changed";
 pub const POINTERS_ARE_UNTESTABLE: &str =
     "this kernel or sandbox gives no safe way to test a pointer";
 
+/// It is this when the host is.
+pub const IS_IN_OTHER_NAMESPACE: &str =
+    "the host has loaded it with dlmopen, into a namespace that no preloaded library reaches";
+
 /// A fact about an executable or a shared library.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Note {

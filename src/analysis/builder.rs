@@ -217,6 +217,12 @@ impl<'a> ProfileBuilder<'a> {
                 let thread = recording.threads.entry(ThreadKey { process, id }).or_default();
                 (thread.name, thread.timer) = (name.clone(), Some(timer));
             }
+            Event::Unsampled { thread: id, ref name, nanos } => {
+                self.reading.text_bytes += name.len();
+                let thread = recording.threads.entry(ThreadKey { process, id }).or_default();
+                thread.name = name.clone();
+                thread.unsampled_nanos = thread.unsampled_nanos.saturating_add(nanos);
+            }
             Event::VmStarted { vm: id, ref version, late } => {
                 self.reading.text_bytes += version.len();
                 self.last_vm = self.last_vm.max(id);

@@ -147,6 +147,8 @@ pub struct Thread {
     pub name: Text,
     pub timer: Option<Timer>,
     pub cpu: CpuTime,
+    /// The CPU time in which it got no ticks.
+    pub unsampled_nanos: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -121,6 +121,11 @@ impl Decoder {
                 name: self.text(fields)?,
                 timer: fields.one_of(&wire::TIMERS)?,
             },
+            kind::UNSAMPLED => Event::Unsampled {
+                thread: fields.number32()?,
+                name: self.text(fields)?,
+                nanos: fields.number()?,
+            },
             kind::VM_STARTED => Event::VmStarted {
                 vm: vm(fields)?,
                 version: self.text(fields)?,

@@ -134,6 +134,10 @@ impl Encoder {
                 let [name] = self.number_texts([name]);
                 self.record(kind::THREAD, &[id.into(), name, place_in(&wire::TIMERS, &timer)]);
             }
+            Event::Unsampled { thread, ref name, nanos } => {
+                let [name] = self.number_texts([name]);
+                self.record(kind::UNSAMPLED, &[thread.into(), name, nanos]);
+            }
             Event::VmStarted { vm, ref version, late } => {
                 let [version] = self.number_texts([version]);
                 self.record(kind::VM_STARTED, &[vm.0.into(), version, late.into()]);

@@ -110,6 +110,7 @@ fn any_event() -> impl Strategy<Value = Event> {
             Event::Clock { nanos: number },
             Event::Thread { id, name: text.clone(), timer },
             Event::VmStarted { vm, version: text.clone(), late: flag },
+            Event::Unsampled { thread: id, name: text.clone(), nanos: number },
             Event::ChunkLoaded(ChunkLoad { chunk: text.clone(), directory: b"/srv"[..].into() }),
             Event::VmClosed { vm },
             Event::Continued { vm },

@@ -36,6 +36,7 @@ pub mod kind {
     pub const USAGE: u8 = 25;
     pub const COMPLETE: u8 = 26;
     pub const CONTINUED: u8 = 27;
+    pub const UNSAMPLED: u8 = 28;
     pub const CHUNK_LOADED: u8 = 34;
 }
 

@@ -10,10 +10,10 @@ use crate::harness::nginx::Nginx;
 use crate::harness::{Host, Launch, Outcome, cc, hosts, product, serving};
 
 const SCRIPT: &str = "tests/hosts/lua/busy.lua";
-const STATIC_LUAJIT: [&str; 3] = ["-l:libluajit-5.1.a", "-lm", "-ldl"];
+pub const STATIC_LUAJIT: [&str; 3] = ["-l:libluajit-5.1.a", "-lm", "-ldl"];
 
 /// With no limit that a test could reach, unless `flags` has one.
-fn doctor(launch: Launch, flags: &[&str]) -> Launch {
+pub fn doctor(launch: Launch, flags: &[&str]) -> Launch {
     let limit = if flags.contains(&"--duration") { &[][..] } else { &["--duration", "1h"] };
     let launch = launch.bare().through(["--"]).through(flags).through(limit);
     launch.through(["doctor"]).through([product::executable()])
@@ -27,7 +27,7 @@ fn assert_line(outcome: &Outcome, pieces: &[&str]) {
 
 /// Both commands must give the cause and the remedy.
 #[track_caller]
-fn assert_diagnosed(launch: Launch, cause: &str, remedy: &str) {
+pub fn assert_diagnosed(launch: Launch, cause: &str, remedy: &str) {
     let outcome = doctor(launch.clone(), &[]).outcome();
     assert_eq!(outcome.status.code(), Some(1), "{outcome}");
     assert_line(&outcome, &["FAIL", cause]);

@@ -15,7 +15,7 @@ fn it_exports_only_its_stand_ins_and_the_c_api() {
     let listed = nm.arg(product::library()).run().stdout;
     let expected = "__gmon_start__ __longjmp_chk __monstartup __ppoll_chk __register_atfork \
         __sigaction __sigpause __sigsetjmp __sigsuspend __sysv_signal __xpg_sigpause _longjmp \
-        _mcleanup bsd_signal capset dlclose dup2 epoll_pwait epoll_pwait2 execl execle execlp \
+        _mcleanup bsd_signal capset dlclose dlmopen dlopen dlsym dup2 epoll_pwait epoll_pwait2 execl execle execlp \
         execv execve execveat execvp execvpe fexecve fork getcontext initgroups longjmp \
         luaM_sysprof_report luaM_sysprof_set_backtracer luaM_sysprof_set_on_stop \
         luaM_sysprof_set_writer luaM_sysprof_start luaM_sysprof_stop moncontrol monstartup popen \

@@ -9,6 +9,7 @@ mod control;
 mod control_access;
 mod cpu;
 mod debug_files;
+mod discovery;
 mod doctor;
 mod embedders;
 mod endings;

@@ -33,6 +33,6 @@ pub use self::loads::note_load;
 pub use self::plan::Plan;
 pub use self::requests::{current, running};
 pub use self::source::{
-    Demand, HEARTBEAT, News, Sampling, ThreadControl, ThreadSource, VmControl, VmSource,
+    Demand, HEARTBEAT, News, Sampling, ThreadControl, ThreadSource, Unsampled, VmControl, VmSource,
 };
 pub use self::status::{Answer, Refusal, Summary};

@@ -72,6 +72,10 @@ pub struct ThreadSource {
 
 /// Called on the pipeline's thread.
 pub trait ThreadControl: Send {
+    /// Begins to count the CPU time that brings no tick.
+    fn restart_silence(&self);
+    /// That time, if it is too long for chance.
+    fn unsampled(&self, period: u64) -> Option<Unsampled>;
     /// Lets all threads have perf timers, if the system does, for as long as what it gives is kept.
     fn allow_perf(&self) -> Box<dyn Send>;
     /// `period` is the mean CPU time between two ticks, the same for all threads. In a hurry, it
@@ -95,4 +99,11 @@ pub struct Sampling {
     pub last_key: AtomicU64,
     /// How many sources have ended that the pipeline has yet to free.
     pub retired: AtomicU64,
+}
+
+pub struct Unsampled {
+    pub thread: u32,
+    /// Padded with zeros.
+    pub name: [u8; 16],
+    pub nanos: u64,
 }

@@ -35,6 +35,12 @@ impl VmControl for Asked {
 }
 
 impl ThreadControl for Asked {
+    fn restart_silence(&self) {}
+
+    fn unsampled(&self, _: u64) -> Option<Unsampled> {
+        None
+    }
+
     fn allow_perf(&self) -> Box<dyn Send> {
         Box::new(())
     }

@@ -54,11 +54,12 @@ api! {
     struct Api {
         /// A host that lacks any of it is still profiled.
         stack: Option<StackApi> = |symbols| StackApi::find(symbols).ok(),
+        /// `None` if not even the base library shows.
+        libraries: Option<Libraries> = Libraries::find,
         /// The entry of `lua_newstate`.
         new_custom_state: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_newstate"[..]).copied(),
     }
     new_state = "luaL_newstate": fn() -> State;
-    open_libraries = "luaL_openlibs": fn(State);
     close = "lua_close": fn(State);
     load = "lua_loadx": fn(State, *const c_void, *mut c_void, *const c_char, *const c_char) -> c_int;
     load_buffer = "luaL_loadbuffer": fn(State, *const u8, usize, *const c_char) -> c_int;
@@ -97,6 +98,68 @@ api! {
     raw_set_element = "lua_rawseti": fn(State, c_int, c_int);
     next = "lua_next": fn(State, c_int) -> c_int;
     error = "lua_error": fn(State) -> c_int;
+}
+
+api! {
+    /// What stands in for the debug library.
+    struct DebugApi {}
+    get_stack = "lua_getstack": fn(State, c_int, *mut Activation) -> c_int;
+    get_info = "lua_getinfo": fn(State, *const c_char, *mut Activation) -> c_int;
+}
+
+/// A `lua_Debug`.
+#[derive(Default)]
+#[repr(C)]
+pub struct Activation {
+    event_and_texts: [usize; 5],
+    pub line: c_int,
+    /// More than any LuaJIT has.
+    rest: [usize; 20],
+}
+
+/// The standard libraries that the host has been linked with.
+pub enum Libraries {
+    /// `luaL_openlibs`.
+    All(unsafe extern "C-unwind" fn(State)),
+    /// A static host that opens its own choice has only those.
+    Some {
+        /// Each one's `luaopen_` function, by its name.
+        openers: Vec<(&'static str, CFunction)>,
+        debug: DebugApi,
+        /// Such as `2.1.0.beta3`.
+        version: Vec<u8>,
+    },
+}
+
+impl Libraries {
+    fn find(symbols: &Symbols) -> Option<Self> {
+        if let Some(&address) = symbols.get(&b"luaL_openlibs"[..]) {
+            // SAFETY: Lua 5.1 gives the function of this name this type.
+            return Some(Self::All(unsafe {
+                std::mem::transmute::<u64, unsafe extern "C-unwind" fn(State)>(address)
+            }));
+        }
+        let names = [
+            "base", "package", "table", "io", "os", "string", "math", "debug", "bit", "jit", "ffi",
+        ];
+        let openers: Vec<_> = names
+            .into_iter()
+            .filter_map(|name| {
+                let address = *symbols.get(format!("luaopen_{name}").as_bytes())?;
+                // SAFETY: each library is opened by a function of this type.
+                Some((name, unsafe { std::mem::transmute::<u64, CFunction>(address) }))
+            })
+            .collect();
+        let version = symbols.keys().find_map(|name| name.strip_prefix(b"luaJIT_version_"));
+        let debug = DebugApi::find(symbols).ok()?;
+        let version = version
+            .unwrap_or(b"2_1")
+            .iter()
+            .map(|&byte| if byte == b'_' { b'.' } else { byte })
+            .collect();
+        let is_enough = openers.first()?.0 == "base" && StackApi::find(symbols).is_ok();
+        is_enough.then_some(Self::Some { openers, debug, version })
+    }
 }
 
 impl Api {

@@ -31,3 +31,9 @@ pub fn of_thread(id: u32) -> ClockId {
     const PER_THREAD_SCHEDULER_CLOCK: i32 = 6;
     ClockId::from_raw(!(id as i32) << 3 | PER_THREAD_SCHEDULER_CLOCK)
 }
+
+/// As `of_thread`, less the time in the kernel. It moves only at the kernel's tick.
+pub fn user_time_of_thread(id: u32) -> ClockId {
+    const PER_THREAD_USER_CLOCK: i32 = 5;
+    ClockId::from_raw(!(id as i32) << 3 | PER_THREAD_USER_CLOCK)
+}

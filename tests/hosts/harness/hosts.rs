@@ -89,6 +89,11 @@ pub fn newest() -> Host {
     from_source("default", "")
 }
 
+/// Unlike Debian's, it has an object for each source file, so a linker takes only what it needs.
+pub fn newest_archive() -> PathBuf {
+    luajit_source::built("default", "").join("libluajit.a")
+}
+
 pub fn no_gc64() -> Host {
     from_source("no-gc64", "-DLUAJIT_DISABLE_GC64")
 }

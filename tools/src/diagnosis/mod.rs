@@ -11,7 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
-use ljprof_core::notes::{CODE_IS_SEALED, Fact, Note, POINTERS_ARE_UNTESTABLE};
+use ljprof_core::notes::{
+    CODE_IS_SEALED, Fact, IS_IN_OTHER_NAMESPACE, Note, POINTERS_ARE_UNTESTABLE,
+};
 
 use self::loader::Misfit;
 use self::program::{Lua, Obstacle, Program};
@@ -19,7 +21,7 @@ use crate::arch;
 use crate::library::Preloading;
 use crate::text::{plain, plain_path};
 
-const EXPORT_THE_API: &str = "use a build that is not stripped, or link it with `-Wl,-E` and \
+const EXPORT_THE_API: &str = "use a build that is not stripped, or install its debug file, or link it with `-Wl,-E` and \
     without hiding the `lua*` symbols, or link it to a shared LuaJIT";
 
 pub struct Problem {
@@ -75,6 +77,8 @@ impl Evidence<'_> {
                 if reason.starts_with(CODE_IS_SEALED) {
                     "lift the policy that keeps code from being made writable, such as systemd's \
                      MemoryDenyWriteExecute= or SELinux's execmod"
+                } else if reason == IS_IN_OTHER_NAMESPACE {
+                    "have the host load it with dlopen"
                 } else if reason.starts_with(POINTERS_ARE_UNTESTABLE) {
                     "run it on Linux itself, outside any emulator"
                 } else {

@@ -148,7 +148,10 @@ fn check_filters_match(after: &Input) -> Result<()> {
     let is_empty = || Metric::ALL.iter().all(|&it| after.profile.weights(it).next().is_none());
     match &after.filters {
         Some(filters) if is_empty() => {
-            bail!("{}: nothing in it matches {filters}, so --fail-above could never fail", after.name)
+            bail!(
+                "{}: nothing in it matches {filters}, so --fail-above could never fail",
+                after.name
+            )
         }
         _ => Ok(()),
     }

@@ -6,6 +6,7 @@ use nix::time::{ClockId, clock_getres};
 
 use super::sheet::Sheet;
 use crate::diagnosis::Problem;
+use crate::input::{UNSAMPLED_REMEDY, unsampled_message};
 use crate::text::{counted, grouped, percent, time};
 
 /// Fewer say too little of a rate or of a share.
@@ -14,6 +15,9 @@ const ENOUGH_SAMPLES: u64 = 20;
 const TOO_MANY_UNKNOWN: f64 = 0.2;
 
 pub fn check_timers(sheet: &mut Sheet, recordings: &[Recording], asked: u32) {
+    if let Some(cause) = unsampled_message(recordings) {
+        return sheet.fail("timer", Problem::new(cause, UNSAMPLED_REMEDY));
+    }
     let threads = || recordings.iter().flat_map(|recording| recording.threads.values());
     if threads().all(|thread| thread.timer.is_none()) {
         return sheet.note("timer", "not checked: the command ended before a timer was started");

@@ -6,6 +6,7 @@ use ljprof_core::tarantool::ASSUMED_HZ;
 
 use super::warning::{
     Code, ENDED_EARLY, Warning, cut_message, dropped_memory_message, print_warning,
+    unsampled_message,
 };
 use super::{Input, InputFile, Origin};
 use crate::text::{counted, percent, plain_path, quantity, time};
@@ -48,6 +49,9 @@ impl Input {
         if metrics.contains(&Metric::Cpu) {
             if recording.cpu.samples == 0 {
                 warn(Code::NoSamples, &format!("{holds_no} CPU samples"));
+            }
+            if let Some(message) = unsampled_message([recording]) {
+                warn(Code::UnsampledThreads, &message);
             }
             if recording.dropped_samples > 0 {
                 let dropped = counted(recording.dropped_samples, "CPU sample");

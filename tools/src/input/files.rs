@@ -147,14 +147,17 @@ impl Files {
         let mut found = std::mem::take(&mut self.found).into_iter().peekable();
         while let Some(first) = found.next() {
             let mut copies = vec![first];
-            while let Some(copy) = found.next_if(|it| it.origin == Origin::Ljprof && it.meta == copies[0].meta) {
+            while let Some(copy) =
+                found.next_if(|it| it.origin == Origin::Ljprof && it.meta == copies[0].meta)
+            {
                 copies.push(copy);
             }
             if copies.len() > 1 {
                 copies.sort_by_cached_key(|copy| Reverse(copy.extent()));
             }
             let pipe = copies.iter().position(|copy| copy.pipe.is_some());
-            let is_cut_short = |best: &Found| best.extent().is_none_or(|(_, is_complete)| !is_complete);
+            let is_cut_short =
+                |best: &Found| best.extent().is_none_or(|(_, is_complete)| !is_complete);
             let kept = copies.remove(pipe.filter(|_| is_cut_short(&copies[0])).unwrap_or(0));
             for copy in copies {
                 self.skip(copy.name, &format!("it is a copy of {}", kept.name));

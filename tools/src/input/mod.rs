@@ -14,4 +14,7 @@ pub use filters::Filters;
 pub use merged::{Input, InputFile, not_recorded};
 pub use origin::{Opened, Origin, tolerate_cut};
 pub use read::Inputs;
-pub use warning::{Code, ENDED_EARLY, Warning, cut_message, dropped_memory_message, print_warning};
+pub use warning::{
+    Code, ENDED_EARLY, UNSAMPLED_REMEDY, Warning, cut_message, dropped_memory_message,
+    print_warning, unsampled_message,
+};

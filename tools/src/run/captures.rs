@@ -10,7 +10,7 @@ use ljprof_core::format::CaptureReader;
 use ljprof_core::source::{ReadError, Source};
 
 use crate::input::is_capture;
-use crate::text::plain_path;
+use crate::text::{plain, plain_path};
 
 /// More captures than this are too many to paste.
 const MOST_NAMED: usize = 3;
@@ -28,7 +28,7 @@ pub fn find_flaw(path: &Path, thorough: bool) -> Option<String> {
 
 fn judge(mut source: impl Source, thorough: bool) -> Result<Option<String>, ReadError> {
     let (mut has_data, mut complete, mut dropped) = (false, false, 0u64);
-    let mut events = Vec::new();
+    let (mut events, mut silent_thread) = (Vec::new(), None);
     loop {
         source.read(&mut events)?;
         if events.is_empty() {
@@ -41,6 +41,7 @@ fn judge(mut source: impl Source, thorough: bool) -> Result<Option<String>, Read
                 | Event::Alloc { .. }
                 | Event::Realloc { .. }
                 | Event::Carried { .. } => has_data = true,
+                Event::Unsampled { thread, name, .. } => silent_thread = Some((thread, name)),
                 Event::Dropped { samples, memory_events } => {
                     dropped = dropped.saturating_add(samples).saturating_add(memory_events);
                 }
@@ -53,6 +54,8 @@ fn judge(mut source: impl Source, thorough: bool) -> Result<Option<String>, Read
     }
     Ok(if dropped > 0 {
         Some(format!("{dropped} of its events were dropped"))
+    } else if let Some((thread, name)) = silent_thread {
+        Some(format!("thread {thread} ({}) ran Lua and got no samples", plain(&name)))
     } else if !complete {
         Some("it is incomplete: its process was killed, or is still running".into())
     } else if !has_data {

@@ -285,7 +285,9 @@ fn a_limit_fails_only_a_sure_growth_beyond_it() {
 fn a_limit_on_nothing_is_an_error() {
     let renamed = Pair::new(flat(&[("old", 1), ("main", 5)]), flat(&[("young", 1), ("main", 5)]));
     for focus in ["nobody", "old"] {
-        renamed.diff(&format!("--focus {focus} --fail-above 5%")).failed(1, "new: nothing in it matches");
+        renamed
+            .diff(&format!("--focus {focus} --fail-above 5%"))
+            .failed(1, "new: nothing in it matches");
         assert_eq!(renamed.diff(&format!("--focus {focus}")).code, Some(0));
     }
     // It is there, and allocates nothing.
@@ -296,7 +298,10 @@ fn a_limit_on_nothing_is_an_error() {
 fn the_profilers_own_time_is_no_change() {
     let with = |own| run(&[(500, &[lua("f", 1)]), (own, &[lua("f", 1), marker(Marker::Profiler)])]);
     let report = Pair::new(with(10), with(400)).json("--fail-above 20% --frames all");
-    assert_eq!((&report["total"]["change"], &report["limit"]["verdict"]), (&json!(0), &json!("passed")));
+    assert_eq!(
+        (&report["total"]["change"], &report["limit"]["verdict"]),
+        (&json!(0), &json!("passed"))
+    );
     assert_eq!(report["functions"].as_array().unwrap().len(), 1, "{report:#}");
 }
 

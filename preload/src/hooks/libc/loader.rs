@@ -1,9 +1,11 @@
 //! Follows the loader, and hooks each LuaJIT that it brings. Runs on the host's threads.
 //!
-//! Nothing wraps `dlopen`, whose search path depends on who calls it. The start-up code of every
-//! library calls `__gmon_start__` if there is one, before any constructor.
+//! Nothing can follow a `dlopen`, whose search path depends on who calls it. But the start-up code
+//! of nearly every library calls `__gmon_start__` if there is one, before any constructor. For the
+//! rest there is `lookups`.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ljprof_core::notes::Fact;
 
@@ -14,7 +16,7 @@ use crate::registry::objects::OBJECTS;
 use crate::registry::{runtimes, threads, vms};
 use crate::sys::elf::identity::Source;
 use crate::sys::next::Next;
-use crate::sys::{guard, manifest};
+use crate::sys::{guard, local, manifest};
 
 /// For our constructor. A library that `dlopen` brings joins the program's scope only after that.
 pub fn origin() -> Origin {
@@ -69,7 +71,25 @@ pub fn catch_up() {
     }
 }
 
-fn on_change() {
+/// Which thread last called `dlopen`, until that thread has caught up; or else 0.
+static OPENER: AtomicU64 = AtomicU64::new(0);
+
+fn this_thread() -> u64 {
+    u64::from(std::process::id()) << 32 | u64::from(local::thread_id())
+}
+
+pub fn expect_change() {
+    OPENER.store(this_thread(), Relaxed);
+}
+
+/// A forked child leaves its parent's calls alone: the loader's lock may be held for good there.
+pub fn is_change_expected() -> bool {
+    let opener = OPENER.load(Relaxed);
+    opener != 0 && opener >> 32 == u64::from(std::process::id())
+}
+
+pub fn on_change() {
+    let _ = OPENER.compare_exchange(this_thread(), 0, Relaxed, Relaxed);
     // A thread that runs Lua may be on a fiber, with little stack to spare.
     match threads::current() {
         Some(thread) => thread.run(catch_up),

@@ -4,6 +4,7 @@ mod exec;
 mod fork;
 mod in_handler;
 pub mod loader;
+mod lookups;
 mod privileges;
 pub mod signals;
 mod stand_in;

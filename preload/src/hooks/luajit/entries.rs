@@ -9,7 +9,7 @@ use super::hook::{Hook, Replacement, redirect};
 use super::{arch, compiler, probe, verdict};
 use crate::hooks::state::{Hooks, Origin};
 use crate::registry::context::InVm;
-use crate::registry::lua_api::State;
+use crate::registry::lua_api::{Libraries, State};
 use crate::registry::runtimes::Runtime;
 use crate::registry::vms::{self, Vm};
 use crate::sources::{code, lifecycle, lua_heap, threads};
@@ -23,7 +23,6 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     let mut patcher = unsafe { Patcher::near(runtime.object.code.clone()) }?;
     let on_entry = if origin == Origin::Late { on_entry_to_any_vm } else { on_entry };
     let needed: [(usize, Replacement); _] = [
-        (api.open_libraries as usize, on_open_libraries),
         (api.load as usize, on_load),
         (api.close as usize, on_close),
         (api.call as usize, on_entry),
@@ -33,6 +32,9 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     ];
     for (entry, replacement) in needed {
         redirect(&mut patcher, entry as u64, replacement, hook)?;
+    }
+    if let Some(Libraries::All(open)) = api.libraries {
+        redirect(&mut patcher, open as usize as u64, on_open_libraries, hook)?;
     }
     // Without this one, traces only lack their lines.
     if let Some(entry) = arch::find_protected_call(&patcher, api.protected_c_call as usize as u64) {

@@ -6,6 +6,8 @@ mod discovery;
 mod entries;
 mod hook;
 mod probe;
+mod probe_script;
 mod verdict;
 
 pub use self::discovery::inspect;
+pub use self::verdict::decline_other_namespace;

@@ -1,25 +1,32 @@
 -- Runs in a scratch VM, and calls `look` at the moments that reveal the VM's layout.
-local look = ...
+-- A host with no `luaL_openlibs` passes the last three, and is sure to have only the base library.
+local look, call_from_c, line_at, version, libraries = ...
 
-if not jit or jit.version_num < 20100 then
+if jit and jit.version_num < 20100 or not jit and (not version or version < "2.1") then
   error("it is older than LuaJIT 2.1", 0)
 end
-jit.off()
+if jit then
+  jit.off()
+end
 
-look("on the main thread, in a C function", jit.version)
+look("on the main thread, in a C function", jit and jit.version or "LuaJIT " .. version)
 coroutine.resume(coroutine.create(function() look("coroutine") end))
-string.gsub("a", "a", function() look("nested") end)
+call_from_c(function() look("nested") end)
 look("collecting")
 collectgarbage()
 look("learn")
 
 -- The walker must give the lines that the debug library does, through each kind of frame.
-local function lines(level)
+line_at = line_at or function(level)
   local frame = debug.getinfo(level + 1, "l")
-  if not frame then
+  return frame and frame.currentline
+end
+local function lines(level)
+  local line = line_at(level + 1)
+  if not line then
     return ""
   end
-  return (frame.currentline > 0 and frame.currentline .. " " or "") .. lines(level + 2)
+  return (line > 0 and line .. " " or "") .. lines(level + 2)
 end
 local object = setmetatable({}, { __index = function(...) look("check", lines(1), ...) end })
 local function index() return object.field end
@@ -37,34 +44,36 @@ local function name_all(prefix, functions)
     end
   end
 end
-for name in pairs(package.preload) do
+for name in pairs(package and package.preload or {}) do
   local found, module = pcall(require, name)
   if found and type(module) == "function" then
     look("builtin", name, module)
   end
 end
-for name, module in pairs(package.loaded) do
+libraries = libraries or package.loaded
+libraries._G, libraries.base, libraries.coroutine, libraries.jit = _G, nil, coroutine, jit
+for name, module in pairs(libraries) do
   if type(module) == "table" then
     name_all(name == "_G" and "" or name .. ".", module)
   end
 end
-name_all("file:", getmetatable(io.stdout))
+name_all("file:", io and getmetatable(io.stdout) or {})
 name_all("", {
   ["ipairs iterator"] = ipairs({}),
-  ["string.gmatch iterator"] = string.gmatch("", ""),
+  ["string.gmatch iterator"] = string and string.gmatch("", ""),
   ["coroutine.wrap"] = coroutine.wrap(index),
-  ["io.lines iterator"] = io.stdin:lines(),
+  ["io.lines iterator"] = io and io.stdin:lines(),
 })
-local ffi, buffer = package.loaded.ffi, package.loaded["string.buffer"]
-if ffi then
+local ffi, buffer = libraries.ffi, libraries["string.buffer"]
+if ffi and debug then
   name_all("ffi.", debug.getmetatable(ffi.typeof("int")))
   name_all("ffi.C.", debug.getmetatable(ffi.C))
 end
-if buffer then
+if buffer and debug then
   name_all("buffer:", debug.getmetatable(buffer.new()))
 end
 
-if pcall(jit.on) then
+if jit and pcall(jit.on) then
   jit.opt.start("hotloop=2")
   look("compiling")
   local kept = {} -- luacheck: ignore 241 (it keeps the allocation from being sunk)

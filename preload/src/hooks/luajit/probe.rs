@@ -15,15 +15,12 @@ use ljprof_core::luajit::trace::watch;
 use ljprof_core::luajit::walk::{self, Code, Machine, RawFrame, Start, Step};
 use ljprof_core::notes::POINTERS_ARE_UNTESTABLE;
 
+use super::probe_script::{self, CHUNK};
 use crate::registry::lua_api::{Allocator, State};
 use crate::registry::runtimes::{BuildInfo, Runtime};
 use crate::sources::stacks::{Scratch, View, Workspace};
 use crate::sys::pages::Pages;
 use crate::sys::{arch, guard};
-
-const SCRIPT: &str = include_str!("probe.lua");
-
-const CHUNK: &std::ffi::CStr = c"=ljprof";
 
 thread_local! {
     static PROBE: RefCell<Option<Box<Probe>>> = const { RefCell::new(None) };
@@ -129,14 +126,9 @@ pub fn run(runtime: &'static Runtime) -> Result<BuildInfo, String> {
 }
 
 unsafe extern "C-unwind" fn run_script(state: State) -> c_int {
-    let Some(api) = with_probe(|probe| &probe.runtime.api) else { return 0 };
-    // SAFETY: the state is ours, and this runs in a protected call.
-    unsafe {
-        (api.open_libraries)(state);
-        if (api.load_buffer)(state, SCRIPT.as_ptr(), SCRIPT.len(), CHUNK.as_ptr()) == 0 {
-            (api.push_closure)(state, look, 0);
-            (api.call)(state, 1, 0);
-        }
+    if let Some(api) = with_probe(|probe| &probe.runtime.api) {
+        // SAFETY: the state is ours, and this runs in a protected call.
+        unsafe { probe_script::run(api, state, look) };
     }
     0
 }

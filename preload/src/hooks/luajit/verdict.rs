@@ -1,7 +1,9 @@
 //! Tells the log and the `ljprof` command what has become of a LuaJIT.
 
+use std::path::Path;
+
 use ljprof_core::luajit::layout::Layout;
-use ljprof_core::notes::Fact;
+use ljprof_core::notes::{Fact, IS_IN_OTHER_NAMESPACE};
 
 use crate::registry::objects::Loaded;
 use crate::registry::runtimes::BuildInfo;
@@ -12,8 +14,17 @@ pub fn note(object: &Loaded, fact: Fact) {
 }
 
 pub fn decline(object: &Loaded, reason: String) {
-    log::warn!("cannot profile the LuaJIT in {}: {reason}", object.file.path.display());
-    note(object, Fact::Declined { reason });
+    decline_file(&object.file.path, reason);
+}
+
+pub fn decline_other_namespace(file: &Path) {
+    manifest::note([(file, Fact::Found { table: ".dynsym".into() })]);
+    decline_file(file, IS_IN_OTHER_NAMESPACE.into());
+}
+
+fn decline_file(file: &Path, reason: String) {
+    log::warn!("cannot profile the LuaJIT in {}: {reason}", file.display());
+    manifest::note([(file, Fact::Declined { reason })]);
 }
 
 pub fn accept(object: &Loaded, build: &BuildInfo) {

@@ -41,9 +41,9 @@ impl Subscriber for CaptureSubscriber {
         output.note(&Event::ChunkLoaded(load.clone()));
     }
 
-    fn thread_started(&mut self, output: &mut Output, introduction: &Event) {
+    fn of_thread(&mut self, output: &mut Output, event: &Event) {
         if output.terms.options.cpu {
-            output.note(introduction);
+            output.note(event);
         }
     }
 

@@ -55,6 +55,7 @@ impl Inputs {
         // Once the last has closed, samples are no longer taken in.
         if self.vms.count() == 1 {
             self.drain_threads(recordings);
+            self.threads.check_silence(None, recordings);
         }
         self.vms.close(id, last_look, &mut self.stacks, &mut self.natives, recordings);
     }
@@ -96,10 +97,14 @@ impl Inputs {
     pub fn drain_and_look(&mut self, recordings: &mut [Recording]) {
         self.drain(recordings);
         self.vms.look(recordings);
+        self.threads.check_silence(None, recordings);
     }
 
     pub fn check_hooks(&mut self, now: u64, recordings: &mut [Recording]) {
         self.vms.check_hooks(now, recordings);
+        if self.has_vms() {
+            self.threads.check_silence(Some(now), recordings);
+        }
     }
 
     pub fn bound_stacks(&mut self, recordings: &mut [Recording]) {

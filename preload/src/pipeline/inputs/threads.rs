@@ -1,19 +1,22 @@
 //! The threads that recordings draw on.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use ljprof_core::event::Event;
+use ljprof_core::event::{Event, Text};
 use ljprof_core::stacks::Stacks;
 
 use crate::pipeline::recording::Recording;
 use crate::pipeline::records::{Natives, Record, RecordReader, SampledThread};
-use crate::pipeline::source::ThreadSource;
-use crate::sys::clock;
+use crate::pipeline::source::{ThreadSource, Unsampled};
+use crate::sys::{clock, log};
 
 /// Among more than these, our own thread may get little of a CPU, and does the least that it can.
 const CROWD: usize = 16;
 /// While it records, our thread reads the rings more often than this, unless it is starved.
 const LATE_NANOS: u64 = 110_000_000;
+
+const SILENCE_CHECK_NANOS: u64 = 250_000_000;
 
 #[derive(Default)]
 pub struct Threads {
@@ -23,6 +26,8 @@ pub struct Threads {
     perf_permit: Option<Box<dyn Send>>,
     /// A file names one thread at once, so that even with no sample it tells of the timer.
     owes_example: bool,
+    next_silence_check: u64,
+    has_warned_of_silence: Cell<bool>,
 }
 
 struct ThreadInput {
@@ -53,6 +58,7 @@ impl Threads {
     pub fn remove(&mut self, key: u64, reading: &mut Reading) {
         if let Some(mut input) = self.inputs.remove(&key) {
             input.drain(self.period, reading);
+            self.report_silence(&input.source, reading.recordings);
             end(input.thread, reading.recordings);
         }
     }
@@ -63,8 +69,10 @@ impl Threads {
     }
 
     pub fn serve(&mut self, period: Option<u64>) {
-        if std::mem::replace(&mut self.period, period) == period {
-            return;
+        match std::mem::replace(&mut self.period, period) {
+            before if before == period => return,
+            None => self.inputs.values().for_each(|it| it.source.control.restart_silence()),
+            Some(_) => {}
         }
         self.expect_turn(0);
         self.set_periods(true);
@@ -85,6 +93,27 @@ impl Threads {
         }
         self.inputs.values_mut().for_each(|input| input.drain(self.period, reading));
         self.expect_turn(LATE_NANOS);
+    }
+
+    /// Names the threads that get no ticks: now and then, or with no `now` at once.
+    pub fn check_silence(&mut self, now: Option<u64>, recordings: &mut [Recording]) {
+        if now.is_none_or(|now| now >= self.next_silence_check) {
+            self.next_silence_check = clock::now() + SILENCE_CHECK_NANOS;
+            self.inputs.values().for_each(|input| self.report_silence(&input.source, recordings));
+        }
+    }
+
+    fn report_silence(&self, source: &ThreadSource, recordings: &mut [Recording]) {
+        let unsampled = self.period.and_then(|period| source.control.unsampled(period));
+        let Some(Unsampled { thread, name, nanos }) = unsampled else { return };
+        let name = unpadded(&name);
+        if !self.has_warned_of_silence.replace(true) {
+            let name = String::from_utf8_lossy(&name);
+            log::warn!(
+                "thread {thread} ({name}) runs Lua and gets no samples: SIGPROF does not reach it"
+            );
+        }
+        tell(&Event::Unsampled { thread, name, nanos }, recordings);
     }
 
     pub fn readers(&mut self) -> impl Iterator<Item = &mut RecordReader> {
@@ -138,11 +167,15 @@ impl ThreadInput {
 }
 
 fn introduce(SampledThread { id, timer, name }: SampledThread, recordings: &mut [Recording]) {
-    let name = name.split(|&byte| byte == 0).next().unwrap_or_default().into();
-    let introduction = Event::Thread { id, name, timer };
-    recordings
-        .iter_mut()
-        .for_each(|it| it.subscriber.thread_started(&mut it.output, &introduction));
+    tell(&Event::Thread { id, name: unpadded(&name), timer }, recordings);
+}
+
+fn unpadded(name: &[u8]) -> Text {
+    name.split(|&byte| byte == 0).next().unwrap_or_default().into()
+}
+
+fn tell(event: &Event, recordings: &mut [Recording]) {
+    recordings.iter_mut().for_each(|it| it.subscriber.of_thread(&mut it.output, event));
 }
 
 fn end(thread: Option<SampledThread>, recordings: &mut [Recording]) {

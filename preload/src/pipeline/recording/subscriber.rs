@@ -23,8 +23,8 @@ pub trait Subscriber: Send {
 
     fn chunk_loaded(&mut self, output: &mut Output, load: &ChunkLoad) {}
 
-    /// `introduction` is the thread's `Event::Thread`.
-    fn thread_started(&mut self, output: &mut Output, introduction: &Event) {}
+    /// An `Event::Thread` or an `Event::Unsampled`.
+    fn of_thread(&mut self, output: &mut Output, event: &Event) {}
 
     fn thread_ended(&mut self, thread: u32) {}
 

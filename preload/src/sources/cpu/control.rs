@@ -11,10 +11,11 @@ use ljprof_core::event::Timer;
 use super::pace::Tick;
 use super::perf::PerfTimer;
 use super::posix;
+use super::silence::Silence;
 use super::this_thread::{HeldTicks, own_name};
 use super::timers::Timers;
 use crate::pipeline::records::{RecordReader, SampledThread};
-use crate::pipeline::{News, Pipeline, Sampling, ThreadControl, ThreadSource};
+use crate::pipeline::{News, Pipeline, Sampling, ThreadControl, ThreadSource, Unsampled};
 use crate::sys::errno::describe;
 use crate::sys::{background, clock, local, log};
 
@@ -45,6 +46,9 @@ struct Seat {
     leftover: Option<PerfTimer>,
     /// The CPU time that the last few threads have used.
     usual_life: u64,
+    silence: Option<Silence>,
+    /// That of a thread that has ended, for the pipeline to take.
+    unsampled: Option<Unsampled>,
 }
 
 pub struct Weighed {
@@ -85,6 +89,7 @@ impl Control {
         if seat.thread.replace(thread).is_some() {
             return self.release(seat);
         }
+        seat.silence = Some(Silence::new(thread, own_name(), clock::own_cpu()));
         let started = self.follow(&mut seat);
         let is_worth_perf = seat.usual_life >= BRIEF_NANOS || started.is_err() || !self.are_paired;
         let Some(timers) = seat.timers.as_mut().filter(|_| is_worth_perf && self.has_perf()) else {
@@ -100,9 +105,12 @@ impl Control {
     }
 
     pub fn leave(&self) {
-        let mut seat = self.wait_for_seat();
+        let (mut seat, used) = (self.wait_for_seat(), clock::own_cpu());
+        let period = self.shared().period.load(SeqCst);
+        let unsampled = seat.silence.take().and_then(|mut it| it.last_look(period, used));
+        seat.unsampled = seat.unsampled.take().or(unsampled);
         if let Some(timers) = &seat.timers {
-            let life = clock::own_cpu().saturating_sub(timers.started).min(8 * BRIEF_NANOS);
+            let life = used.saturating_sub(timers.started).min(8 * BRIEF_NANOS);
             seat.usual_life = (3 * seat.usual_life + life) / 4;
         }
         (seat.thread, seat.timers, seat.leftover) = (None, None, None);
@@ -114,6 +122,7 @@ impl Control {
     pub fn tick(&self, timer: Timer, ends_system_call: bool) -> Option<Weighed> {
         let mut seat = self.seat.try_lock().ok()?;
         seat.leftover = None;
+        seat.silence.iter_mut().for_each(|silence| silence.has_ticked = true);
         let tick = Tick { timer, ends_system_call, cpu: clock::own_cpu() };
         let weighed = seat.thread.zip(seat.timers.as_mut()).and_then(|(thread, timers)| {
             let nanos = timers.tick(tick, self.has_perf())?;
@@ -249,6 +258,21 @@ impl ThreadControl for Remote {
         control.release(seat);
         let timer = if control.has_perf() { Timer::Perf } else { Timer::Posix };
         is_timed.then_some(SampledThread { id, timer, name })
+    }
+
+    fn restart_silence(&self) {
+        if let Ok(mut seat) = self.control.seat.try_lock() {
+            seat.silence.iter_mut().for_each(Silence::restart);
+            seat.unsampled = None;
+            self.control.release(seat);
+        }
+    }
+
+    fn unsampled(&self, period: u64) -> Option<Unsampled> {
+        let mut seat = self.control.seat.try_lock().ok()?;
+        let unsampled = seat.unsampled.take().or_else(|| seat.silence.as_mut()?.look(period));
+        self.control.release(seat);
+        unsampled
     }
 
     fn give_way_from(&self, time: Option<u64>) {

@@ -7,6 +7,7 @@ mod pace;
 mod perf;
 mod posix;
 mod sampler;
+mod silence;
 mod this_thread;
 mod timers;
 

@@ -27,6 +27,8 @@ const SHORT_NAME: usize = 64;
 pub struct ElfFile {
     contents: Contents,
     sections: Vec<SectionHeader>,
+    /// The index of the section that holds their names.
+    section_names: usize,
 }
 
 pub(super) enum Contents {
@@ -103,7 +105,7 @@ impl ElfFile {
     }
 
     pub(super) fn new(contents: Contents, sections: Vec<SectionHeader>) -> Self {
-        Self { contents, sections }
+        Self { contents, sections, section_names: usize::MAX }
     }
 
     fn parse(contents: Contents) -> Option<Self> {
@@ -114,7 +116,7 @@ impl ElfFile {
             let count = piece.len() / SECTION_SIZE as usize;
             sections.extend(SectionHeader::parse_from(&piece, 0, count, FORMAT).ok()?);
         }
-        Some(Self { contents, sections })
+        Some(Self { contents, sections, section_names: header.e_shstrndx.into() })
     }
 
     pub fn build_id(&self) -> Vec<u8> {
@@ -123,6 +125,17 @@ impl ElfFile {
             build_id(&self.contents.read(notes.sh_offset, notes.sh_size)?).map(Vec::from)
         };
         notes.find_map(id).unwrap_or_default()
+    }
+
+    /// The name that it gives for its debug file.
+    pub fn debug_link(&self) -> Option<Vec<u8>> {
+        let read = |section: &SectionHeader| self.contents.read(section.sh_offset, section.sh_size);
+        let names = read(self.sections.get(self.section_names)?)?;
+        let is_link = |section: &&SectionHeader| {
+            names.get(section.sh_name..).is_some_and(|name| name.starts_with(b".gnu_debuglink\0"))
+        };
+        let link = read(self.sections.iter().find(is_link)?)?;
+        Some(link[..memchr::memchr(0, &link)?].into())
     }
 
     /// The symbols of one kind: `SHT_DYNSYM` or `SHT_SYMTAB`.

@@ -1,5 +1,6 @@
 //! Executables and libraries: their files, their symbols and their unwind tables.
 
+pub mod debug_file;
 pub mod file;
 pub mod identity;
 mod image;

@@ -1,17 +1,12 @@
 //! Names native functions. Runs on the pipeline's thread.
 
-use std::fmt::Write;
-use std::path::PathBuf;
-
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 
+use super::debug_file::debug_file;
 use super::file::{ElfFile, Symbol};
 use super::identity::ObjectFile;
 use super::image;
 use crate::sys::background;
-
-/// Where distributions put separate debug files, by build id.
-const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
 
 /// Copies, so that no file is needed again.
 #[derive(Default)]
@@ -28,7 +23,7 @@ impl Symbols {
             let own = ElfFile::of(file).or_else(|| image::open(file, bias));
             let own_table = own.as_ref().and_then(|own| own.table(SHT_SYMTAB));
             let is_stripped = own_table.is_none_or(|table| table.functions().next().is_none());
-            let debug = is_stripped.then(|| debug_file(&file.build_id)).flatten();
+            let debug = is_stripped.then(|| debug_file(file, own.as_ref())).flatten();
             // A file can be rewritten, and a library unloaded, while it is being read.
             let mut symbols = Self::default();
             for elf in own.iter().chain(&debug) {
@@ -84,11 +79,4 @@ impl Symbols {
         let covers = address - symbol.address < u64::from(symbol.size.max(1));
         covers.then(|| (symbol.address, self.name(symbol)))
     }
-}
-
-fn debug_file(build_id: &[u8]) -> Option<ElfFile> {
-    let (first, rest) = build_id.split_first()?;
-    let mut path = format!("{DEBUG_FILES}/{first:02x}/");
-    rest.iter().try_for_each(|byte| write!(path, "{byte:02x}")).ok()?;
-    ElfFile::open(&PathBuf::from(path + ".debug")).filter(|elf| elf.build_id() == build_id)
 }

@@ -69,7 +69,10 @@ fn leaks(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Result
     }
     if let Some(live) = answer.not_freed.as_ref().filter(|live| !live.rows.is_empty()) {
         let total = bytes(live.bytes());
-        writeln!(out, "\n{TITLE}Allocated and not freed:{TITLE:#} {total}, which can be garbage too")?;
+        writeln!(
+            out,
+            "\n{TITLE}Allocated and not freed:{TITLE:#} {total}, which can be garbage too"
+        )?;
         stacks(out, live, &live.rows, ["live", ""], top.unwrap_or(MAIN_ROWS))?;
     }
     Ok(())

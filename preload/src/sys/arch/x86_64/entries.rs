@@ -65,8 +65,8 @@ macro_rules! with_listed_arguments {
     )+};
 }
 
-/// For a function that returns twice or never, and so can have no frame of ours above it. The
-/// prelude gets its two arguments, and gives the address at which to go on.
+/// For a function that can have no frame of ours above it: it returns twice or never, or looks at
+/// who calls it. The prelude gets its arguments, three at most, and gives the address at which to go on.
 macro_rules! with_prelude {
     ($name:ident, $prelude:path) => {
         /// # Safety
@@ -80,7 +80,9 @@ macro_rules! with_prelude {
                 ".cfi_def_cfa_offset 32",
                 "mov [rsp], rdi",
                 "mov [rsp + 8], rsi",
+                "mov [rsp + 16], rdx",
                 "call {prelude}",
+                "mov rdx, [rsp + 16]",
                 "mov rdi, [rsp]",
                 "mov rsi, [rsp + 8]",
                 "add rsp, 24",

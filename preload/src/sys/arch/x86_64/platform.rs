@@ -15,5 +15,7 @@ pub struct JumpBuffer {
     pub mask: libc::sigset_t,
 }
 
+/// Of the oldest symbols.
+pub const FIRST_VERSION: &CStr = c"GLIBC_2.2.5";
 /// Of today's `posix_spawn`.
 pub const SPAWN_VERSION: &CStr = c"GLIBC_2.15";
