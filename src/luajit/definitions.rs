@@ -20,6 +20,8 @@ const FIRST_PRUNING: usize = 8192;
 pub struct Definitions {
     known: FxHashMap<u64, Definition>,
     kept_by_last_pruning: usize,
+    /// The VM's registry, through which stored names are found; 0 before the first load.
+    pub registry: u64,
 }
 
 #[derive(Debug)]

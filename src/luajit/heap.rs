@@ -161,6 +161,31 @@ impl<M: Memory> Heap<'_, M> {
         })
     }
 
+    #[inline(always)]
+    pub fn has_upvalues(self, function: u64) -> Option<bool> {
+        Some(self.memory.u8(function + self.layout.objects.kind + 2)? != 0)
+    }
+
+    /// What a name belongs to: the function object, or the code of a C function that is nothing more.
+    #[inline(always)]
+    pub fn identity(self, function: u64) -> Option<u64> {
+        Some(match self.callee(function)? {
+            Callee::C { address } if !self.has_upvalues(function)? => address,
+            _ => function,
+        })
+    }
+
+    pub(super) fn environment(self, function: u64) -> Option<u64> {
+        self.reference(function + self.layout.objects.function_environment)
+    }
+
+    /// That of the table or userdata in a value. The two keep it in the same place.
+    pub(super) fn metatable_of(self, value: u64) -> Option<u64> {
+        let object =
+            self.value(value, kind::TABLE).or_else(|| self.value(value, kind::USERDATA))?;
+        self.reference(object + self.layout.objects.table_metatable)
+    }
+
     /// The function of the frame at `base`.
     #[inline(always)]
     pub fn frame_function(self, base: u64) -> Option<u64> {
@@ -181,11 +206,18 @@ impl<M: Memory> Heap<'_, M> {
     }
 
     /// The nodes of a table's hash part, unless it has more than `limit`. Each is a value and a key.
-    pub(super) fn nodes(self, table: u64, limit: u32) -> impl ExactSizeIterator<Item = u64> {
+    pub(super) fn nodes(self, table: u64, limit: u32) -> impl Iterator<Item = u64> {
         let objects = &self.layout.objects;
         let nodes = self.reference(table + objects.table_nodes).unwrap_or(0);
         let mask = self.memory.u32(table + objects.table_mask).filter(|&mask| mask < limit);
         (0..mask.map_or(0, |mask| mask + 1)).map(move |index| nodes + u64::from(index) * NODE_SIZE)
+    }
+
+    pub(super) fn node(self, table: u64, index: u32) -> Option<u64> {
+        let objects = &self.layout.objects;
+        let nodes = self.reference(table + objects.table_nodes)?;
+        (index <= self.memory.u32(table + objects.table_mask)?)
+            .then_some(nodes + u64::from(index) * NODE_SIZE)
     }
 
     /// A node's key, if that is a string.

@@ -170,4 +170,5 @@ pub mod kind {
     pub const FUNCTION: u8 = 8;
     pub const TRACE: u8 = 9;
     pub const TABLE: u8 = 11;
+    pub const USERDATA: u8 = 12;
 }

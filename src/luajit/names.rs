@@ -20,6 +20,8 @@ const LOOK_BACK: u32 = 256;
 const CHAIN: u32 = 4;
 /// Larger tables hold data, not modules.
 const TABLE_NODES: u32 = 1024;
+/// A longer function is not searched for tail calls, and is taken to have one.
+const LONGEST_SEARCHED: u32 = 4096;
 
 /// Appends as much of a text in the VM as fits.
 pub fn append(
@@ -38,7 +40,9 @@ pub fn copy(memory: &impl Memory, text: (u64, usize)) -> Option<Name> {
 }
 
 pub(super) fn qualify(mut table: Name, memory: &impl Memory, key: (u64, usize)) -> Option<Name> {
-    table.try_push(b'.').ok()?;
+    if !table.is_empty() {
+        table.try_push(b'.').ok()?;
+    }
     append(&mut table, memory, key).map(|()| table)
 }
 
@@ -118,43 +122,85 @@ pub struct CallSite<'a, M> {
 }
 
 impl<M: Memory> CallSite<'_, M> {
-    /// The name under which it called a function of `callee`. The variable must still hold one:
-    /// after a tail call it names another function.
+    /// The name under which it called a function of `callee`. The variable must still hold one, and
+    /// one that cannot have passed the call on: after a tail call it names another function.
     pub fn name_of(&self, callee: u64) -> Option<Name> {
         let heap = self.proto.heap;
-        let position = self.proto.position(self.pc)?;
-        let call: Instruction = self.proto.instruction(position)?;
+        let (function, name) = self.called()?;
+        let is_it = heap.callee(function)? == Callee::Lua { proto: callee };
+        (is_it && !may_call_sibling(heap.proto(callee), function)).then_some(name)
+    }
+
+    /// As `name_of`, for the C function of the frame at `base`.
+    pub fn name_of_c(&self, base: u64) -> Option<Name> {
+        let heap = self.proto.heap;
+        let (function, name) = self.called()?;
+        (heap.identity(function)? == heap.identity(heap.frame_function(base)?)?).then_some(name)
+    }
+
+    /// What the called variable or field holds now, and its name.
+    fn called(&self) -> Option<(u64, Name)> {
+        let (proto, heap) = (self.proto, self.proto.heap);
+        let position = proto.position(self.pc)?;
+        let call: Instruction = proto.instruction(position)?;
         if !matches!(call.op(), bytecode::CALL | bytecode::CALLM) {
             return None;
         }
-        let origin = origin(self.proto, position, call.a())?;
-        let function = heap.value(self.locate(&origin, CHAIN)?, kind::FUNCTION)?;
-        if heap.callee(function)? != (Callee::Lua { proto: callee }) {
-            return None;
-        }
+        let origin = origin(proto, position, call.a())?;
+        let scope =
+            Scope { proto, function: heap.frame_function(self.base)?, base: Some(self.base) };
+        let function = heap.value(scope.locate(&origin, CHAIN)?, kind::FUNCTION)?;
         let name = match origin {
             Origin::Local { name, .. } => name,
-            Origin::Upvalue { index } => self.proto.upvalue_name(index)?,
+            Origin::Upvalue { index } => proto.upvalue_name(index)?,
             Origin::Global { key } | Origin::Field { key, .. } => heap.string(key)?,
         };
-        copy(heap.memory, name)
+        Some((function, copy(heap.memory, name)?))
     }
+}
 
+/// Whether a tail call can put another closure of `proto` in the place of `function`.
+pub fn may_call_sibling<M: Memory>(proto: Proto<M>, function: u64) -> bool {
+    let heap = proto.heap;
+    if !proto.has_many_closures() || heap.has_upvalues(function) == Some(false) {
+        return false;
+    }
+    let target = |position, slot| {
+        let value =
+            Scope { proto, function, base: None }.locate(&origin(proto, position, slot)?, CHAIN)?;
+        heap.callee(heap.value(value, kind::FUNCTION)?)
+    };
+    let own = Callee::Lua { proto: proto.address };
+    let count = proto.instruction_count().unwrap_or(u32::MAX);
+    count > LONGEST_SEARCHED
+        || (1..count).any(|position| {
+            proto.instruction(position).is_some_and(|call| {
+                matches!(call.op(), bytecode::CALLT | bytecode::CALLMT)
+                    && target(position, call.a()).is_none_or(|target| target == own)
+            })
+        })
+}
+
+/// A function's variables. Without the `base` of a frame, it has no locals.
+struct Scope<'a, M> {
+    proto: Proto<'a, M>,
+    function: u64,
+    base: Option<u64>,
+}
+
+impl<M: Memory> Scope<'_, M> {
     /// The address of the value that `origin` has now.
     fn locate(&self, from: &Origin, depth: u32) -> Option<u64> {
         let heap = self.proto.heap;
-        let function = heap.frame_function(self.base)?;
         match *from {
-            Origin::Local { slot, .. } => Some(self.base + u64::from(slot) * SLOT),
-            Origin::Upvalue { index } => heap.upvalue(function, index.into()),
-            Origin::Global { key } => {
-                let environment = function + heap.layout.objects.function_environment;
-                index(heap, heap.reference(environment)?, key)
-            }
+            Origin::Local { slot, .. } => Some(self.base? + u64::from(slot) * SLOT),
+            Origin::Upvalue { index } => heap.upvalue(self.function, index.into()),
+            Origin::Global { key } => index(heap, heap.environment(self.function)?, key),
             Origin::Field { key, position, table_slot } => {
-                let table = origin(self.proto, position, table_slot)?;
-                let table = self.locate(&table, depth.checked_sub(1)?)?;
-                index(heap, heap.value(table, kind::TABLE)?, key)
+                let object = origin(self.proto, position, table_slot)?;
+                let object = self.locate(&object, depth.checked_sub(1)?)?;
+                let methods = || table_field(heap, heap.metatable_of(object)?, b"__index");
+                index(heap, heap.value(object, kind::TABLE).or_else(methods)?, key)
             }
         }
     }
@@ -172,7 +218,7 @@ fn index<M: Memory>(heap: Heap<M>, mut table: u64, key: u64) -> Option<u64> {
     None
 }
 
-pub(super) fn table_field<M: Memory>(heap: Heap<M>, table: u64, name: &[u8]) -> Option<u64> {
+fn table_field<M: Memory>(heap: Heap<M>, table: u64, name: &[u8]) -> Option<u64> {
     let (_, value) = heap.fields(table, TABLE_NODES).find(|field| heap.string_is(field.0, name))?;
     heap.value(value, kind::TABLE)
 }

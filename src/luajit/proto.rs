@@ -75,6 +75,12 @@ impl<M: Memory> Proto<'_, M> {
         self.first_line() == Some(u32::MAX)
     }
 
+    /// Whether more than one function has been made of it, which the top three of its flags count.
+    pub fn has_many_closures(self) -> bool {
+        let flags = self.address + self.heap.layout.objects.proto_constant_count + 13;
+        self.heap.memory.u8(flags).is_none_or(|flags| flags >> 5 > 1)
+    }
+
     /// Tables 0, 1 and 2 hold lines, upvalue names and variable names. Stripped code has none.
     #[inline]
     fn debug_table(self, index: u64) -> Option<u64> {

@@ -29,6 +29,7 @@ mod many_threads;
 mod memory;
 mod misc;
 mod mixed_stacks;
+mod names;
 mod page;
 mod rotation;
 mod run_command;

@@ -48,12 +48,13 @@ fn lua_calls_c_which_calls_lua(host: &Host) {
 
 test_on!([luajit]: code_with_no_symbol_shows_as_an_offset);
 fn code_with_no_symbol_shows_as_an_offset(host: &Host) {
-    let cpu = sandwich(host, "relay-stripped.so", &["-s"]).folded("cpu");
+    let cpu = sandwich(host, "relay-stripped.so", &["-s"]).folded_with(&["--frames", "all"]);
     let offsets = |stack: &Stack| {
         stack.frames.iter().filter(|frame| frame.text.starts_with("relay.so+0x")).count()
     };
     assert!(
-        cpu.sum(|stack| stack.has("relayed") && offsets(stack) == 3) >= 0.99 * cpu.under("relayed"),
+        cpu.sum(|stack| has_in_order(stack, &["relay", "relayed"]) && offsets(stack) == 2)
+            >= 0.99 * cpu.under("relayed"),
         "{cpu}"
     );
     assert!(cpu.under("relayed") > 0.0 && cpu.under("luaopen_relay") == 0.0, "{cpu}");

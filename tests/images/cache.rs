@@ -50,6 +50,7 @@ impl Interner for Tree {
 fn as_shown(frame: &RawFrame) -> RawFrame {
     match *frame {
         RawFrame::Lua(frame) => RawFrame::Lua(LuaFrame { base: 0, ..frame }),
+        RawFrame::C { vm, address, .. } => RawFrame::C { vm, address, base: 0 },
         other => other,
     }
 }

@@ -119,7 +119,7 @@ impl Process {
                     stack.frames.push(RawFrame::Builtin { vm: VM, number })
                 }
                 Function::C(number) => {
-                    stack.frames.push(RawFrame::C { address: c_function(number) });
+                    stack.frames.push(RawFrame::C { vm: VM, address: c_function(number), base });
                     stack.call_native(self, c_function(number) + 8);
                 }
             }

@@ -14,17 +14,22 @@ use crate::registry::lua_api::State;
 use crate::registry::vms::{self, Vm};
 use crate::sys::pages::Trusted;
 
+const REGISTRY_INDEX: libc::c_int = -10_000;
+
 /// # Safety
 /// A chunk must just have been loaded, to the top of this state's stack.
 pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
     // SAFETY: the state is live.
     let function = unsafe { (vm.runtime.api.to_pointer)(state, -1) } as u64;
+    // SAFETY: as above.
+    let registry = unsafe { (vm.runtime.api.to_pointer)(state, REGISTRY_INDEX) } as u64;
     // SAFETY: the function is alive, and the probe has checked the layout.
     let memory = unsafe { Trusted::new() };
     let heap = vm.heap(&memory);
     if let Some(Callee::Lua { proto }) = heap.callee(function) {
         note_directory(heap.proto(proto));
         vm.change_code(exclusive, |code| {
+            code.definitions.registry = registry;
             code.definitions.add(heap.proto(proto));
             code.pages.forget();
             code.definitions.prune(vm.heap(&code.pages));

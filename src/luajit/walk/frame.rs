@@ -22,7 +22,9 @@ pub enum RawFrame {
     },
     /// A `lua_CFunction`, by its entry point.
     C {
+        vm: VmSlot,
         address: u64,
+        base: u64,
     },
     /// An address within the running or calling instruction.
     Native {
@@ -56,6 +58,7 @@ impl RawFrame {
     pub fn looks_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Lua(one), Self::Lua(other)) => *one == LuaFrame { base: one.base, ..*other },
+            (Self::C { address: one, .. }, Self::C { address: other, .. }) => one == other,
             _ => self == other,
         }
     }

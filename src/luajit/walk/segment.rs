@@ -33,7 +33,7 @@ pub(super) fn read<M: Machine>(
             RawFrame::Lua(LuaFrame { vm, compiled: false, called_by_c, proto, pc, base })
         }
         Callee::Builtin { number } => RawFrame::Builtin { vm, number },
-        Callee::C { address } => RawFrame::C { address },
+        Callee::C { address } => RawFrame::C { vm, address, base },
     };
     Some((Some(frame), caller))
 }
@@ -81,8 +81,11 @@ impl<M: Machine> Walker<'_, M> {
                     dependencies.push((address, word))
                 })?;
             }
-            // A Lua function is known by its place, which the frame above it holds.
-            if objects.gc64 && !matches!(frame, Some(RawFrame::Lua(lua)) if lua.pc != 0) {
+            // A Lua function is known by its place, which the frame above it holds. But one that
+            // C has called is named after its closure.
+            if objects.gc64
+                && !matches!(frame, Some(RawFrame::Lua(lua)) if lua.pc != 0 && !lua.called_by_c)
+            {
                 self.depend_on(cursor.base - 2 * SLOT);
             }
             frame.map_or(Some(()), |frame| self.push(frame))?;

@@ -204,6 +204,7 @@ impl Recorder {
         }
         if is_new_phase {
             self.next_check = 0;
+            self.cache.iter_mut().for_each(|cache| cache.forget_closures());
         }
     }
 

@@ -4,37 +4,44 @@
 use std::fmt::Write;
 
 use arrayvec::ArrayString;
-use ljprof_core::event::Marker;
+use ljprof_core::event::{BUILTIN_CHUNK_END, Marker};
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::heap::Callee;
 use ljprof_core::luajit::names::{self, CHUNK_NAME_BYTES, CallSite, Name};
 use ljprof_core::luajit::proto::Proto;
-use ljprof_core::luajit::stored::{self, Hint};
 use ljprof_core::luajit::walk::{LuaFrame, RawFrame};
 
+use super::searches::{NameId, Searches};
 use super::view::View;
 use crate::pipeline::records::{RecordWriter, Whereabouts};
 use crate::registry::runtimes;
 use crate::registry::vms::{Code, Vm};
-use crate::sys::clock;
 
 /// Frames with one key have one description, for as long as no code is loaded.
 pub type Key = (u64, u64);
 
 #[inline]
-pub fn key(frame: RawFrame, caller: Option<RawFrame>) -> Key {
+pub fn key(frame: RawFrame, stored: NameId, caller: Option<RawFrame>) -> Key {
     // No bytecode has an address this low.
     const BUILTIN: u64 = 2;
     const NATIVE: u64 = 3;
     const TRACE: u64 = 4;
     const MARKER: u64 = 5;
     match frame {
+        RawFrame::Lua(LuaFrame { proto: code, .. }) | RawFrame::C { address: code, .. }
+            if stored != 0 =>
+        {
+            (code, stored)
+        }
+        RawFrame::C { address, .. } => match caller {
+            Some(RawFrame::Lua(caller)) => (address, caller.pc),
+            _ => (address, NATIVE),
+        },
         RawFrame::Lua(lua) => match caller {
             Some(RawFrame::Lua(caller)) if !lua.called_by_c => (lua.proto, caller.pc),
             _ => (lua.proto, lua.called_by_c.into()),
         },
         RawFrame::Builtin { vm, number } => (u64::from(vm) << 8 | u64::from(number), BUILTIN),
-        RawFrame::C { address } | RawFrame::Native { address } => (address, NATIVE),
+        RawFrame::Native { address } => (address, NATIVE),
         RawFrame::Trace { number, start, has_lines, .. } => {
             (start | u64::from(has_lines) | u64::from(number) << 48, TRACE)
         }
@@ -43,56 +50,14 @@ pub fn key(frame: RawFrame, caller: Option<RawFrame>) -> Key {
 }
 
 /// As `key`, but one for all the callers of a function whose name does not depend on them.
-pub fn narrow_key(view: &View, frame: RawFrame, caller: Option<RawFrame>) -> Key {
+pub fn narrow_key(view: &View, frame: RawFrame, stored: NameId, caller: Option<RawFrame>) -> Key {
     let is_named = |lua: LuaFrame| {
         let known = view.vm_at(lua.vm).zip(view.notes_of(lua.vm));
         known.is_some_and(|(vm, notes)| {
             notes.definitions.name(vm.heap(view).proto(lua.proto)).is_some()
         })
     };
-    key(frame, caller.filter(|_| !matches!(frame, RawFrame::Lua(lua) if is_named(lua))))
-}
-
-/// Remembers the last search for each function's stored name, since a full one is slow.
-pub struct Searches([Search; 61]);
-
-#[derive(Clone, Copy, Default)]
-struct Search {
-    proto: u64,
-    found: Option<Hint>,
-    time: u64,
-}
-
-impl Default for Searches {
-    fn default() -> Self {
-        Self([Search::default(); _])
-    }
-}
-
-impl Searches {
-    fn stored_name(&mut self, proto: Proto<View>, base: u64) -> Option<Name> {
-        // After a tail call in a trace, the stack still holds the function that made it.
-        let function = proto.heap.frame_function(base).filter(|&function| {
-            proto.heap.callee(function) == Some(Callee::Lua { proto: proto.address })
-        })?;
-        let index = (proto.address >> 4) as usize % self.0.len();
-        let last = &mut self.0[index];
-        let is_same = last.proto == proto.address;
-        if let Some((name, _)) = last
-            .found
-            .filter(|_| is_same)
-            .and_then(|hint| stored::name(proto.heap, function, Some(hint)))
-        {
-            return Some(name);
-        }
-        let time = clock::now();
-        if is_same && last.found.is_none() && time < last.time + clock::SECOND {
-            return None;
-        }
-        let (name, found) = stored::name(proto.heap, function, None).unzip();
-        *last = Search { proto: proto.address, found, time };
-        name
-    }
+    key(frame, stored, caller.filter(|_| !matches!(frame, RawFrame::Lua(lua) if is_named(lua))))
 }
 
 pub struct Description<'a, 'v> {
@@ -104,15 +69,22 @@ pub struct Description<'a, 'v> {
 
 /// Each method writes nothing if it gives `None`.
 impl Description<'_, '_> {
-    pub fn write(mut self, frame: RawFrame, caller: Option<RawFrame>) {
+    pub fn write(mut self, frame: RawFrame, stored: NameId, caller: Option<RawFrame>) {
         let view = self.view;
+        let stored = (stored != 0).then(|| self.searches.name(view, frame)).flatten();
         let written = match frame {
-            RawFrame::Lua(lua) => self.lua(lua, caller),
+            RawFrame::Lua(lua) => self.lua(lua, stored, caller),
             RawFrame::Builtin { vm, number } => view.vm_at(vm).map(|vm| self.builtin(vm, number)),
-            RawFrame::C { address } | RawFrame::Native { address } => self.native(address),
-            RawFrame::Trace { vm, number, has_lines, proto, start } => view
-                .vm_at(vm)
-                .and_then(|vm| self.trace(vm.heap(view).proto(proto), number, start, has_lines)),
+            RawFrame::C { address, base, .. } => {
+                let called = || call_site(view, caller)?.name_of_c(base);
+                self.native(address, &stored.or_else(called).unwrap_or_default())
+            }
+            RawFrame::Native { address } => self.native(address, b""),
+            RawFrame::Trace { vm, number, has_lines, proto, start } => {
+                view.vm_at(vm).and_then(|vm| {
+                    self.trace(vm, vm.heap(view).proto(proto), number, start, has_lines)
+                })
+            }
             RawFrame::Marker(marker) => return self.records.define_marker(self.slot, marker),
         };
         if written.is_none() {
@@ -120,23 +92,22 @@ impl Description<'_, '_> {
         }
     }
 
-    fn lua(&mut self, frame: LuaFrame, caller: Option<RawFrame>) -> Option<()> {
+    fn lua(
+        &mut self,
+        frame: LuaFrame,
+        stored: Option<Name>,
+        caller: Option<RawFrame>,
+    ) -> Option<()> {
         let vm = self.view.vm_at(frame.vm)?;
         let proto = vm.heap(self.view).proto(frame.proto);
         let chunk = proto.heap.string(proto.chunk()?)?;
         if proto.is_builtin() {
-            let short = names::copy(self.view, chunk)?;
-            let name = vm.build.lua_builtins.get(&short[..]).map_or(&short[..], |name| name);
-            self.records.define_builtin(self.slot, name, 0);
+            self.records.define_builtin(self.slot, &builtin_name(vm, proto)?, 0);
         } else {
             let line = proto.first_line()?;
-            let marks = self.view.notes_of(frame.vm)?.definitions.marks(proto);
-            let own = name(self.view.notes_of(frame.vm)?, proto, frame, caller);
-            // A main chunk is stored nowhere, and a name with a table in it says enough.
-            let is_enough = own.as_ref().is_some_and(|name| line == 0 || name.contains(&b'.'));
-            let stored = (frame.called_by_c && !is_enough)
-                .then(|| self.searches.stored_name(proto, frame.base));
-            let name = stored.flatten().or(own).unwrap_or_default();
+            let code = self.view.notes_of(frame.vm)?;
+            let marks = code.definitions.marks(proto);
+            let name = stored.or_else(|| name(code, proto, frame, caller)).unwrap_or_default();
             with_text(self.view, chunk, |chunk| {
                 self.records.define_lua(self.slot, &name, chunk, line, marks)
             });
@@ -151,7 +122,7 @@ impl Description<'_, '_> {
         self.records.define_builtin(self.slot, name, number);
     }
 
-    fn native(&mut self, address: u64) -> Option<()> {
+    fn native(&mut self, address: u64, lua_name: &[u8]) -> Option<()> {
         let object = self.view.objects()?.find(address)?;
         if object.is_ours {
             self.records.define_marker(self.slot, Marker::Profiler);
@@ -163,12 +134,13 @@ impl Description<'_, '_> {
             .map(|runtime| runtime.known().map_or(0..0, |build| build.layout.interpreter.clone()));
         let start = object.function_start(address, self.view).unwrap_or(address);
         let place = Whereabouts { file, bias, address, start, interpreter };
-        self.records.define_native(self.slot, place, b"");
+        self.records.define_native(self.slot, place, lua_name);
         Some(())
     }
 
     fn trace(
         &mut self,
+        vm: &Vm,
         proto: Proto<View>,
         number: u32,
         start: u64,
@@ -177,9 +149,16 @@ impl Description<'_, '_> {
         let chunk = proto.heap.string(proto.chunk()?)?;
         let defined_line = proto.first_line().filter(|_| !proto.is_builtin()).unwrap_or(0);
         let lines = [defined_line, proto.line(start + 4).unwrap_or(0)];
-        with_text(self.view, chunk, |chunk| {
-            self.records.define_trace(self.slot, number, has_lines, lines, chunk);
-        });
+        let mut define =
+            |chunk: &[u8]| self.records.define_trace(self.slot, number, has_lines, lines, chunk);
+        if proto.is_builtin() {
+            let name = builtin_name(vm, proto)?;
+            let parts = [b"=", &name[..], BUILTIN_CHUNK_END.as_bytes()];
+            let bytes = parts.into_iter().flatten().copied();
+            define(&bytes.take(Name::new().capacity()).collect::<Name>());
+        } else {
+            with_text(self.view, chunk, define);
+        }
         Some(())
     }
 }
@@ -200,10 +179,20 @@ fn name(
     if let Some(noted) = code.definitions.name(proto).or_else(|| code.traces.name(&frame)) {
         return noted.try_into().ok();
     }
-    let Some(RawFrame::Lua(caller)) = caller.filter(|_| !frame.called_by_c && !frame.is_inlined())
-    else {
-        return None;
-    };
-    let site = CallSite { proto: proto.heap.proto(caller.proto), base: caller.base, pc: caller.pc };
-    site.name_of(frame.proto)
+    let caller = caller.filter(|_| !frame.called_by_c && !frame.is_inlined());
+    call_site(proto.heap.memory, caller)?.name_of(frame.proto)
+}
+
+fn call_site<'a, 'v>(
+    view: &'a View<'v>,
+    caller: Option<RawFrame>,
+) -> Option<CallSite<'a, View<'v>>> {
+    let RawFrame::Lua(LuaFrame { vm, proto, base, pc, .. }) = caller? else { return None };
+    Some(CallSite { proto: view.vm_at(vm)?.heap(view).proto(proto), base, pc })
+}
+
+/// That of a builtin written in Lua, whose chunk name lacks its library's.
+fn builtin_name(vm: &Vm, proto: Proto<View>) -> Option<Name> {
+    let short = names::copy(proto.heap.memory, proto.heap.string(proto.chunk()?)?)?;
+    vm.build.lua_builtins.get(&short[..]).and_then(|name| name[..].try_into().ok()).or(Some(short))
 }

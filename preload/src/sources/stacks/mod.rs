@@ -2,6 +2,7 @@
 
 mod describe;
 mod numbered;
+mod searches;
 mod sender;
 mod view;
 

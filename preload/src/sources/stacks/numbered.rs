@@ -57,15 +57,23 @@ impl Interner for Numbering<'_, '_> {
             self.sender.forget_nodes();
         }
         for &frame in frames.iter().rev() {
-            let key =
-                (parent, describe::narrow_key(view, frame, caller), sender::place(view, frame));
+            let named = self.sender.named(view, frame);
+            let key = (
+                parent,
+                describe::narrow_key(view, frame, named.1, caller),
+                sender::place(view, frame),
+            );
             let next = nodes.len() as Node + 1;
             parent = *nodes.entry(key).or_insert_with(|| {
-                self.sender.add_node(view, (parent, next), frame, caller);
+                self.sender.add_node(view, (parent, next), named, caller);
                 next
             });
             caller = Some(frame);
         }
         parent
+    }
+
+    fn names_closures_alike(&mut self, frame: RawFrame) -> bool {
+        self.sender.searches.names_closures_alike(self.view, frame)
     }
 }

@@ -5,7 +5,8 @@ use ljprof_core::luajit::walk::cache::Node;
 use ljprof_core::luajit::walk::{MAX_DEPTH, RawFrame};
 use ljprof_core::stacks::LeafEnd;
 
-use super::describe::{self, Description, Key, Searches};
+use super::describe::{self, Description, Key};
+use super::searches::{NameId, Searches};
 use super::view::View;
 use crate::pipeline::records::{RecordWriter, SLOT_BITS, SLOTS, Standing};
 use crate::registry::vms;
@@ -19,7 +20,7 @@ const FIRST_SLOTS: usize = 64;
 pub struct StackSender {
     pub records: RecordWriter,
     /// The reader's current stack, root first. It has room for the deepest.
-    current: Vec<RawFrame>,
+    current: Vec<(RawFrame, NameId)>,
     /// The current stack, if it is a node.
     node: Option<Node>,
     /// The generation of `records` that those two hold for.
@@ -29,7 +30,7 @@ pub struct StackSender {
     slots: Vec<(Key, u64)>,
     /// How many descriptions have taken the place of one that still held.
     evictions: usize,
-    searches: Searches,
+    pub(super) searches: Searches,
 }
 
 impl StackSender {
@@ -71,23 +72,34 @@ impl StackSender {
             self.records.keep(0);
             self.current.clear();
             self.records.allowance.spend(length);
-            self.push(view, FOLDED, None);
+            self.push(view, (FOLDED, 0), None);
             for index in (0..length).rev() {
-                self.push(view, frames[index], frames.get(index + 1).copied());
+                let frame = self.named(view, frames[index]);
+                self.push(view, frame, frames.get(index + 1).copied());
             }
             return;
         }
         let pairs = self.current.iter().zip(frames.iter().rev());
-        let kept = pairs.take_while(|(sent, new)| sent.looks_like(new)).count();
+        let kept = pairs
+            .take_while(|&(&(sent, name), &new)| {
+                sent.looks_like(&new) && name == self.searches.id(view, new, self.generation)
+            })
+            .count();
         if kept < self.current.len() || kept == 0 {
             self.records.keep(kept);
             self.current.truncate(kept);
         }
         self.records.allowance.spend(frames.len() - kept);
         for index in (0..frames.len() - kept).rev() {
-            self.push(view, frames[index], frames.get(index + 1).copied());
-            self.current.push(frames[index]);
+            let frame = self.named(view, frames[index]);
+            self.push(view, frame, frames.get(index + 1).copied());
+            self.current.push(frame);
         }
+    }
+
+    /// The frame, and the name under which its function object is stored.
+    pub(super) fn named(&mut self, view: &View, frame: RawFrame) -> (RawFrame, NameId) {
+        (frame, self.searches.id(view, frame, self.generation))
     }
 
     /// Whether new stacks come too fast, so that there is no use in walking a deep one to its root.
@@ -140,7 +152,7 @@ impl StackSender {
         &mut self,
         view: &View,
         (parent, node): (Node, Node),
-        frame: RawFrame,
+        frame: (RawFrame, NameId),
         caller: Option<RawFrame>,
     ) {
         self.use_node(parent);
@@ -150,8 +162,8 @@ impl StackSender {
         self.node = Some(node);
     }
 
-    fn push(&mut self, view: &View, frame: RawFrame, caller: Option<RawFrame>) {
-        let key = describe::key(frame, caller);
+    fn push(&mut self, view: &View, (frame, stored): (RawFrame, NameId), caller: Option<RawFrame>) {
+        let key = describe::key(frame, stored, caller);
         let slot = ((key.0 ^ key.1.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
             >> (64 - SLOT_BITS)) as usize
             & (self.slots.len() - 1);
@@ -159,7 +171,7 @@ impl StackSender {
             self.evictions += usize::from(self.slots[slot].1 == self.generation);
             self.slots[slot] = (key, self.generation);
             let (records, searches) = (&mut self.records, &mut self.searches);
-            Description { records, searches, slot, view }.write(frame, caller);
+            Description { records, searches, slot, view }.write(frame, stored, caller);
         }
         let (role, line) = place(view, frame);
         self.records.push(slot, role, line);

@@ -13,6 +13,7 @@ use crate::luajit::walk::{Frames, MAX_DEPTH, Machine, RawFrame, segment, top};
 
 pub(super) trait OnMiss<M> {
     fn new_outer_stack(&self) -> Option<Box<OuterStack>>;
+    fn names_closures_alike(&mut self, cframe: &CFrame<M>, base: u64) -> Option<bool>;
     /// The stack beyond `cframe`, whose dependencies go into `known`.
     fn outer_stack(&mut self, cframe: &CFrame<M>, known: &mut OuterStack) -> Option<Node>;
     /// The stack whose leaf is the last of `levels`, at `pc`, which in a trace is a return address.
@@ -44,6 +45,11 @@ impl<M> OnMiss<M> for GiveUp {
     }
 
     #[inline(always)]
+    fn names_closures_alike(&mut self, _: &CFrame<M>, _: u64) -> Option<bool> {
+        None
+    }
+
+    #[inline(always)]
     fn outer_stack(&mut self, _: &CFrame<M>, _: &mut OuterStack) -> Option<Node> {
         None
     }
@@ -64,8 +70,13 @@ impl<M: Machine, N: Interner> OnMiss<M> for WalkAgain<'_, N> {
         Some(Box::default())
     }
 
+    fn names_closures_alike(&mut self, cframe: &CFrame<M>, base: u64) -> Option<bool> {
+        Some(self.interner.names_closures_alike(frame_at(cframe, base, 0)?))
+    }
+
     fn outer_stack(&mut self, cframe: &CFrame<M>, known: &mut OuterStack) -> Option<Node> {
         walk_beyond(cframe, known.resumes_at, self.natives, self.scratch, &mut known.dependencies)?;
+        known.has_lua = self.scratch.iter().any(|frame| matches!(frame, RawFrame::Lua(_)));
         Some(self.interner.extend(0, None, self.scratch))
     }
 

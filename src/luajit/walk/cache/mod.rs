@@ -5,6 +5,7 @@
 //!
 //! [`StackCache::recall`] neither allocates nor needs much stack. [`StackCache::locate`] does both.
 
+mod closures;
 mod interner;
 mod leaf;
 mod levels;
@@ -12,12 +13,13 @@ mod miss;
 mod site;
 mod tables;
 
+use self::closures::Closures;
 pub use self::interner::{Interner, Node};
 use self::levels::{Level, LuaStack};
 use self::miss::{GiveUp, OnMiss, WalkAgain};
 use self::site::Top;
 pub use self::site::{Reach, Site};
-use self::tables::{OUTER_STACK_BITS, OuterStack, Step, Steps, callee, hash, table, word};
+use self::tables::{OUTER_STACK_BITS, OuterStack, Step, Steps, hash, table};
 use super::cframe::CFrame;
 use super::dependency::all_hold;
 use super::{Frames, Machine};
@@ -32,13 +34,21 @@ pub struct StackCache {
     lua: LuaStack,
     outer_stacks: Box<[Option<Box<OuterStack>>; 1 << OUTER_STACK_BITS]>,
     steps: Box<Steps>,
+    closures: Closures,
     generation: u32,
 }
 
 impl StackCache {
     /// Without `natives`, the only native frames are the C functions that Lua has called.
     pub fn new(natives: bool) -> Self {
-        Self { natives, lua: LuaStack::new(), outer_stacks: table(), steps: table(), generation: 1 }
+        Self {
+            natives,
+            lua: LuaStack::new(),
+            outer_stacks: table(),
+            steps: table(),
+            closures: Closures::new(),
+            generation: 1,
+        }
     }
 
     /// The Lua stack that was last followed.
@@ -50,9 +60,17 @@ impl StackCache {
     /// To be called when nodes lose their meaning, or addresses of code may have.
     pub fn forget(&mut self) {
         self.lua.address = 0;
+        self.closures.start_era();
         match self.generation.checked_add(1) {
             Some(next) => self.generation = next,
             None => *self = Self::new(self.natives),
+        }
+    }
+
+    /// To be called when the collector's phase changes, after which a closure's address can be another's.
+    pub fn forget_closures(&mut self) {
+        if !self.closures.start_era() {
+            self.forget();
         }
     }
 
@@ -139,15 +157,22 @@ impl StackCache {
 
         let outside = self.outer_stack(site, &cframe, on_miss)?;
         let first = self.lua.levels.first_mut()?;
-        if std::mem::replace(&mut first.below, outside) != outside || self.lua.named == 0 {
+        let closure = (first.base, state.frame_function(first.base)?);
+        let is_other = self.closures.update_first(&cframe, closure, on_miss)?;
+        if std::mem::replace(&mut first.below, outside) != outside
+            || is_other
+            || self.lua.named == 0
+        {
             self.lua.named = 1;
         }
         while let Some(&Level { caller_pc, .. }) = self.lua.levels.get(self.lua.named) {
             let is_proof = caller_pc != 0 && caller_pc & 1 == 0;
-            let function = if is_proof {
+            let function = if self.lua.named == 1 {
+                self.closures.first()
+            } else if is_proof {
                 0
             } else {
-                word(callee(site.heap, self.lua.levels[self.lua.named - 1].base)?)
+                self.closures.word(site.heap, self.lua.levels[self.lua.named - 1].base)?
             };
             self.lua.levels[self.lua.named].below =
                 self.step(&cframe, self.lua.named - 1, (function, caller_pc & !1), None, on_miss)?;
@@ -155,7 +180,11 @@ impl StackCache {
         }
         // While a C function runs, the saved place is left over from some other.
         let leaf = self.lua.levels.len() - 1;
-        let function = if trace.is_none() { word(callee(site.heap, base)?) } else { 0 };
+        let function = match (leaf, trace) {
+            (0, _) => self.closures.first(),
+            (_, None) => self.closures.word(site.heap, base)?,
+            _ => 0,
+        };
         self.step(&cframe, leaf, (function, pc), trace, on_miss)
     }
 
@@ -173,11 +202,13 @@ impl StackCache {
         };
         let key = (cframe.address, self.lua.resumes_at, self.generation);
         if (known.cframe, known.resumes_at, known.generation) != key
+            || (known.has_lua && known.era != self.closures.era)
             || !all_hold(site.trusted, &known.dependencies)
         {
             (known.cframe, known.resumes_at) = (0, self.lua.resumes_at);
             known.node = on_miss.outer_stack(cframe, known)?;
             (known.cframe, known.resumes_at, known.generation) = key;
+            known.era = self.closures.era;
         }
         Some(known.node)
     }

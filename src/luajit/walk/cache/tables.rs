@@ -18,6 +18,9 @@ pub struct OuterStack {
     pub dependencies: Vec<Dependency>,
     pub node: Node,
     pub generation: u32,
+    /// With Lua frames, it holds only for the era of their closures.
+    pub has_lua: bool,
+    pub era: u64,
 }
 
 /// From one stack to the next.

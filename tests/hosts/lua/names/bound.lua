@@ -1,0 +1,14 @@
+-- Calls each function of bindings.c 50 times.
+local bindings = require("bindings")
+local image, socket, secret, one, other = bindings.unlisted()
+local function call(twin) twin() end
+local function call_too(twin) twin() end
+
+for _ = 1, 50 do
+  for _, alias in ipairs({ bindings.decode, _G.engine.timer.at, bindings.left, bindings.right }) do alias() end
+  image:draw()
+  pcall(socket.receive, socket)
+  secret()
+  call(one)
+  call_too(other)
+end
