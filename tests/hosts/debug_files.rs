@@ -83,7 +83,7 @@ fn a_module_with_no_build_id_gets_no_lines(host: &Host) {
 test_on!([tarantool, luajit]: a_debug_link_leads_to_names_and_lines);
 fn a_debug_link_leads_to_names_and_lines(host: &Host) {
     let (folder, outcome, capture) = record_stripped(host);
-    assert_shows(&capture.folded("cpu"), ";located.so+0x");
+    assert_shows(&capture.folded_with(&["--frames", "all"]), ";located [located.so];located.so+0x");
 
     let other = split(&build("located-rebuilt.so", &["-DROUNDS=999999"]));
     fs::copy(other.path().join("located.dbg"), outcome.path("located.dbg")).unwrap();

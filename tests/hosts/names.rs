@@ -1,11 +1,12 @@
 //! A name is that of the function that ran, and no two functions share a row.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use rustix::process::Signal;
 
 use crate::harness::nginx::Nginx;
-use crate::harness::{Capture, Folded, Host, Launch, Stack, cc};
+use crate::harness::{Capture, Folded, Host, Launch, Stack, cc, hosts, repository};
 
 fn script(host: &Host, name: &str) -> Launch {
     host.script(&format!("tests/hosts/lua/names/{name}.lua"))
@@ -100,16 +101,36 @@ fn a_stripped_host_shows_its_library(host: &Host) {
 
 test_on!([nvim]: neovim_shows_its_api);
 fn neovim_shows_its_api(host: &Host) {
-    let bytes = script(host, "standard").run().capture().folded_with(&[
-        "--metric",
-        "alloc-bytes",
-        "--frames",
-        "lua",
-    ]);
-    // A build with symbols has its own name for the function.
-    let found =
-        own(&bytes, "vim.api.nvim_buf_get_lines") + own(&bytes, "nlua_api_nvim_buf_get_lines");
-    assert!(found > 0.3 * bytes.total(), "{bytes}");
+    let (folder, prefix) = (tempfile::tempdir().unwrap(), hosts::unpacked("conda-nvim"));
+    let stripped = folder.path().join("nvim");
+    assert!(
+        Command::new("strip")
+            .arg("-o")
+            .args([&stripped, &host.program])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let launch = hosts::command(stripped)
+        .command()
+        .args(["--clean", "-l"])
+        .arg(repository("tests/hosts/lua/names/standard.lua"));
+    let launch = launch
+        .env("LD_LIBRARY_PATH", prefix.join("lib"))
+        .env("VIMRUNTIME", prefix.join("share/nvim/runtime"));
+    let bytes = launch.run().capture().folded_with(&["--metric", "alloc-bytes", "--frames", "lua"]);
+    assert!(own(&bytes, "vim.api.nvim_buf_get_lines") > 0.3 * bytes.total(), "{bytes}");
+}
+
+test_on!([luajit]: a_memory_row_names_the_user_of_the_api);
+fn a_memory_row_names_the_user_of_the_api(host: &Host) {
+    let launch =
+        script(host, "bound").env("LUA_CPATH", cc::module("bindings")).env("LJPROF", "mem");
+    let report = launch.run().capture().ljprof(&["report"]).stdout;
+    assert!(
+        report.contains("[bindings.so] <- main chunk") && !report.contains("lua_createtable"),
+        "{report}"
+    );
 }
 
 test_on!([nginx]: nginx_shows_its_api);

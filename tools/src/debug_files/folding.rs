@@ -23,7 +23,7 @@ impl Folding {
     pub fn define(&mut self, function: &Function) {
         self.functions.push(match function {
             Function::Native { lua_name, .. } if !lua_name.is_empty() => Part::NamedByLua,
-            Function::Native { name, .. } if name.is_empty() || is_api(name) => Part::Folded,
+            Function::Native { name, .. } if name.is_empty() || is_lua_api(name) => Part::Folded,
             Function::Native { .. } => Part::OtherNative,
             _ => Part::NotNative,
         });
@@ -45,6 +45,6 @@ impl Folding {
     }
 }
 
-fn is_api(symbol: &[u8]) -> bool {
+pub fn is_lua_api(symbol: &[u8]) -> bool {
     symbol.starts_with(b"lua_") || symbol.starts_with(b"luaL_")
 }

@@ -8,5 +8,6 @@ mod names;
 mod search;
 mod symbols;
 
+pub use folding::is_lua_api;
 pub use names::{Named, Names};
 pub use search::{DebugFolders, Found, Search};

@@ -5,6 +5,7 @@ use ljprof_core::event::{Marker, StackId};
 use rustc_hash::FxHashMap;
 
 use super::{Kind, Label, ROOT, View};
+use crate::debug_files::is_lua_api;
 
 pub struct FunctionRow<'a> {
     pub label: &'a Label,
@@ -47,7 +48,7 @@ impl View<'_> {
             let caller = above.filter(|&it| labels[it].kind == Kind::Lua && it != node.frame);
             callers.push(caller.or(callers[node.parent]));
         }
-        let (owners, mut sites) = (self.owners(), FxHashMap::<_, Weights>::default());
+        let (owners, mut sites) = (self.site_owners(), FxHashMap::<_, Weights>::default());
         for metric in [metric, also] {
             for (stack, weight) in self.profile.weights(metric) {
                 let owner = owners[self.placed.node(stack)];
@@ -101,6 +102,21 @@ impl View<'_> {
         (self.tree.ancestry(self.placed.node(stack)))
             .map(|node| self.tree.frame(node))
             .find(|label| label.kind == Kind::Lua)
+    }
+
+    /// As `owners`, but a call of the Lua API belongs to the nearest native caller that has a name.
+    fn site_owners(&self) -> Vec<usize> {
+        let (mut owners, mut users) = (self.owners(), vec![None]);
+        for (index, node) in self.tree.nodes() {
+            let label = self.tree.frame(index);
+            users.push(match &label.name {
+                _ if label.kind != Kind::Native => None,
+                Some(name) if !is_lua_api(name.as_bytes()) => Some(index),
+                Some(_) => users[node.parent].inspect(|&user| owners[index] = user),
+                None => users[node.parent],
+            });
+        }
+        owners
     }
 
     /// For each node, the one that its own weight belongs to: a trace's goes to the frame before.
