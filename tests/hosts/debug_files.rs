@@ -6,7 +6,7 @@ use std::process::Command;
 
 use ljprof_core::event::{Event, Function};
 
-use crate::harness::{Capture, Folded, Host, Outcome, cc};
+use crate::harness::{Capture, Folded, Frame, Host, Outcome, cc};
 
 const SCRIPT: &str = "local work = require('located') repeat work() until os.clock() > 0.3";
 const NAMES: &str = ";work [located.so];grind [located.so] ";
@@ -88,7 +88,11 @@ fn a_debug_link_leads_to_names_and_lines(host: &Host) {
     let other = split(&build("located-rebuilt.so", &["-DROUNDS=999999"]));
     fs::copy(other.path().join("located.dbg"), outcome.path("located.dbg")).unwrap();
     let cpu = capture.folded_with(&["--by", "line"]);
-    assert_eq!(cpu.sum(|stack| stack.to_string().contains("[located.so]")), 0.0, "{cpu}");
+    // The one name that is left comes from Lua.
+    let has_symbol = |frame: &Frame| {
+        frame.text.ends_with("[located.so]") && frame.text != "located [located.so]"
+    };
+    assert_eq!(cpu.sum(|stack| stack.frames.iter().any(has_symbol)), 0.0, "{cpu}");
     assert_passed_over(&capture, "located.dbg");
 
     fs::copy(folder.path().join("located.dbg"), outcome.path("located.dbg")).unwrap();

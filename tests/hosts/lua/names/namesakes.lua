@@ -9,7 +9,9 @@ end
 local function stripped(source) return string.dump(assert(loadstring(source)), true) end
 local function chunk(...) return assert(loadstring(...)) end
 local folder = "/usr/local/share/lua/5.1/company/gateway/plugins/rate-limiting/"
-local function two() return ("return function() %s end, function() %s end"):format(body(), body()) end
+local function two()
+  return ("return function() %s end, function() %s end"):format(body(), body())
+end
 
 local functions = {
   chunk("local context = ...\n" .. body()), chunk("local context = ...\n" .. body()),

@@ -18,11 +18,13 @@ local function guarded(blocks, spins)
   end
 end
 
-local api = { ping = guarded(1, 0), login = guarded(2, 0), export = guarded(3, 1e5), v2 = { health = guarded(4, 0) } }
+local api = { ping = guarded(1, 0), login = guarded(2, 0), export = guarded(3, 1e5) }
+api.v2 = { health = guarded(4, 0) }
 _G.api = api
 local unlisted = guarded(5, 1e5)
+local procedures = { unlisted, api.ping, api.login, api.export, api.v2.health }
 for _ = 1, 100 do
-  for _, procedure in ipairs({ unlisted, api.ping, api.login, api.export, api.v2.health }) do relay(procedure) end
+  for _, procedure in ipairs(procedures) do relay(procedure) end
 end
 
 -- Each of these is likely to get the address of the last.
