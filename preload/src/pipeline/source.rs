@@ -81,6 +81,8 @@ pub trait ThreadControl: Send {
     /// `period` is the mean CPU time between two ticks, the same for all threads. In a hurry, it
     /// leaves what is slow to the thread itself.
     fn set_period(&self, period: Option<u64>, is_hurried: bool);
+    /// Gives a perf timer to a thread that has run for long with no tick from its POSIX timer.
+    fn hasten_first_tick(&self);
     /// From this time on, all threads let the pipeline's run first.
     fn give_way_from(&self, time: Option<u64>);
     /// The thread that made the ring, if it still has it and has a timer.

@@ -37,6 +37,8 @@ impl VmControl for Asked {
 impl ThreadControl for Asked {
     fn restart_silence(&self) {}
 
+    fn hasten_first_tick(&self) {}
+
     fn unsampled(&self, _: u64) -> Option<Unsampled> {
         None
     }

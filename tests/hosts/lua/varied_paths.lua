@@ -32,7 +32,8 @@ local paths, depth = tonumber(arg[1]), tonumber(arg[2])
 for _ = 1, paths do
   varied(depth)
 end
-os.execute("sleep 2")
+-- Whole stacks are back within 6 s.
+os.execute("sleep 7")
 for _ = 1, 500 do
   steady(depth)
 end

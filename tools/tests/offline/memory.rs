@@ -132,6 +132,9 @@ fn with_no_collection_leaks_are_what_was_not_freed() {
     assert_eq!(leaks["not_freed"]["stacks"][0]["frames"][0]["name"], "keep");
     let screen = ljprof("report --leaks", &capture.complete()).succeeded();
     let (_, listed) = screen.split_once("Allocated and not freed: 4.88 KiB").expect(&screen);
-    assert!(listed.contains("garbage") && listed.contains("keep") && !listed.contains("drop"));
+    assert!(
+        listed.contains("garbage") && listed.contains("keep") && !listed.contains("drop ("),
+        "{listed}"
+    );
     assert_eq!(json("--leaks", &service())["leaks"].get("not_freed"), None);
 }

@@ -92,6 +92,9 @@ impl Threads {
             input.source.control.first_thread().inspect(|&it| introduce(it, reading.recordings));
         }
         self.inputs.values_mut().for_each(|input| input.drain(self.period, reading));
+        if !self.is_crowded() {
+            self.inputs.values().for_each(|input| input.source.control.hasten_first_tick());
+        }
         self.expect_turn(LATE_NANOS);
     }
 

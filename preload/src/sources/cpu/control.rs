@@ -33,6 +33,8 @@ pub struct Control {
     /// That of the last perf timer, or -1.
     perf_number: AtomicI32,
     is_paused: AtomicBool,
+    /// Spares the pipeline the lock.
+    awaits_first_tick: AtomicBool,
     seat: Mutex<Seat>,
 }
 
@@ -66,6 +68,7 @@ impl Control {
             are_paired: posix::spares_system_calls(),
             perf_number: AtomicI32::new(-1),
             is_paused: AtomicBool::new(false),
+            awaits_first_tick: AtomicBool::new(false),
             seat: Mutex::new(Seat { usual_life: BRIEF_NANOS, ..Seat::default() }),
         });
         let remote =
@@ -143,9 +146,16 @@ impl Control {
     pub fn pause(&self, is_paused: bool) {
         self.is_paused.store(is_paused, SeqCst);
         fence(SeqCst);
-        if let Ok(seat) = self.seat.try_lock() {
-            self.release(seat);
+        let Ok(mut seat) = self.seat.try_lock() else { return };
+        let _ = self.follow(&mut seat);
+        seat.leftover = None;
+        let _held = HeldTicks::new();
+        if let Some(timers) = seat.timers.as_mut().filter(|it| it.awaits_first_posix_tick())
+            && self.has_perf()
+        {
+            timers.start_perf(clock::own_cpu(), 0);
         }
+        self.release(seat);
     }
 
     pub fn stop_perf(&self) {
@@ -203,6 +213,8 @@ impl Control {
             let perf = seat.timers.as_ref().and_then(|timers| timers.perf.as_ref());
             let number = perf.or(seat.leftover.as_ref()).map_or(-1, |perf| perf.number);
             self.perf_number.store(number, Relaxed);
+            let awaits = seat.timers.as_ref().is_some_and(Timers::awaits_first_posix_tick);
+            self.awaits_first_tick.store(awaits, Relaxed);
             let period = seat.thread.map(|_| seat.period());
             drop(seat);
             fence(SeqCst);
@@ -229,6 +241,16 @@ impl Control {
 impl Seat {
     fn period(&self) -> u64 {
         self.timers.as_ref().map_or(0, |timers| timers.period)
+    }
+
+    /// Not on the thread that has the seat.
+    fn open_perf_from_afar(&mut self) {
+        self.timers = self.timers.take().and_then(|mut timers| {
+            background::isolated(move || {
+                timers.repeat(true);
+                timers
+            })
+        });
     }
 }
 
@@ -275,6 +297,18 @@ impl ThreadControl for Remote {
         unsampled
     }
 
+    fn hasten_first_tick(&self) {
+        let control = &self.control;
+        if !(control.awaits_first_tick.load(Relaxed) && control.has_perf()) {
+            return;
+        }
+        let Ok(mut seat) = control.seat.try_lock() else { return };
+        if seat.timers.as_ref().is_some_and(Timers::is_first_tick_overdue) {
+            seat.open_perf_from_afar();
+        }
+        control.release(seat);
+    }
+
     fn give_way_from(&self, time: Option<u64>) {
         self.control.shared().give_way_from.store(time.unwrap_or(0), Relaxed);
     }
@@ -294,12 +328,9 @@ impl ThreadControl for Remote {
         // The thread cannot be left to a POSIX timer that is missing, or may interrupt its calls.
         let may_interrupt = !control.are_paired && !is_hurried && control.has_perf();
         if (started.is_err_and(|error| error != nix::Error::EINVAL) || may_interrupt)
-            && let Some(mut timers) = seat.timers.take()
+            && seat.timers.is_some()
         {
-            seat.timers = background::isolated(move || {
-                timers.repeat(true);
-                timers
-            });
+            seat.open_perf_from_afar();
             started = started.or_else(|error| match &seat.timers {
                 Some(timers) if timers.perf.is_some() => Ok(()),
                 _ => Err(error),

@@ -16,6 +16,7 @@ const POLL_HUP: c_int = 6;
 const F_SETSIG: c_int = 10;
 const F_GETSIG: c_int = 11;
 const F_SETOWN_EX: c_int = 15;
+const F_GETOWN_EX: c_int = 16;
 const F_OWNER_TID: c_int = 0;
 
 /// A signal names the descriptor that asked for it. Ours is this far above the host's next, which
@@ -49,8 +50,9 @@ impl PerfTimer {
         LOWEST.fetch_min(number, Relaxed);
         HIGHEST.fetch_max(number, Relaxed);
         let owner = [F_OWNER_TID, thread as c_int];
-        event.control(F_SETSIG, libc::SIGPROF.into())?;
+        // In this order, `signals_this_thread` never takes it for the host's.
         event.control(F_SETOWN_EX, owner.as_ptr() as c_long)?;
+        event.control(F_SETSIG, libc::SIGPROF.into())?;
         event.control(libc::F_SETFL, libc::O_ASYNC.into())?;
         let (request, argument) =
             if fires == Fires::Once { (bindings::REFRESH, 1) } else { (bindings::ENABLE, 0) };
@@ -88,7 +90,16 @@ pub fn has_sent(info: &libc::siginfo_t, own: c_int) -> bool {
     // A tick can outlast its timer, and must not reach the host then either.
     number == own
         || (LOWEST.load(Relaxed)..=HIGHEST.load(Relaxed)).contains(&number)
-            && control(number, F_GETSIG, 0) != Ok(libc::SIGPROF)
+            && !signals_this_thread(number)
+}
+
+/// Just now, another thread may have the number for its own timer, or be about to.
+fn signals_this_thread(number: c_int) -> bool {
+    let mut owner = [F_OWNER_TID, 0];
+    control(number, F_GETSIG, 0) == Ok(libc::SIGPROF)
+        && control(number, F_GETOWN_EX, owner.as_mut_ptr() as c_long).is_ok()
+        && owner[1] != 0
+        && (owner[0] != F_OWNER_TID || owner[1] == nix::unistd::gettid().as_raw())
 }
 
 /// It may be in the host's table, where another thread can close it and reuse the number.
@@ -162,4 +173,27 @@ fn ask(number: c_int, request: u32, argument: c_long) -> nix::Result<c_long> {
 fn control(number: c_int, command: c_int, argument: c_long) -> nix::Result<c_int> {
     // SAFETY: each caller gives its command the argument that it takes.
     Errno::result(unsafe { libc::syscall(libc::SYS_fcntl, number, command, argument) } as c_int)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn only_a_descriptor_that_can_signal_this_thread_is_taken_for_the_hosts() {
+        let (reader, _writer) = std::io::pipe().unwrap();
+        let number = reader.as_raw_fd();
+        control(number, F_SETSIG, libc::SIGPROF.into()).unwrap();
+        assert!(!signals_this_thread(number), "it has no owner");
+
+        let owner = [F_OWNER_TID, nix::unistd::gettid().as_raw()];
+        control(number, F_SETOWN_EX, owner.as_ptr() as c_long).unwrap();
+        let on_another = || std::thread::spawn(move || signals_this_thread(number)).join().unwrap();
+        assert!(signals_this_thread(number) && !on_another());
+
+        control(number, libc::F_SETOWN, std::process::id().into()).unwrap();
+        assert!(signals_this_thread(number) && on_another());
+    }
 }

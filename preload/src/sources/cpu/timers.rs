@@ -69,6 +69,17 @@ impl Timers {
         self.perf.is_some() || self.posix.is_some()
     }
 
+    pub fn awaits_first_posix_tick(&self) -> bool {
+        matches!(self.stage, Stage::FirstPosix { .. })
+    }
+
+    /// The kernel looks at a POSIX timer only while its thread runs, which on a shared core it can
+    /// miss for long.
+    pub fn is_first_tick_overdue(&self) -> bool {
+        let spent = clock::read(clock::of_thread(self.thread)).saturating_sub(self.started);
+        matches!(self.stage, Stage::FirstPosix { span } if spent > span + posix::kernel_tick())
+    }
+
     pub fn kind(&self) -> Timer {
         if self.perf.is_some() { Timer::Perf } else { Timer::Posix }
     }
