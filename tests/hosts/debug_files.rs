@@ -102,7 +102,7 @@ fn a_debug_link_leads_to_names_and_lines(host: &Host) {
     // Code whose symbol is missing does not take that of the function before it.
     objcopy(&outcome.path(""), "--strip-symbol=work located.dbg");
     let cpu = capture.folded("cpu");
-    assert_shows(&cpu, ";located.so+0x");
+    assert_shows(&cpu, ";located [located.so];");
     assert_shows(&cpu, ";grind [located.so] ");
 }
 
