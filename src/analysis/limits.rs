@@ -9,7 +9,7 @@ pub struct Limits {
     pub stacks: usize,
     /// The profile's stacks, past which a new one is folded.
     pub whole_stacks: usize,
-    /// VMs, threads and kinds of trace abort, together.
+    /// VMs, threads, relative chunks and kinds of trace abort, together.
     pub facts: usize,
     /// The text that one file's events name, counted at each use, since each use hashes it.
     pub text_bytes: usize,

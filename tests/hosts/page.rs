@@ -1,4 +1,4 @@
-//! The page of a real capture gives the figures of the terminal report.
+//! The page of a real capture gives the figures of the terminal report, and the source that ran.
 
 #[path = "../../tools/tests/page/run.rs"]
 mod run;
@@ -14,4 +14,21 @@ fn the_page_agrees_with_the_report(host: &Host) {
     fs::write(outcome.path("page.html"), capture.ljprof(&["html", "-o", "-"]).stdout).unwrap();
     fs::write(outcome.path("report.json"), capture.json_report().to_string()).unwrap();
     run::check_page("agrees.js", &outcome.path(""), &[("HEAVIEST", "^new_record ")]);
+}
+
+test_on!([luajit, no_gc64]: source_is_found_after_a_chdir);
+fn source_is_found_after_a_chdir(host: &Host) {
+    let outcome = host
+        .script("tests/hosts/lua/moved_source.lua")
+        .env("LJPROF_START", "manual")
+        .file("m.lua", "-- not the one that ran\n\n\n")
+        .file(
+            "app/m.lua",
+            "return function() -- the one that ran\n  for i = 1, 2e5 do KEPT = { i } end\nend",
+        )
+        .run();
+    for file in ["parent.ljprof", "child.ljprof"] {
+        let page = outcome.capture_at(file).ljprof(&["html", "-o", "-"]).stdout;
+        assert!(page.contains("-- the one that ran") && !page.contains("not the one"), "{file}");
+    }
 }

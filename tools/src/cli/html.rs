@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use ljprof_core::analysis::Metric;
 
 use super::inputs::InputArgs;
@@ -47,16 +48,29 @@ impl From<HtmlArgs> for Html {
 
 #[derive(Args)]
 struct SourceArgs {
-    /// Look here first for Lua files, by the end of their recorded paths; can be repeated
+    /// Look here for Lua files that are not at their recorded paths, by those paths' endings; can
+    /// be repeated
     #[arg(long, value_name = "DIR", value_parser = folder_parser())]
     source_dir: Vec<PathBuf>,
+    /// Let this file into the page, though neither its name nor its text is Lua's; can be repeated
+    #[arg(long, value_name = "FILE", value_parser = file_parser())]
+    allow_source: Vec<PathBuf>,
     /// Leave source text out of the page
-    #[arg(long, conflicts_with = "source_dir")]
+    #[arg(long, conflicts_with_all = ["source_dir", "allow_source"])]
     no_source: bool,
+}
+
+fn file_parser() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .try_map(|path| if path.is_file() { Ok(path) } else { Err("not a file") })
 }
 
 impl From<SourceArgs> for SourceOptions {
     fn from(args: SourceArgs) -> Self {
-        Self { source_dir: args.source_dir, no_source: args.no_source }
+        Self {
+            source_dir: args.source_dir,
+            allow_source: args.allow_source,
+            no_source: args.no_source,
+        }
     }
 }

@@ -61,10 +61,11 @@ impl Html {
         input.print_warnings(&warnings);
 
         let (tree, chunks) = CallTree::new(&profile.stacks, self.frames);
-        let sources = self.sources.find(chunks, recording.files.iter().map(|file| &file.meta));
-        for source in sources.iter().filter(|source| source.is_stale) {
-            print_warning(&source.name, source.note.unwrap_or_default());
+        let sources = self.sources.find(chunks, recording);
+        for source in &sources {
+            source.warning.inspect(|warning| print_warning(&source.name, warning));
         }
+        let guessed = sources.iter().filter(|source| source.is_guess).count();
         let embedded = sources.iter().filter(|source| source.is_file).count();
 
         let axis = Axis::new(slices, recording);
@@ -87,7 +88,14 @@ impl Html {
 
         // Whoever passes the page on should know that their code goes with it.
         let (name, files) = (plain_path(&self.output), counted(embedded as u64, "source file"));
-        let _ = writeln!(io::stderr(), "ljprof: wrote {name}, which holds the text of {files}");
+        let guesses = match guessed {
+            0 => String::new(),
+            _ => format!(" ({guessed} found only by the ending of the path)"),
+        };
+        let _ = writeln!(
+            io::stderr(),
+            "ljprof: wrote {name}, which holds the text of {files}{guesses}"
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -48,7 +48,12 @@ fn source_is_found_where_it_ran_or_where_the_user_says() {
     write_old(&folder.join("run/long.lua"), format!("{}function f()\nend", " ".repeat(5000)));
     assert_eq!(shown(folder, "@long.lua", 1, ""), (2, String::new()));
     assert_eq!(shown(folder, APP, 5, ""), whole);
-    assert_eq!(shown(folder, "@/srv/v2/lib/moved.lua", 5, "--source-dir checkout"), whole);
+    let guess = "Found only by the ending of its path, as checkout/lib/moved.lua, so it may be another file.";
+    assert_eq!(
+        shown(folder, "@/srv/v2/lib/moved.lua", 5, "--source-dir checkout"),
+        (11, guess.into())
+    );
+    assert!(make_page(folder, "app.ljprof --source-dir checkout").contains("(1 found only by"));
     assert_left_out(shown(folder, "@/srv/v2/lib/moved.lua", 5, ""), "not found");
     assert_left_out(shown(folder, "=stdin", 0, ""), "not loaded from a file");
     for chunk in ["@app.lua", APP] {
@@ -69,10 +74,23 @@ fn only_lua_source_is_embedded() {
     fs::create_dir(run.join("folder.lua")).unwrap();
     assert!(Command::new("mkfifo").arg(run.join("pipe.lua")).status().unwrap().success());
 
-    for name in ["passwords", "script", "binary.lua", "link.lua", "folder.lua", "pipe.lua"] {
-        assert_left_out(shown(folder, &format!("@{name}"), 0, ""), "not a regular file of Lua");
-        assert!(!fs::read_to_string(folder.join("page.html")).unwrap().contains("secret"));
+    for (names, reason) in [
+        (["passwords", "script", "link.lua"], "for its name"),
+        (["binary.lua", "folder.lua", "pipe.lua"], "not a regular file of Lua"),
+    ] {
+        for name in names {
+            for chunk in [format!("@{name}"), format!("@/elsewhere/{name}")] {
+                assert_left_out(shown(folder, &chunk, 0, "--source-dir run"), reason);
+                assert!(!fs::read_to_string(folder.join("page.html")).unwrap().contains("secret"));
+            }
+        }
     }
+    let allow = "--allow-source run/script";
+    assert_left_out(shown(folder, "@passwords", 0, allow), "--allow-source FILE lets it in");
+    assert!(
+        make_page(folder, "app.ljprof").contains("passwords: The file is left out for its name")
+    );
+    assert_eq!(shown(folder, "@script", 0, allow), (2, String::new()));
     assert_left_out(shown(folder, "@huge.lua", 0, ""), "over 1 MiB");
 }
 
@@ -102,4 +120,83 @@ fn a_changed_file_is_not_passed_off_as_what_ran() {
     other.meta.pid += 1;
     fs::write(folder.join("other.ljprof"), other.complete()).unwrap();
     assert_left_out(shown(folder, "@app.lua", 5, "other.ljprof"), "hold different ones");
+}
+
+#[test]
+fn the_recorded_path_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    write_old(&folder.join("run/vendor/init.lua"), APP);
+    write_old(&folder.join("mine/init.lua"), "-- mine\nreturn 1\n");
+    assert_eq!(shown(folder, "@vendor/init.lua", 0, "--source-dir mine"), (11, String::new()));
+    write_old(&folder.join("run/vendor/init.lua"), "-- long\n".repeat(140_000));
+    assert_left_out(shown(folder, "@vendor/init.lua", 0, "--source-dir mine"), "over 1 MiB");
+}
+
+#[test]
+fn lua_is_shown_whatever_its_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for (name, text) in [
+        ("a.LUA", "\nx = 1"),
+        ("a.tl", "\nlocal x: number = 1"),
+        ("a.script", "\nlocal x = 1"),
+        ("nvim-tool", "#!/usr/bin/env -S nvim -l\nx = 1"),
+        ("bom-tool", "\u{feff}#!/usr/bin/env luajit\nx = 1"),
+        ("game-tool", "#!/opt/game\nfor i = 1, 2 do end"),
+        ("compiled.fnl", "\nlocal x = 1"),
+    ] {
+        write_old(&folder.join("run").join(name), text);
+        assert_eq!(shown(folder, &format!("@{name}"), 0, ""), (2, String::new()), "{name}");
+    }
+    write_old(&folder.join("run/a.fnl"), "(local x 1)\n(local f (fn [y]\n  (+ x y)))");
+    let (lines, note) = shown(folder, "@a.fnl", 2, "");
+    assert!(lines == 3 && note.contains("only if its compiler kept them"), "{note}");
+    assert_left_out(shown(folder, "@a.fnl", 7, ""), "--correlate");
+}
+
+#[test]
+fn a_file_gives_one_page_however_it_was_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, clean) = (folder.path(), format!("#!/opt/game\n{APP}"));
+    let page = |text: &str| {
+        write_old(&folder.join("run/tool"), text);
+        assert_eq!(shown(folder, "@tool", 6, ""), (12, String::new()), "{text:?}");
+        fs::read(folder.join("page.html")).unwrap()
+    };
+    let expected = page(&clean);
+    assert_eq!(
+        data_of_page(folder)["sources"][0]["functions"].to_string(),
+        "[[2,4],[6,8],[10,12]]"
+    );
+    for end in ["\n", "\r\n", "\r"] {
+        for text in [format!("\u{feff}{clean}"), clean.trim_end().into(), format!("{clean}\n\n")] {
+            assert!(page(&text.replace('\n', end)) == expected, "{end:?} in {text:?}");
+        }
+    }
+}
+
+#[test]
+fn a_relative_chunk_is_sought_where_the_host_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    write_old(&folder.join("m.lua"), "-- first\nreturn 1");
+    write_old(&folder.join("app/m.lua"), "-- app\nreturn 1");
+    write_old(&folder.join("game/main.lua"), "-- game\nreturn 1");
+    let source = |chunk: &str, loaded_in: &[&str]| {
+        let mut capture = running(chunk, 0, folder);
+        capture.meta.arguments[1] = text("game/");
+        capture.events.extend(loaded_in.iter().map(|name| {
+            let directory = text(folder.join(name).to_str().unwrap());
+            Event::ChunkLoaded(ChunkLoad { chunk: text(chunk), directory })
+        }));
+        fs::write(folder.join("app.ljprof"), capture.complete()).unwrap();
+        make_page(folder, "app.ljprof");
+        let source = &data_of_page(folder)["sources"][0];
+        format!("{} {}", source["lines"][0], source["note"])
+    };
+    assert_eq!(source("@m.lua", &[]), r#""-- first" null"#);
+    assert_eq!(source("@m.lua", &["app"]), r#""-- app" null"#);
+    assert!(source("@m.lua", &["app", ""]).contains("hold different ones"));
+    assert!(source("@main.lua", &[]).starts_with(r#""-- game" "Found only by the ending"#));
 }
