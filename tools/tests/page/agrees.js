@@ -18,7 +18,7 @@ await withPage(async (user) => {
   for (const [metric, { total, functions }] of Object.entries(metrics)) {
     const unit = metric === "cpu" ? "microseconds" : metric.endsWith("bytes") ? "bytes" : "blocks";
     await user.picksMetric(metric);
-    assertShows(await user.page.innerText("#total"), total, unit);
+    assertShows(await user.text("#total"), total, unit);
     for (const row of total ? await user.rows("#functions") : []) {
       const [self, , inclusive, , frame] = row.split("|");
       if (frame === undefined) continue;

@@ -1,105 +1,80 @@
-// Opens the page that PAGE names in headless Chromium, as a user with no network would.
+// Opens the page that PAGE names in headless Chromium and then Firefox, as a user with no network would.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import puppeteer from "puppeteer-core";
+import { User } from "./user.js";
 
-const ROW = 19;
+const PATIENCE_MS = 120_000;
 
-function findChromium() {
-  const paths = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  return paths.find(existsSync) ?? assert.fail("chromium is not on PATH; scripts/test installs it");
+/** Each is put offline and resolves no name, so its own services cannot reach out either. */
+const BROWSERS = {
+  chromium: {
+    browser: "chrome",
+    pipe: true,
+    args: ["--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-component-update", "--no-pings"],
+  },
+  "firefox-esr": {
+    browser: "firefox",
+    args: ["--offline"],
+    extraPrefsFirefox: {
+      "network.dns.disabled": true,
+      "network.trr.mode": 5,
+      "network.captive-portal-service.enabled": false,
+      "network.connectivity-service.enabled": false,
+      "dom.push.connection.enabled": false,
+      "app.update.disabledForTesting": true,
+      "media.gmp-manager.updateEnabled": false,
+      "toolkit.telemetry.unified": false,
+      "datareporting.healthreport.uploadEnabled": false,
+      "telemetry.fog.test.localhost_port": -1,
+      "dom.ipc.processPrelaunch.enabled": false,
+      "ui.systemUsesDarkTheme": 1,
+      "layout.css.prefers-color-scheme.content-override": 0,
+    },
+  },
+};
+
+function findProgram(name) {
+  const paths = process.env.PATH.split(delimiter).map((folder) => join(folder, name));
+  return paths.find(existsSync) ?? assert.fail(`${name} is not on PATH; scripts/test installs it`);
 }
 
-/** Runs `steps`, and fails if the page logged anything or asked for any other file meanwhile. */
-export async function withPage(steps, options = {}) {
-  const browser = await chromium.launch({ executablePath: findChromium() });
+async function inBrowser(name, parts) {
+  const settings = { timeout: PATIENCE_MS, protocolTimeout: PATIENCE_MS };
+  const browser = await puppeteer.launch({ executablePath: findProgram(name), ...settings, ...BROWSERS[name] });
   try {
-    const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, offline: true, ...options });
-    page.setDefaultTimeout(120_000);
+    const [page] = await browser.pages();
+    page.setDefaultTimeout(PATIENCE_MS);
+    await page.setViewport({ width: 1280, height: 900 });
+    if (name === "chromium") {
+      await page.setOfflineMode(true);
+      await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: "dark" }]);
+    }
     const url = pathToFileURL(process.env.PAGE).href;
     const complaints = [];
     page.on("console", (message) => complaints.push(message.text()));
-    page.on("pageerror", (error) => complaints.push(error.stack));
-    page.on("request", (request) => request.url() === url || complaints.push(request.url()));
-    await page.goto(url);
-    assert.deepEqual(complaints, []);
-    await steps(new User(page));
-    assert.deepEqual(complaints, []);
+    page.on("pageerror", (error) => complaints.push(error.stack ?? error.message));
+    // Firefox's own style sheet for controls holds a font.
+    const isExpected = (asked) => asked.split("#")[0] === url || (name === "firefox-esr" && asked.startsWith("data:font/"));
+    page.on("request", (request) => isExpected(request.url()) || complaints.push(request.url()));
+    for (const [index, part] of parts.entries()) {
+      if (index) await page.goto("about:blank");
+      await page.goto(url);
+      assert.deepEqual(complaints, []);
+      await part(new User(page, name));
+      assert.deepEqual(complaints, []);
+    }
+  } catch (error) {
+    throw new Error(`it failed in ${name}`, { cause: error });
   } finally {
     await browser.close();
   }
 }
 
-class User {
-  constructor(page) {
-    this.page = page;
-  }
-
-  async sees(selector, expected) {
-    const text = (await this.page.locator(selector).filter({ visible: true }).allInnerTexts()).join(" ");
-    const check = expected instanceof RegExp ? assert.match : assert.equal;
-    check(text.replace(/\s+/g, " ").trim(), expected);
-  }
-
-  /** A table's rows, each with bars between its cells. */
-  rows(selector) {
-    const read = (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent).join("|"));
-    return this.page.locator(`${selector} tr`).evaluateAll(read);
-  }
-
-  async seesRows(selector, expected) {
-    assert.deepEqual(await this.rows(selector), expected);
-  }
-
-  async presses(...keys) {
-    for (const key of keys) await this.page.keyboard.press(key);
-  }
-
-  async picksMetric(name) {
-    await this.page.selectOption("#metric", name);
-  }
-
-  async picksFunction(name) {
-    await this.page.locator("#functions tr", { hasText: name }).first().click();
-  }
-
-  /** `across` is a share of the flame graph's width. */
-  async pointsAt(across, row) {
-    const { x, y, width } = await this.page.locator("#flame").boundingBox();
-    await this.page.mouse.move(x + across * width, y + (row + 0.5) * ROW);
-  }
-
-  async clicksAt(across, row) {
-    await this.pointsAt(across, row);
-    await this.page.mouse.down();
-    await this.page.mouse.up();
-  }
-
-  /** Which of the style sheet's colours the flame graph has there, just below the text. */
-  colourAt(across, row) {
-    const read = (canvas, [across, y]) => {
-      const copy = new OffscreenCanvas(1, 1).getContext("2d");
-      copy.drawImage(canvas, -Math.round(across * canvas.width), -y);
-      const pixel = [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];
-      const hex = `#${pixel.map((part) => part.toString(16).padStart(2, "0")).join("")}`;
-      const names = ["lua", "trace", "builtin", "native", "collector", "other", "match"];
-      return names.find((name) => getComputedStyle(canvas).getPropertyValue(`--${name}`) === hex);
-    };
-    return this.page.locator("#flame").evaluate(read, [across, row * ROW + 16]);
-  }
-
-  async pointsAtTime(across) {
-    const { x, y, width } = await this.page.locator("#timeline").boundingBox();
-    await this.page.mouse.move(x + across * width, y + 40);
-  }
-
-  async drags(from, to) {
-    await this.pointsAtTime(from);
-    await this.page.mouse.down();
-    await this.pointsAtTime(to);
-    await this.page.mouse.up();
-  }
+/** Runs each part on a fresh page, and fails if that logged anything or asked for any other file. The system's theme is dark. */
+export async function withPage(...parts) {
+  for (const name of process.env.LJTEST_BROWSER ? [process.env.LJTEST_BROWSER] : Object.keys(BROWSERS)) await inBrowser(name, parts);
 }

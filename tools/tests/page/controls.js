@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { withPage } from "./browser.js";
+import { address, editedAddress, keptZoom, matchesOutOfSight } from "./sharing.js";
 
 async function flameGraph(user) {
   await user.sees("#title", "tarantool app.lua");
@@ -26,23 +27,23 @@ async function flameGraph(user) {
   await user.picksMetric("alloc-bytes");
   await user.sees("#zoomed", "walk (app.lua:5): 14.0 KiB (93.3%)");
   await user.picksMetric("cpu");
-  await user.page.click("#unzoom");
+  await user.clicks("#unzoom");
   await user.sees("#zoomed", "");
 
-  await user.page.click("#invert");
+  await user.clicks("#invert");
   await user.pointsAt(0.6, 1);
   await user.sees("#tip", /^string.rep \[builtin\] Total 25.0 ms ±40% \(25.0%\) Self 25.0 ms/);
   await user.pointsAt(0.2, 2);
   await user.sees("#tip", /^handle \(app.lua:9\) Total 50.0 ms ±28% \(50.0%\) Estimated/);
-  await user.page.click("#invert");
+  await user.clicks("#invert");
 
-  await user.page.selectOption("#detail", "lua");
+  await user.enters("#detail", "lua");
   await user.pointsAt(0.5, 1);
   await user.sees("#tip", /^handle \(app.lua:9\) Total 100 ms/);
-  await user.page.selectOption("#detail", "all");
+  await user.enters("#detail", "all");
   await user.pointsAt(0.5, 1);
   await user.sees("#tip", /^lj_vm_call \[tarantool\] Total 100 ms/);
-  await user.page.selectOption("#detail", "mixed");
+  await user.enters("#detail", "mixed");
 }
 
 async function search(user) {
@@ -55,12 +56,12 @@ async function search(user) {
     SUM: "Matched 50.0 ms ±28% (50.0%)",
   };
   for (const [query, outcome] of Object.entries(outcomes)) {
-    await user.page.fill("#search", query);
+    await user.enters("#search", query);
     await user.sees("#matched", outcome);
   }
   assert.equal(await user.colourAt(0.3, 3), "match");
   await user.sees("#functions .function", "sum (app.lua:1)");
-  await user.page.fill("#search", "");
+  await user.enters("#search", "");
 }
 
 async function tables(user) {
@@ -70,13 +71,13 @@ async function tables(user) {
     "15.0 ms ±51%|15.0%|40.0 ms ±31%|40.0%|walk (app.lua:5)",
     "10.0 ms ±62%|10.0%|10.0 ms ±62%|10.0%|[GC]",
   ]);
-  await user.page.click("#sort-total");
+  await user.clicks("#sort-total");
   await user.sees("#functions .function", /^main .* dispatch .* handle .* sum .* walk .* string.rep .* \[GC\]$/);
-  await user.page.click("#sort-total");
+  await user.clicks("#sort-total");
   await user.sees("#functions .function", /^\[GC\] string.rep/);
-  await user.page.click("#sort-name");
+  await user.clicks("#sort-name");
   await user.sees("#functions .function", /dispatch .* handle .* main .* string.rep .* sum .* walk/);
-  await user.page.click("#sort-self");
+  await user.clicks("#sort-self");
 
   await user.picksFunction("walk");
   assert.deepEqual((await user.rows("#source")).filter((row) => !row.startsWith("|||")), [
@@ -85,10 +86,10 @@ async function tables(user) {
     "|100 ms ±20%|100.0%|10|  return sum(1, 2), walk(2) -- </script>",
   ]);
   await user.sees("#source-note", "");
-  await user.page.click("#show-calls");
+  await user.clicks("#show-calls");
   await user.seesRows("#callers", ["40.0 ms ±31%|40.0%|handle (app.lua:9)", "30.0 ms ±36%|30.0%|walk (app.lua:5)"]);
   await user.seesRows("#callees", ["30.0 ms ±36%|30.0%|walk (app.lua:5)", "25.0 ms ±40%|25.0%|string.rep [builtin]"]);
-  await user.page.click("#callers tr");
+  await user.clicks("#callers tr");
   await user.sees("#selected", "handle (app.lua:9)");
 }
 
@@ -125,7 +126,7 @@ async function metricsAndRanges(user) {
   // The block from before the recording is in no range.
   await user.drags(0.499, 0);
   await seesTotals({ "retained-bytes": "1.00 KiB in blocks allocated from 0.000 s to 0.512 s" });
-  await user.page.click("#clear-range");
+  await user.clicks("#clear-range");
   await seesTotals({ cpu: "100 ms ±20%" });
 }
 
@@ -153,13 +154,12 @@ async function appearance(user) {
   await user.presses("d");
   assert.equal(await scheme(), "light");
   assert.equal(await user.colourAt(0.9, 2), "lua");
-  await user.page.setViewportSize({ width: 360, height: 700 });
+  await user.resizesWindow(360, 700);
   assert.equal(await user.page.evaluate(() => document.documentElement.scrollWidth), 360);
 }
 
-await withPage(
-  async (user) => {
-    for (const part of [flameGraph, search, tables, metricsAndRanges, keyboard, appearance]) await part(user);
-  },
-  { colorScheme: "dark" },
-);
+async function everyControl(user) {
+  for (const part of [flameGraph, search, tables, metricsAndRanges, keyboard, appearance]) await part(user);
+}
+
+await withPage(address, editedAddress, keptZoom, matchesOutOfSight, everyControl);

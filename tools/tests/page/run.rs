@@ -1,4 +1,4 @@
-//! Runs one of the scripts beside this file, which drive a page in headless Chromium.
+//! Runs one of the scripts beside this file, which drive a page in headless Chromium and Firefox.
 
 use std::path::Path;
 use std::process::Command;

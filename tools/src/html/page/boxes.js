@@ -75,7 +75,6 @@ export class Box {
 
   /** Ways to name it, the longest first. */
   get labels() {
-    if (!this.parent) return [this.text];
     const { name, text } = data.frames[this.frame];
     if (this.frames.length === 1) return [text, name];
     const names = this.frames.slice(0, -1).map((frame) => data.frames[frame].name);
@@ -142,11 +141,19 @@ export class Box {
     return path.reverse();
   }
 
-  /** From a root: the box that has as much of another graph's path as this graph does. @param {Box} other */
-  follow(other) {
+  /** By stack, whether it passes through this box. */
+  stacks() {
+    const { size, parent, owner, nodeOf } = this.sums.tree;
+    const isHeld = new Uint8Array(size);
+    for (const node of this.leaves ?? this.nodes) isHeld[node] = 1;
+    for (let node = 1; node < size; node++) isHeld[node] |= isHeld[this.leaves ? owner[node] : parent[node]];
+    return isHeld.map((_, stack) => isHeld[nodeOf[stack]]);
+  }
+
+  /** From a root: the box that has as much of a path of frames as this graph does. @param {number[]} wanted */
+  follow(wanted) {
     /** @type {Box} */
     let box = this;
-    const wanted = other.path().flatMap(({ frames }) => frames);
     for (let at = 0; at < wanted.length; at += box.frames.length) {
       const agrees = (/** @type {number} */ frame, /** @type {number} */ index) => frame === (wanted[at + index] ?? frame);
       const next = box.children.find(({ frames }) => frames.every(agrees));

@@ -53,33 +53,36 @@ const ROWS_AT_ONCE = 100;
  * @param {Item[]} items
  * @param {(item: Item) => HTMLElement} rowOf
  * @param {string} whenEmpty
+ * @returns {(index: number) => void} What adds the rows up to an item's.
  */
 export function fillRows(body, items, rowOf, whenEmpty) {
-  const addFrom = (/** @type {number} */ start) => {
-    const rows = items.slice(start, start + ROWS_AT_ONCE).map(rowOf);
+  let count = 0;
+  /** @type {HTMLElement | undefined} */
+  let more;
+  const add = () => {
+    const rows = items.slice(count, count + ROWS_AT_ONCE).map(rowOf);
+    count += rows.length;
+    more?.remove();
     body.append(...rows);
-    if (start) rows[0].querySelector("button")?.focus();
-    const left = items.length - start - rows.length;
-    if (!left) return;
-    const showMore = () => {
-      more.remove();
-      addFrom(start + rows.length);
-    };
-    const more = buttonRow(body, `Show more (${quantity(left, "blocks")} left)`, showMore);
-    body.append(more);
+    const text = `Show more (${quantity(items.length - count, "blocks")} left)`;
+    if (count < items.length) body.append((more = buttonRow(body, text, () => add()[0].querySelector("button")?.focus())));
+    return rows;
   };
   body.replaceChildren(...(items.length ? [] : [wideRow(body, whenEmpty)]));
-  addFrom(0);
+  add();
+  return (index) => {
+    while (count <= index) add();
+  };
 }
 
-/** Lets the arrow keys walk a table's rows. @param {HTMLElement} body @param {boolean} selects */
-export function walkRows(body, selects) {
+/** Lets the arrow keys walk a table's rows. @param {HTMLElement} body @param {(frame: number) => void} [onReach] */
+export function walkRows(body, onReach) {
   body.addEventListener("keydown", (event) => {
     const row = /** @type {HTMLElement} */ (event.target).closest("tr");
     if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
     event.preventDefault();
-    const next = (event.key === "ArrowDown" ? row?.nextElementSibling : row?.previousElementSibling)?.querySelector("button");
-    next?.focus();
-    if (selects && next?.matches(".plain")) next.click();
+    const next = /** @type {HTMLElement | null} */ (event.key === "ArrowDown" ? row?.nextElementSibling : row?.previousElementSibling);
+    next?.querySelector("button")?.focus();
+    if (next?.dataset.frame) onReach?.(Number(next.dataset.frame));
   });
 }

@@ -54,6 +54,7 @@
  * @typedef {object} Source
  * @property {string} name
  * @property {string[]} lines Empty when the text is not at hand.
+ * @property {[number, number][]} functions The first and last line of each, where the text is Lua.
  * @property {string | null} note Why it is not, or why it may be wrong.
  */
 

@@ -4,8 +4,10 @@ import { Box } from "./boxes.js";
 import { data } from "./data.js";
 import { blank, byId, element, fact, hideTip, isChord, showTip, swatch } from "./dom.js";
 import { estimate, percent } from "./format.js";
+import { graphOf } from "./zoom.js";
 
 /** @import { Estimate, Sums } from "./sums.js" */
+/** @import { Zoom } from "./zoom.js" */
 /** @typedef {{box: Box, x: number, width: number}} Placed */
 
 const ROW = 19;
@@ -26,40 +28,56 @@ export class Flame {
   /** @type {Box | undefined} */
   #hovered;
   #selected = -1;
+  /** What `#root` was made from. */
+  #graph;
   #root;
+  /** @type {Box | null} The zoom of the graph that is the other way up. */
+  #scope = null;
   #zoom;
-  /** The zoom that the user chose, which outlives a metric or a range that lacks it. */
-  #wantedZoom;
   /** Where the keyboard is. */
   #cursor;
+  #mustScrollToZoom = false;
 
-  /** @param {Sums} sums @param {(frame: number) => void} onSelect */
-  constructor(sums, onSelect) {
-    this.onSelect = onSelect;
-    this.#root = this.#zoom = this.#wantedZoom = this.#cursor = Box.root(sums, false);
+  /** @param {Sums} sums @param {(box: Box) => void} onZoom */
+  constructor(sums, onZoom) {
+    this.onZoom = onZoom;
+    this.#graph = { sums, inverted: false, otherPath: "" };
+    this.#root = this.#zoom = this.#cursor = Box.root(sums, false);
     const canvas = this.#canvas;
     canvas.addEventListener("pointermove", (event) => this.#hover(event));
     canvas.addEventListener("pointerleave", () => this.#hover(null));
     canvas.addEventListener("click", (event) => {
       const box = this.#boxAt(event);
-      if (box) this.#zoomTo(box);
+      if (box) onZoom(box);
     });
     canvas.addEventListener("keydown", (event) => this.#press(event));
     for (const change of ["focus", "blur"]) canvas.addEventListener(change, () => this.#hover(null));
     this.#scroller.addEventListener("scroll", () => this.draw());
-    byId("unzoom").addEventListener("click", () => this.unzoom());
   }
 
-  /** @param {Sums} sums @param {boolean} inverted */
-  show(sums, inverted) {
-    const isReshaped = sums.tree !== this.#root.sums.tree || inverted !== Boolean(this.#root.leaves);
-    this.#root = Box.root(sums, inverted);
-    if (isReshaped) {
-      this.#wantedZoom = this.#root;
-      this.#scroller.scrollTop = 0;
+  /** A metric or a range can lack the end of a zoom's path. @param {Sums} sums @param {boolean} inverted @param {Zoom} zoom */
+  show(sums, inverted, { down, up }) {
+    const [path, otherPath] = inverted ? [up, down] : [down, up];
+    const [before, depth] = [this.#graph, this.#zoom.depth];
+    const isReshaped = sums.tree !== before.sums.tree || inverted !== before.inverted;
+    this.#graph = { sums, inverted, otherPath: String(otherPath) };
+    if (isReshaped || sums !== before.sums || this.#graph.otherPath !== before.otherPath) {
+      ({ root: this.#root, scope: this.#scope } = graphOf(sums, inverted, otherPath));
     }
-    this.#zoom = this.#cursor = this.#root.follow(this.#wantedZoom);
+    if (isReshaped) this.#scroller.scrollTop = 0;
+    this.#zoom = this.#cursor = this.#root.follow(path);
+    this.#mustScrollToZoom = isReshaped || this.#zoom.depth !== depth;
     hideTip();
+  }
+
+  get isZoomed() {
+    return Boolean(this.#zoom.parent ?? this.#scope);
+  }
+
+  /** By stack, whether the zoom holds it. */
+  zoomedStacks() {
+    const inScope = this.#scope?.stacks();
+    return this.#zoom.stacks().map((isHeld, stack) => isHeld & (inScope?.[stack] ?? 1));
   }
 
   /** @param {boolean[] | null} matches @param {number} selected */
@@ -69,29 +87,37 @@ export class Flame {
     this.draw();
   }
 
-  /** Whether it was zoomed. */
-  unzoom() {
-    const wasZoomed = this.#zoom !== this.#root;
-    this.#zoomTo(this.#root);
-    return wasZoomed;
+  /** @param {Box} box */
+  #name(box) {
+    if (box.parent || !this.#scope) return box.text;
+    const [first, ...callers] = this.#scope.path();
+    if (box.leaves) return `all under ${this.#scope.text}`;
+    return `all that ends in ${first.text}${callers.length ? `, by way of ${this.#scope.text}` : ""}`;
   }
 
-  /** @param {Box} box */
-  #zoomTo(box) {
-    this.#zoom = this.#wantedZoom = this.#cursor = box;
-    hideTip();
-    if (box.parent) this.onSelect(box.frame);
-    this.draw();
+  #describeZoom() {
+    const names = [this.#zoom, this.#scope].filter((box) => box?.parent).map((box) => box?.text);
+    return names.length ? `${names.join(", within ")}: ${this.#figure(this.#zoom.total)}` : "";
+  }
+
+  #scrollToZoom() {
+    const { scrollTop, clientHeight } = this.#scroller;
+    const top = this.#zoom.depth * ROW;
+    this.#mustScrollToZoom = false;
+    if (scrollTop <= top && top + ROW <= scrollTop + clientHeight) return;
+    byId("flame-height").style.height = `${top + clientHeight}px`;
+    this.#scroller.scrollTop = top - 2 * ROW;
   }
 
   draw() {
+    if (this.#mustScrollToZoom) this.#scrollToZoom();
     const { scrollTop, clientHeight } = this.#scroller;
     this.#canvas.style.height = `${clientHeight}px`;
     const [first, last] = [Math.floor(scrollTop / ROW), Math.ceil((scrollTop + clientHeight) / ROW)];
     this.#layOut(last + ROWS_AHEAD);
     byId("flame-height").style.height = `${(this.#rows.length + 1) * ROW}px`;
-    byId("unzoom").hidden = this.#zoom === this.#root;
-    byId("zoomed").textContent = this.#zoom.parent ? `${this.#zoom.text}: ${this.#figure(this.#zoom.total)}` : "";
+    byId("unzoom").hidden = !this.isZoomed;
+    byId("zoomed").textContent = this.#describeZoom();
 
     const { pen, width, height, colour } = blank(this.#canvas);
     if (this.#root.total.value === 0) {
@@ -156,7 +182,7 @@ export class Flame {
 
   /** As much of a box's text as fits. @param {CanvasRenderingContext2D} pen @param {Box} box @param {number} width */
   #fit(pen, box, width) {
-    const { labels } = box;
+    const labels = box.parent ? box.labels : [this.#name(box)];
     const whole = labels.find((label) => pen.measureText(label).width <= width);
     if (whole) return whole;
     const name = labels[labels.length - 1];
@@ -196,7 +222,7 @@ export class Flame {
       ArrowDown: () => (isAboveZoom ? this.#rows[cursor.depth + 1][0].box : cursor.children[0]),
       ArrowLeft: () => row[row.indexOf(cursor) - 1],
       ArrowRight: () => (row.includes(cursor) ? row[row.indexOf(cursor) + 1] : null),
-      Enter: () => (this.#zoomTo(cursor), cursor),
+      Enter: () => (this.onZoom(cursor), this.#zoom),
     };
     if (!Object.hasOwn(moves, event.key)) return;
     event.preventDefault();
@@ -209,7 +235,7 @@ export class Flame {
     const corner = this.#canvas.getBoundingClientRect();
     const x = this.#rows[box.depth]?.find((placed) => placed.box === box)?.x ?? 0;
     showTip(corner.left + x, corner.top + top - scroller.scrollTop + 4, this.#describe(box));
-    byId("spoken").textContent = `${box.text}: ${this.#figure(box.total)}`;
+    byId("spoken").textContent = `${this.#name(box)}: ${this.#figure(box.total)}`;
   }
 
   /** @param {Estimate} figure */
@@ -221,7 +247,7 @@ export class Flame {
   /** @param {Box} box */
   #describe(box) {
     const { self, total, compiled } = box;
-    const lines = [element("div", "heading", swatch(box.colour), box.text), fact("Total", this.#figure(total))];
+    const lines = [element("div", "heading", swatch(box.colour), this.#name(box)), fact("Total", this.#figure(total))];
     if (self) lines.push(fact("Self", this.#figure(self)));
     if (compiled) lines.push(fact("Compiled", `${percent(compiled, total.value)} of its total`));
     const callers = box.frames.slice(0, -1).map((frame) => element("div", "", data.frames[frame].text));

@@ -3,6 +3,7 @@
 import { figureCells, fillRows, functionRow, walkRows } from "./cells.js";
 import { data } from "./data.js";
 import { byId } from "./dom.js";
+import { NONE } from "./tree.js";
 
 /** @import { Row, Sums } from "./sums.js" */
 
@@ -16,49 +17,61 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 export class FunctionTable {
   #body = byId("functions");
-  #order = "self";
-  #isDescending = true;
-  #selected = -1;
-  #fill = () => {};
+  #pane = byId("functions-pane");
+  #sort = "";
+  /** @type {Row[]} */
+  #rows = [];
+  /** @type {(index: number) => void} */
+  #fillTo = () => {};
 
-  /** @param {(frame: number) => void} onSelect */
-  constructor(onSelect) {
+  /** @param {(frame: number, isWalking: boolean) => void} onSelect @param {(sort: string) => void} onSort */
+  constructor(onSelect, onSort) {
     this.onSelect = onSelect;
     for (const order of Object.keys(ORDERS)) {
-      byId(`sort-${order}`).addEventListener("click", () => {
-        this.#isDescending = order === this.#order ? !this.#isDescending : order !== "name";
-        this.#order = order;
-        this.#fill();
-      });
+      const [usual, reversed] = order === "name" ? [order, `-${order}`] : [`-${order}`, order];
+      byId(`sort-${order}`).addEventListener("click", () => onSort(this.#sort === usual ? reversed : usual));
     }
-    walkRows(this.#body, true);
+    walkRows(this.#body, (frame) => onSelect(frame, true));
   }
 
-  /** @param {Sums} sums @param {Row[]} rows */
-  show(sums, rows) {
+  /** Starts at the top. The keyboard stays on its function, or failing that in the table. @param {Sums} sums @param {Row[]} rows @param {string} sort */
+  show(sums, rows, sort) {
+    const [order, sign] = sort.startsWith("-") ? [sort.slice(1), -1] : [sort, 1];
+    this.#sort = sort;
+    this.#rows = rows.sort((a, b) => sign * ORDERS[order](a, b));
+    for (const other of Object.keys(ORDERS)) {
+      byId(`sort-${other}`).setAttribute("aria-sort", other !== order ? "none" : sign < 0 ? "descending" : "ascending");
+    }
     const rowOf = (/** @type {Row} */ { key, self, total }) => {
-      const row = functionRow(key, [...figureCells(self, sums), ...figureCells(total, sums)], this.onSelect);
-      row.classList.toggle("selected", key === this.#selected);
+      const row = functionRow(key, [...figureCells(self, sums), ...figureCells(total, sums)], (frame) => this.onSelect(frame, false));
       // One stop for Tab is enough; the arrows reach the rest.
       if (key !== rows[0].key) row.querySelector("button")?.setAttribute("tabindex", "-1");
       return row;
     };
-    this.#fill = () => {
-      const [compare, sign] = [ORDERS[this.#order], this.#isDescending ? -1 : 1];
-      rows.sort((a, b) => sign * compare(a, b));
-      for (const order of Object.keys(ORDERS)) {
-        const direction = this.#isDescending ? "descending" : "ascending";
-        byId(`sort-${order}`).setAttribute("aria-sort", order === this.#order ? direction : "none");
-      }
-      fillRows(this.#body, rows, rowOf, "No function matches.");
-    };
-    this.#fill();
+    const focused = document.activeElement;
+    const hadFocus = this.#body.contains(focused) || focused === this.#pane;
+    this.#fillTo = fillRows(this.#body, rows, rowOf, "No function matches.");
+    this.#pane.scrollTop = 0;
+    if (!hadFocus) return;
+    const row = this.#rowOf(Number(focused?.closest("tr")?.dataset.frame ?? NONE)) ?? this.#body;
+    (row.querySelector("button") ?? this.#pane).focus({ preventScroll: true });
   }
 
   /** @param {number} frame */
-  select(frame) {
-    this.#selected = frame;
+  #rowOf(frame) {
+    return /** @type {HTMLElement | null} */ (this.#body.querySelector(`[data-frame="${frame}"]`));
+  }
+
+  /** @param {number} frame @param {boolean} scrolls Whether to bring its row into view. */
+  select(frame, scrolls) {
+    this.#fillTo(this.#rows.findIndex(({ key }) => key === frame));
     this.#body.querySelector(".selected")?.classList.remove("selected");
-    this.#body.querySelector(`[data-frame="${frame}"]`)?.classList.add("selected");
+    const row = this.#rowOf(frame);
+    row?.classList.add("selected");
+    if (!row || !scrolls) return;
+    // `scrollIntoView` would move a narrow window too, away from the box that was clicked.
+    const pane = this.#pane;
+    const least = row.offsetTop + row.offsetHeight - pane.clientHeight + 1;
+    pane.scrollTop = Math.min(Math.max(pane.scrollTop, least), row.offsetTop - this.#body.offsetTop);
   }
 }

@@ -1,26 +1,26 @@
-// Holds what the user has chosen, and passes each change on to the views.
+// Holds the view, and passes each change of it on to the panels and the address.
 
+import { Address } from "./address.js";
 import { data } from "./data.js";
 import { Details } from "./details.js";
 import { byId, element, hideTip, isChord, swatch } from "./dom.js";
 import { Flame } from "./flame.js";
-import { estimate, percent } from "./format.js";
+import { estimate } from "./format.js";
 import { FunctionTable } from "./functions.js";
+import { canStall, describeMatches, matchesOf } from "./search.js";
+import { makeSplitter } from "./splitters.js";
 import { Sums } from "./sums.js";
 import { TimelineView } from "./timeline.js";
 import { NONE, Tree } from "./tree.js";
+import { FIRST_VIEW, LONGEST_SEARCH, viewOf } from "./view.js";
+import { zoomByDetail } from "./zoom.js";
 
-/** @import { Slices } from "./data.js" */
+/** @import { Box } from "./boxes.js" */
 /** @import { Row } from "./sums.js" */
+/** @import { View } from "./view.js" */
+/** @import { Zoom } from "./zoom.js" */
 
 const KINDS = { lua: "Lua", trace: "compiled", builtin: "builtin", native: "native", collector: "collector", other: "other" };
-
-/** Which frames a query names: by a part of their text, or by a `/pattern/`. @param {string} query */
-function matchesOf(query) {
-  const isPattern = /^\/.+\/$/.test(query);
-  const pattern = new RegExp(isPattern ? query.slice(1, -1) : query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-  return data.frames.map((frame) => pattern.test(frame.text));
-}
 
 class Page {
   #metric = /** @type {HTMLSelectElement} */ (byId("metric"));
@@ -29,27 +29,25 @@ class Page {
   #help = /** @type {HTMLDialogElement} */ (byId("help"));
   #darkness = matchMedia("(prefers-color-scheme: dark)");
 
-  #tree = new Tree(data.detail);
-  #sums = new Sums(this.#tree, data.metrics[data.metric], null);
-  /** @type {Slices | null} */
-  #range = null;
+  #view = FIRST_VIEW;
+  #sums = Sums.of(new Tree(data.detail), data.metrics[data.metric], null);
+  #functions = this.#sums.functions();
   /** @type {boolean[] | null} */
   #matches = null;
-  /** @type {Row[]} */
-  #functions = [];
-  #isInverted = false;
-  /** The function that the user picked. Until then, the details follow the heaviest. */
-  #picked = NONE;
+  /** @type {((detail: number) => Zoom) | null} Kept, so that frames that are shown again get their zoom back. */
+  #zoomAt = null;
 
-  #flame = new Flame(this.#sums, (frame) => this.#pick(frame));
-  #table = new FunctionTable((frame) => this.#pick(frame));
-  #details = new Details((frame) => this.#pick(frame));
-  #timeline =
-    data.timeline &&
-    new TimelineView(data.timeline, (range) => {
-      this.#range = range;
-      this.#recount();
-    });
+  #address = new Address(() => this.#visit());
+  #flame = new Flame(this.#sums, (box) => this.#zoomTo(box));
+  #table = new FunctionTable(
+    (selected, isWalking) => this.#change({ selected }, isWalking ? "rows" : undefined),
+    (sort) => this.#change({ sort }),
+  );
+  #details = new Details(
+    (selected) => this.#change({ selected }),
+    (showsCalls) => this.#change({ showsCalls }),
+  );
+  #timeline = data.timeline && new TimelineView(data.timeline, (range, isByKey) => this.#change({ range }, isByKey ? "range" : undefined));
 
   start() {
     document.title = `${data.title} – ljprof`;
@@ -58,83 +56,123 @@ class Page {
     for (const warning of data.warnings) byId("warnings").append(element("li", "", warning));
     byId("kinds").append(...Object.entries(KINDS).map(([kind, name]) => element("span", "", swatch(kind), name)));
     this.#metric.append(...data.metrics.map(({ description, name }) => new Option(description, name)));
-    this.#metric.selectedIndex = data.metric;
-    this.#detail.selectedIndex = data.detail;
+    this.#search.maxLength = LONGEST_SEARCH;
     document.documentElement.classList.toggle("dark", this.#darkness.matches);
+    for (const id of ["flame-share", "functions-share"]) makeSplitter(id);
 
-    this.#metric.addEventListener("change", () => this.#recount());
-    this.#detail.addEventListener("change", () => {
-      this.#tree = new Tree(this.#detail.selectedIndex);
-      this.#recount();
-    });
+    this.#metric.addEventListener("change", () => this.#change({ metric: this.#metric.selectedIndex }));
+    this.#detail.addEventListener("change", () => this.#showFrames(this.#detail.selectedIndex));
     this.#search.addEventListener("input", () => this.#find());
-    byId("invert").addEventListener("click", () => this.#invert());
-    byId("theme").addEventListener("click", () => this.#darken());
-    byId("show-help").addEventListener("click", () => this.#help.showModal());
+    const clicks = {
+      invert: () => this.#change({ inverted: !this.#view.inverted }),
+      unzoom: () => this.#change({ zoom: FIRST_VIEW.zoom }),
+      "clear-range": () => this.#change({ range: null }),
+      "clear-selection": () => this.#change({ selected: NONE }),
+      theme: () => this.#darken(),
+      "show-help": () => this.#help.showModal(),
+    };
+    for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener("click", action);
     this.#darkness.addEventListener("change", ({ matches }) => this.#darken(matches));
     addEventListener("keydown", (event) => this.#press(event));
 
-    this.#show();
+    this.#visit();
     const observer = new ResizeObserver(() => this.#repaint());
     for (const id of ["flame-scroller", "timeline-panel"]) observer.observe(byId(id));
   }
 
-  #recount() {
-    this.#sums = new Sums(this.#tree, data.metrics[this.#metric.selectedIndex], this.#range);
-    this.#show();
+  /** Shows the view that the address holds. */
+  #visit() {
+    const { view, unused } = viewOf(location.hash.slice(1));
+    const waits = view.search !== this.#view.search && canStall(view.search);
+    this.#noteLink(unused.length ? `The link does not fit this page. Left out: ${unused.join(", ").slice(0, 200)}.` : "");
+    this.#zoomAt = null;
+    this.#search.value = view.search;
+    this.#show(waits ? { ...view, search: "" } : view, true);
+    if (!waits) return;
+    byId("matched").textContent = "This pattern may be slow. Enter runs it.";
+    this.#search.focus();
   }
 
-  #show() {
-    const { whole, unit } = this.#sums;
-    const range = this.#range && this.#timeline?.describe(this.#range);
-    const scopes = {
-      spending: `from ${range}`,
-      birth: `in blocks allocated from ${range}`,
-      nothing: "for the whole recording: a range does not apply to this metric",
-    };
-    byId("total").textContent = estimate(whole, unit);
-    byId("scope").textContent = range ? scopes[data.metrics[this.#metric.selectedIndex].slicesMean] : "";
-    byId("clear-range").hidden = !range;
-    byId("drag-hint").hidden = Boolean(range);
-    this.#functions = this.#sums.functions();
-    this.#flame.show(this.#sums, this.#isInverted);
-    this.#find();
-    this.#showSelected();
+  /** @param {string} note */
+  #noteLink(note) {
+    byId("link-note").textContent = note;
+  }
+
+  /** @param {Partial<View>} change @param {string} [run] See `Address.write`. */
+  #change(change, run) {
+    this.#noteLink("");
+    if (change.zoom && change.detail === undefined) this.#zoomAt = null;
+    this.#show({ ...this.#view, ...change }, false);
+    this.#address.write(this.#view, run);
   }
 
   #find() {
-    const query = this.#search.value;
-    let outcome = "";
-    this.#matches = null;
-    try {
-      if (query) this.#matches = matchesOf(query);
-    } catch {
-      outcome = "Not a valid pattern";
-    }
-    const matches = this.#matches;
-    if (matches) {
-      const { whole, unit } = this.#sums;
-      const matched = this.#sums.matched(matches);
-      outcome = matched.value ? `Matched ${estimate(matched, unit)} (${percent(matched.value, whole.value)})` : "No match";
-    }
-    byId("matched").textContent = outcome;
-    this.#table.show(this.#sums, this.#functions.filter(({ key }) => !matches || matches[key]));
-    this.#flame.mark(matches, this.#picked);
+    this.#change({ search: this.#search.value.trim() }, "search");
   }
 
-  /** @param {number} frame */
-  #pick(frame) {
+  /** @param {number} detail */
+  #showFrames(detail) {
+    this.#zoomAt ??= zoomByDetail(this.#sums, this.#view.zoom);
+    this.#change({ detail, zoom: this.#zoomAt(detail) });
+  }
+
+  /** @param {Box} box */
+  #zoomTo(box) {
+    const { zoom, inverted, selected } = this.#view;
+    const path = box.path().flatMap(({ frames }) => frames);
     // A trace has no row or source of its own.
-    if (data.frames[frame].runsItsCaller) return;
-    this.#picked = frame;
-    this.#flame.mark(this.#matches, frame);
-    this.#showSelected();
+    const selects = box.parent && !data.frames[box.frame].runsItsCaller;
+    this.#change({ zoom: { ...zoom, [inverted ? "up" : "down"]: path }, selected: selects ? box.frame : selected });
   }
 
-  #showSelected() {
-    const frame = this.#picked === NONE ? this.#heaviest() : this.#picked;
-    this.#table.select(frame);
-    this.#details.show(this.#sums, frame);
+  /** @param {View} view @param {boolean} isVisit Whether to draw all of it anew. */
+  #show(view, isVisit) {
+    const before = this.#view;
+    const differs = (/** @type {(keyof View)[]} */ ...keys) => isVisit || keys.some((key) => view[key] !== before[key]);
+    this.#view = view;
+    const isRecounted = differs("metric", "detail", "range");
+    if (isRecounted) this.#recount(before);
+    if (differs("search")) this.#matches = view.search ? matchesOf(view.search) : null;
+    const [sums, matches] = [this.#sums, this.#matches];
+
+    byId("invert").setAttribute("aria-pressed", String(view.inverted));
+    if (isRecounted || differs("inverted", "zoom")) this.#flame.show(sums, view.inverted, view.zoom);
+    const outcome = matches ? describeMatches(sums, matches, this.#flame.zoomedStacks()) : "Not a valid pattern";
+    byId("matched").textContent = view.search && outcome;
+    this.#flame.mark(matches, view.selected);
+
+    if (isRecounted || differs("search", "sort")) {
+      this.#table.show(sums, this.#functions.filter(({ key }) => !matches || matches[key]), view.sort);
+    }
+    this.#table.select(view.selected, differs("selected", "zoom"));
+    const isSelected = view.selected !== NONE;
+    byId("clear-selection").hidden = !isSelected;
+    byId("unselected").hidden = isSelected;
+    if (isRecounted || differs("selected", "showsCalls")) {
+      this.#details.show(sums, isSelected ? view.selected : this.#heaviest(), view.showsCalls);
+    }
+  }
+
+  /** @param {View} before */
+  #recount(before) {
+    const { metric, detail, range } = this.#view;
+    if (metric !== before.metric || detail !== before.detail || range !== before.range) {
+      this.#sums = Sums.of(detail === before.detail ? this.#sums.tree : new Tree(detail), data.metrics[metric], range);
+      this.#functions = this.#sums.functions();
+    }
+    const times = range && this.#timeline?.describe(range);
+    const scopes = {
+      spending: `from ${times}`,
+      birth: `in blocks allocated from ${times}`,
+      nothing: "for the whole recording: a range does not apply to this metric",
+    };
+    this.#metric.selectedIndex = metric;
+    this.#detail.selectedIndex = detail;
+    byId("total").textContent = estimate(this.#sums.whole, this.#sums.unit);
+    byId("scope").textContent = range ? scopes[data.metrics[metric].slicesMean] : "";
+    byId("clear-range").hidden = !range;
+    byId("drag-hint").hidden = Boolean(range);
+    this.#timeline?.show(range);
   }
 
   /** The function with the most self weight, of those that have source text if any has. */
@@ -143,13 +181,6 @@ class Page {
     const readable = this.#functions.filter(hasText);
     const rows = readable.length ? readable : this.#functions;
     return rows.length ? rows.reduce((best, row) => (row.self.value > best.self.value ? row : best)).key : NONE;
-  }
-
-  #invert() {
-    this.#isInverted = !this.#isInverted;
-    byId("invert").setAttribute("aria-pressed", String(this.#isInverted));
-    this.#flame.show(this.#sums, this.#isInverted);
-    this.#flame.draw();
   }
 
   /** @param {boolean} [isDark] The other theme, unless given. */
@@ -163,32 +194,30 @@ class Page {
     this.#flame.draw();
   }
 
-  /** Undoes one thing: the search, else the zoom, else the range. */
+  /** Undoes one thing: the search, else the zoom, else the range, else the selection. */
   #back() {
     hideTip();
     if (this.#search.value) {
       this.#search.value = "";
-      this.#find();
-    } else if (!this.#flame.unzoom()) {
-      this.#timeline?.choose(null);
+      this.#change({ search: "" });
+    } else {
+      const next = this.#view.range ? { range: null } : { selected: NONE };
+      this.#change({ zoom: FIRST_VIEW.zoom, ...(this.#flame.isZoomed ? {} : next) });
     }
   }
 
   /** @param {KeyboardEvent} event */
   #press(event) {
     if (isChord(event) || this.#help.open) return;
-    const step = (/** @type {number} */ by) => {
-      this.#metric.selectedIndex = (this.#metric.selectedIndex + by + data.metrics.length) % data.metrics.length;
-      this.#recount();
-    };
+    const step = (/** @type {number} */ by) => this.#change({ metric: (this.#view.metric + by + data.metrics.length) % data.metrics.length });
     /** @type {Record<string, () => void>} */
-    const whileTyping = { Escape: () => this.#back(), Enter: () => byId("flame").focus() };
+    const whileTyping = { Escape: () => this.#back(), Enter: () => (this.#find(), byId("flame").focus()) };
     /** @type {Record<string, () => void>} */
     const otherwise = {
       Escape: () => this.#back(),
       "/": () => this.#search.focus(),
       "?": () => this.#help.showModal(),
-      i: () => this.#invert(),
+      i: () => byId("invert").click(),
       m: () => step(1),
       M: () => step(-1),
       g: () => byId("flame").focus(),

@@ -3,7 +3,7 @@
 import { data } from "./data.js";
 import { NONE } from "./tree.js";
 
-/** @import { Metric, Slices } from "./data.js" */
+/** @import { Metric, Slices, Unit } from "./data.js" */
 /** @import { Tree } from "./tree.js" */
 /** @typedef {{value: number, variance: number}} Estimate */
 /** @typedef {{key: number, self: Estimate, total: Estimate}} Row */
@@ -40,23 +40,35 @@ export class Estimates {
 
 export class Sums {
   /** @param {Tree} tree @param {Metric} metric @param {Slices | null} range */
-  constructor(tree, metric, range) {
-    this.tree = tree;
-    this.unit = metric.unit;
-    this.self = new Estimates(tree.size);
-    this.total = new Estimates(tree.size);
-
-    const { stack, slice, value, deviation } = metric;
-    const isFiltered = range !== null && metric.slicesMean !== "nothing";
+  static of(tree, { stack, slice, value, deviation, slicesMean, unit }, range) {
+    const own = new Estimates(tree.size);
+    const isFiltered = range !== null && slicesMean !== "nothing";
     for (let cell = 0; cell < stack.length; cell++) {
       if (isFiltered && (slice[cell] < range.from || slice[cell] >= range.to)) continue;
-      const node = tree.nodeOf[stack[cell]];
-      this.total.values[node] += value[cell];
-      if (deviation.length) this.total.variances[node] += deviation[cell] ** 2;
+      own.values[stack[cell]] += value[cell];
+      if (deviation.length) own.variances[stack[cell]] += deviation[cell] ** 2;
     }
+    return new Sums(tree, unit, own);
+  }
+
+  /** @param {Tree} tree @param {Unit} unit @param {Estimates} own By stack. @param {Estimate} [whole] What shares are of. */
+  constructor(tree, unit, own, whole) {
+    this.tree = tree;
+    this.unit = unit;
+    this.own = own;
+    this.self = new Estimates(tree.size);
+    this.total = new Estimates(tree.size);
+    for (let stack = 0; stack < tree.size; stack++) this.total.add(tree.nodeOf[stack], own, stack);
     for (let node = 1; node < tree.size; node++) this.self.add(tree.owner[node], this.total, node);
     for (let node = tree.size - 1; node > 0; node--) this.total.add(tree.parent[node], this.total, node);
-    this.whole = this.total.at(0);
+    this.whole = whole ?? this.total.at(0);
+  }
+
+  /** Some of the stacks, with their shares of the same whole. @param {Uint8Array} held By stack. @returns {Sums} */
+  within(held) {
+    const own = new Estimates(held.length);
+    for (let stack = 0; stack < held.length; stack++) if (held[stack]) own.add(stack, this.own, stack);
+    return new Sums(this.tree, this.unit, own, this.whole);
   }
 
   /**
@@ -106,22 +118,16 @@ export class Sums {
     return this.by(data.frames.length, (node) => (isCalled(node) ? tree.frame[node] : NONE));
   }
 
-  /** By running line, where 0 is unknown. @param {number} source */
-  lines(source) {
+  /** By running line, where 0 is unknown. @param {number} source @param {number} [frame] The only one to count. */
+  lines(source, frame) {
     // A line's number is the capture's word, and can be too large to index an array by.
     const numbers = [...new Set(data.sites.filter((site) => site.source === source).map((site) => site.line))];
     numbers.sort((a, b) => a - b);
     const keys = new Map(numbers.map((line, key) => [line, key]));
     const rows = this.by(numbers.length, (node) => {
       const site = this.tree.site(node);
-      return site.source === source ? (keys.get(site.line) ?? NONE) : NONE;
+      return site.source === source && site.frame === (frame ?? site.frame) ? (keys.get(site.line) ?? NONE) : NONE;
     });
     return rows.map((row) => ({ ...row, key: numbers[row.key] }));
-  }
-
-  /** The stacks that hold any of some frames. @param {boolean[]} matches By frame. @returns {Estimate} */
-  matched(matches) {
-    const [row] = this.by(1, (node) => (matches[this.tree.frame[node]] ? 0 : NONE));
-    return row?.total ?? { value: 0, variance: 0 };
   }
 }

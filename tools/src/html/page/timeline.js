@@ -27,7 +27,7 @@ export class TimelineView {
   #timeline;
   #tracks;
 
-  /** @param {Timeline} timeline @param {(range: Slices | null) => void} onRange */
+  /** @param {Timeline} timeline @param {(range: Slices | null, isByKey: boolean) => void} onRange */
   constructor(timeline, onRange) {
     this.#timeline = timeline;
     this.onRange = onRange;
@@ -50,7 +50,7 @@ export class TimelineView {
     });
     canvas.addEventListener("pointermove", (event) => this.#move(event));
     canvas.addEventListener("pointerup", (event) => {
-      if (this.#dragStart !== null) this.choose(this.#dragged(this.#dragStart, event.offsetX));
+      if (this.#dragStart !== null) onRange(this.#dragged(this.#dragStart, event.offsetX), false);
     });
     canvas.addEventListener("lostpointercapture", () => {
       this.#dragStart = null;
@@ -58,14 +58,12 @@ export class TimelineView {
     });
     canvas.addEventListener("pointerleave", hideTip);
     canvas.addEventListener("keydown", (event) => this.#press(event));
-    byId("clear-range").addEventListener("click", () => this.choose(null));
   }
 
   /** @param {Slices | null} range */
-  choose(range) {
+  show(range) {
     this.#range = range;
     this.draw();
-    this.onRange(range);
   }
 
   /** @param {Slices} range */
@@ -116,10 +114,10 @@ export class TimelineView {
     event.preventDefault();
     const { slices } = this.#timeline;
     const step = Math.ceil(slices / KEY_STEPS);
-    if (!this.#range) return this.choose(direction > 0 ? { from: 0, to: step } : { from: slices - step, to: slices });
+    if (!this.#range) return this.onRange(direction > 0 ? { from: 0, to: step } : { from: slices - step, to: slices }, true);
     const { from, to } = this.#range;
     const shift = Math.min(slices - to, Math.max(event.shiftKey ? from + 1 - to : -from, direction * step));
-    this.choose({ from: event.shiftKey ? from : from + shift, to: to + shift });
+    this.onRange({ from: event.shiftKey ? from : from + shift, to: to + shift }, true);
   }
 
   /** @param {Slices | null} range */

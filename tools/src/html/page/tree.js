@@ -9,6 +9,7 @@ export class Tree {
   /** @param {number} detail */
   constructor(detail) {
     const { parent, site } = data.stacks;
+    this.detail = detail;
     this.size = parent.length;
     /** The node that takes each stack's weight. */
     this.nodeOf = new Int32Array(this.size);

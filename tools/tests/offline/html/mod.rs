@@ -103,10 +103,38 @@ fn two_phases() -> Capture {
 
 #[test]
 fn every_control_gives_the_known_figures() {
-    let folder = folder_with(&two_phases().complete());
+    let (folder, mut capture) = (tempfile::tempdir().unwrap(), two_phases());
+    capture.meta.directory = text(folder.path().to_str().unwrap());
+    fs::write(folder.path().join("app.ljprof"), capture.complete()).unwrap();
     write_old(&folder.path().join("app.lua"), APP);
-    make_page(folder.path(), "app.ljprof --source-dir .");
+    make_page(folder.path(), "app.ljprof");
     check_page("controls.js", folder.path(), &[]);
+}
+
+/// `long` has lines 1 to 450, spends its time on 400 and allocates on 2. Then come 150 short ones.
+fn long_file() -> (Capture, String) {
+    let mut capture = Capture::new();
+    let long = |line| (lua("long", 1).0, line, Role::Plain);
+    capture.samples(5, VmState::LuaFunction, &[marker(Marker::Folded), long(2)]);
+    capture.samples(50, VmState::LuaFunction, &[long(400)]);
+    capture.alloc(1000, &[long(2)]);
+    for number in 0..150 {
+        let line = 451 + number;
+        let short = [(lua(&format!("a_rather_long_name_{number}"), line).0, line, Role::Plain)];
+        capture.samples(1, VmState::LuaFunction, &short);
+        capture.alloc(10, &short);
+    }
+    let (body, rest) = ("  if x then y() end\n".repeat(448), "f(function() end)\n".repeat(150));
+    (capture, format!("function long()\n{body}end\n{rest}"))
+}
+
+#[test]
+fn the_panels_follow_the_selection_and_can_be_resized() {
+    let (capture, code) = long_file();
+    let folder = folder_with(&capture.complete());
+    write_old(&folder.path().join("app.lua"), code);
+    make_page(folder.path(), "app.ljprof --source-dir .");
+    check_page("panels.js", folder.path(), &[]);
 }
 
 #[test]
@@ -201,6 +229,7 @@ fn bad_arguments_are_refused() {
     let file = two_phases().complete();
     ljprof("html", &file).failed(2, "--output");
     ljprof("html -o page.html --source-dir absent", &file).failed(2, "not a folder");
+    ljprof("html -o page.html --allow-source absent", &file).failed(2, "not a file");
     ljprof("html -o app.ljprof", &file).failed(1, "refusing to overwrite the capture");
     ljprof("html -o page.html", b"").failed(1, "the file is empty");
 }
