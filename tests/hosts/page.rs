@@ -27,8 +27,10 @@ fn source_is_found_after_a_chdir(host: &Host) {
             "return function() -- the one that ran\n  for i = 1, 2e5 do KEPT = { i } end\nend",
         )
         .run();
-    for file in ["parent.ljprof", "child.ljprof"] {
-        let page = outcome.capture_at(file).ljprof(&["html", "-o", "-"]).stdout;
-        assert!(page.contains("-- the one that ran") && !page.contains("not the one"), "{file}");
+    let captures = outcome.captures();
+    assert_eq!(captures.len(), 2, "the parent's and the child's: {outcome}");
+    for capture in captures {
+        let page = capture.ljprof(&["html", "-o", "-"]).stdout;
+        assert!(page.contains("-- the one that ran") && !page.contains("not the one"));
     }
 }

@@ -8,7 +8,7 @@ local work = dofile("m.lua")
 assert(ffi.C.chdir("..") == 0)
 
 local child = ffi.C.fork()
-assert(ljprof.start({ out = child == 0 and "child.ljprof" or "parent.ljprof" }))
+assert(ljprof.start())
 work()
 assert(ljprof.stop())
 assert(child == 0 or ffi.C.waitpid(child, nil, 0) == child)

@@ -155,7 +155,9 @@ async function appearance(user) {
   assert.equal(await scheme(), "light");
   assert.equal(await user.colourAt(0.9, 2), "lua");
   await user.resizesWindow(360, 700);
-  assert.equal(await user.page.evaluate(() => document.documentElement.scrollWidth), 360);
+  // A scroll bar can take some of the window's width.
+  const overflow = () => [innerWidth, document.documentElement.scrollWidth - document.documentElement.clientWidth];
+  assert.deepEqual(await user.page.evaluate(overflow), [360, 0]);
 }
 
 async function everyControl(user) {
