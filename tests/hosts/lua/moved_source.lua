@@ -1,4 +1,4 @@
--- Loads a module by a relative name in another folder, and leaves again before any recording starts.
+-- Loads a module by a relative name in another folder, and leaves before any recording starts.
 local ffi = require("ffi")
 ffi.cdef("int chdir(const char *); int fork(void); int waitpid(int, int *, int);")
 local ljprof = require("ljprof")
