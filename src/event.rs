@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use crate::jit;
+
 /// Text from the host. Cheap to clone: a chunk name can be a whole source file.
 pub type Text = Arc<[u8]>;
 
@@ -227,10 +229,13 @@ pub enum VmState {
     Trace,
     /// No Lua code is on the stack.
     Host,
+    /// ljprof's own work, on a stack that it could not walk. No file holds this: there such a sample
+    /// is `Host`, with `[profiler]` as its leaf.
+    Profiler,
 }
 
 impl VmState {
-    /// Every state, such that `ALL[state as usize] == state`.
+    /// Every state that a file can hold, such that `ALL[state as usize] == state`.
     pub const ALL: [Self; 11] = [
         Self::Interpreter,
         Self::LuaFunction,
@@ -367,6 +372,21 @@ pub enum Event {
         stack: StackId,
         reason: Text,
         count: u32,
+    },
+    /// The JIT compiler left the code at the leaf of `stack` to the interpreter, `count` times. With
+    /// an empty `stack`, it is the code at `start`.
+    Barrier {
+        vm: VmId,
+        barrier: jit::Barrier,
+        start: StackId,
+        stack: StackId,
+        count: u32,
+    },
+    /// A JIT compiler's totals so far. `is_earlier` if they all date from before the file.
+    Compiler {
+        vm: VmId,
+        is_earlier: bool,
+        status: Box<(jit::Counts, jit::Settings)>,
     },
     /// A thread that runs Lua has used this much CPU time since the last such event, with no tick.
     Unsampled {

@@ -12,6 +12,7 @@ pub mod control;
 pub mod event;
 pub mod format;
 pub mod generations;
+pub mod jit;
 mod leb128;
 pub mod luajit;
 pub mod notes;

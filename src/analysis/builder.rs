@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::heaps::{Heaps, NO_VM};
+use super::jit::Repeated;
 use super::limits::{self, Limits};
 use super::observer::{CpuSample, Observer};
 use super::tree::Tree;
 use super::{
     CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, ThreadKey, TraceAbort,
-    Usage, Vm, VmKey,
+    TraceBarrier, Usage, Vm, VmKey,
 };
-use crate::event::{Event, Interval, Meta, StackId, VmId, VmState};
+use crate::event::{Event, Function, Interval, Marker, Meta, StackId, VmId, VmState};
 use crate::source::{ReadError, Source};
 
 /// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
@@ -29,8 +28,8 @@ pub struct ProfileBuilder<'a> {
     current: Option<(VmId, Option<usize>)>,
     /// The highest VM number that the process has used.
     last_vm: VmId,
-    /// Each file repeats its VMs' earlier aborts, so these are the most that any one file has.
-    process_aborts: FxHashMap<(VmId, TraceAbort), u64>,
+    aborts: Repeated<TraceAbort>,
+    barriers: Repeated<TraceBarrier>,
     reading: Reading,
     pub(super) limits: Limits,
 }
@@ -47,7 +46,6 @@ struct Reading {
     next_measuring: u64,
     cpu_nanos: u64,
     usage: Option<Usage>,
-    aborts: FxHashMap<(VmId, TraceAbort), u64>,
 }
 
 impl<'a> ProfileBuilder<'a> {
@@ -66,7 +64,8 @@ impl<'a> ProfileBuilder<'a> {
             selection,
             current: None,
             last_vm: NO_VM,
-            process_aborts: FxHashMap::default(),
+            aborts: Repeated::new(),
+            barriers: Repeated::new(),
             reading: Reading::default(),
             limits: Limits::default(),
         }
@@ -104,8 +103,10 @@ impl<'a> ProfileBuilder<'a> {
         let within = |count: usize, limit: usize, name| {
             if count > limit { Err(ReadError::TooLarge(name)) } else { Ok(()) }
         };
-        let (Profile { recording, trace_aborts, .. }, reading) = (&self.profile, &mut self.reading);
-        let aborts = trace_aborts.len() + self.process_aborts.len() + reading.aborts.len();
+        let Profile { recording, trace_aborts, trace_barriers, .. } = &self.profile;
+        let reading = &mut self.reading;
+        let aborts =
+            trace_aborts.len() + self.aborts.len() + trace_barriers.len() + self.barriers.len();
         let facts = recording.vms.len() + recording.threads.len() + aborts;
         let facts = facts + recording.loads.len();
         within(facts, self.limits.facts, limits::FACTS)?;
@@ -144,7 +145,7 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     fn end_file(&mut self) -> &File {
-        let Reading { file, cpu_nanos, mut usage, aborts, .. } = std::mem::take(&mut self.reading);
+        let Reading { file, cpu_nanos, mut usage, .. } = std::mem::take(&mut self.reading);
         if !file.complete {
             self.heaps.keep_earlier();
         }
@@ -152,10 +153,8 @@ impl<'a> ProfileBuilder<'a> {
         if file.end_nanos() >= self.times.start {
             self.heaps.begin(self.times.start);
         }
-        for (abort, count) in aborts {
-            let most = self.process_aborts.entry(abort).or_default();
-            *most = count.max(*most);
-        }
+        self.aborts.end_file();
+        self.barriers.end_file();
         if let Some(usage) = usage.as_mut().filter(|_| file.complete) {
             // The final reading covers every sample, also those written after it.
             usage.sampled_nanos = cpu_nanos;
@@ -171,10 +170,8 @@ impl<'a> ProfileBuilder<'a> {
     fn end_process(&mut self) {
         self.heaps.end_process(&mut self.profile);
         self.last_vm = NO_VM;
-        for ((_, abort), count) in self.process_aborts.drain() {
-            let total = self.profile.trace_aborts.entry(abort).or_default();
-            *total = total.saturating_add(count);
-        }
+        self.aborts.end_process(&mut self.profile.trace_aborts);
+        self.barriers.end_process(&mut self.profile.trace_barriers);
     }
 
     #[inline(always)]
@@ -277,8 +274,25 @@ impl<'a> ProfileBuilder<'a> {
                 let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
                 if self.is_selected(Some(vm)) && slot.is_selected() {
                     let abort = TraceAbort { start, stack: slot.stack, reason: reason.clone() };
-                    let total = self.reading.aborts.entry((vm, abort)).or_default();
-                    *total = total.saturating_add(count.into());
+                    self.aborts.add(vm, abort, count);
+                }
+            }
+            Event::Barrier { vm, barrier, start, stack, count } => {
+                let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
+                // It still holds in the selected time, if it is from before.
+                if self.selection.has_vm(Some(vm)) && self.reading.clock < self.times.end {
+                    self.barriers.add(
+                        vm,
+                        TraceBarrier { barrier, start, stack: slot.stack },
+                        count,
+                    );
+                }
+            }
+            Event::Compiler { vm, is_earlier, ref status } => {
+                if self.selection.has_vm(Some(vm)) && self.reading.clock < self.times.end {
+                    let is_selected = self.reading.clock >= self.times.start;
+                    let compiler = self.vm(vm).compiler.get_or_insert_default();
+                    compiler.update(**status, is_selected, is_earlier);
                 }
             }
             Event::Dropped { samples, memory_events } => {
@@ -306,6 +320,8 @@ impl<'a> ProfileBuilder<'a> {
         if !self.is_selected(vm) || !slot.is_selected() {
             return;
         }
+        let is_ours = state == VmState::Host && self.ends_in_profiler(slot.stack);
+        let state = if is_ours { VmState::Profiler } else { state };
         let (recording, time) =
             (&mut self.profile.recording, CpuTime { samples: 1, nanos: cpu_nanos });
         recording.cpu += time;
@@ -325,6 +341,12 @@ impl<'a> ProfileBuilder<'a> {
             let nanos = self.reading.clock;
             observer.sample(CpuSample { nanos, process, thread, vm, state, stack, cpu_nanos });
         }
+    }
+
+    fn ends_in_profiler(&self, stack: StackId) -> bool {
+        let stacks = &self.tree.stacks;
+        let leaf = stacks.frames(stack).next().map(|leaf| stacks.function(leaf.function));
+        matches!(leaf, Some(Function::Marker(Marker::Profiler)))
     }
 
     fn look_at_collector(&mut self, vm: VmId, event: &Event) {

@@ -8,6 +8,7 @@ mod builder;
 mod growth;
 mod heap;
 mod heaps;
+mod jit;
 mod limits;
 mod metric;
 pub mod observer;
@@ -21,9 +22,10 @@ mod tree;
 
 pub use builder::ProfileBuilder;
 pub use growth::{Growth, Trend};
+pub use jit::Compiler;
 pub use metric::{Blocks, Estimate, Metric, Unit, Weights};
 pub use observer::Observer;
-pub use profile::{Profile, Share, TraceAbort};
+pub use profile::{Profile, Share, TraceAbort, TraceBarrier};
 pub use recording::{
     CpuTime, File, Process, Recording, Refusals, Thread, ThreadKey, Usage, Vm, VmKey,
 };

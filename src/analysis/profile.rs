@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Blocks, Estimate, Growth, Metric, Recording, Weights};
 use crate::event::{Function, Marker, StackId, Text, VmId};
+use crate::jit::Barrier;
 use crate::stacks::Stacks;
 
 /// What each stack cost, by every metric.
@@ -14,6 +15,8 @@ pub struct Profile {
     pub stacks: Stacks,
     /// How many times the JIT compiler gave up, by place and reason.
     pub trace_aborts: FxHashMap<TraceAbort, u64>,
+    /// How many times it left code to the interpreter without that.
+    pub trace_barriers: FxHashMap<TraceBarrier, u64>,
     /// The weights by process and VM, if `Selection::by_vm` asked. One stack of one VM can have
     /// several shares, which add up.
     pub shares: Vec<Share>,
@@ -39,6 +42,13 @@ pub struct TraceAbort {
     pub start: StackId,
     pub stack: StackId,
     pub reason: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TraceBarrier {
+    pub barrier: Barrier,
+    pub start: StackId,
+    pub stack: StackId,
 }
 
 impl Profile {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{AddAssign, Range};
 
+use super::jit::Compiler;
 use crate::event::{ChunkLoad, Meta, StackId, Text, Timer, VmId, VmState};
 
 #[derive(Debug, Default)]
@@ -21,7 +22,7 @@ pub struct Recording {
     pub threads: BTreeMap<ThreadKey, Thread>,
     pub cpu: CpuTime,
     /// Indexed by `VmState`.
-    pub cpu_by_state: [CpuTime; VmState::ALL.len()],
+    pub cpu_by_state: [CpuTime; VmState::Profiler as usize + 1],
     /// The samples that have an `[unknown]` frame anywhere in their stack.
     pub unknown_cpu: CpuTime,
     pub dropped_samples: u64,
@@ -140,6 +141,8 @@ pub struct Vm {
     /// The last and the largest size that its collector was seen to count.
     pub heap_bytes: Option<u64>,
     pub largest_heap_bytes: Option<u64>,
+    /// `None` if it has no JIT compiler, or the files do not say.
+    pub compiler: Option<Box<Compiler>>,
 }
 
 #[derive(Debug, Default)]

@@ -10,6 +10,7 @@ use crate::event::{
     ChunkLoad, Event, Frame, Function, FunctionId, Marker, Marks, Object, StackId, Text, VmId,
     VmState,
 };
+use crate::jit::{Barrier, Counts, Settings};
 
 /// Few enough to stay in the processor's cache until they are used.
 const BATCH_EVENTS: usize = 512;
@@ -164,6 +165,14 @@ impl Decoder {
                 reason: self.text(fields)?,
                 count: fields.number32()?,
             },
+            kind::BARRIER => Event::Barrier {
+                vm: vm(fields)?,
+                barrier: fields.one_of(&Barrier::ALL)?,
+                start: self.stack(fields)?,
+                stack: self.stack(fields)?,
+                count: fields.number32()?,
+            },
+            kind::COMPILER => compiler(fields)?,
             kind::DROPPED => {
                 Event::Dropped { samples: fields.number()?, memory_events: fields.number()? }
             }
@@ -271,6 +280,20 @@ impl Decoder {
 fn marks(input: &mut Input) -> Result<Marks, Damage> {
     let mut next = || if input.0.is_empty() { Ok(0) } else { input.number32() };
     Ok(Marks { ordinal: next()?, digest: next()?, shows_digest: false })
+}
+
+fn compiler(fields: &mut Input) -> Result<Event, Damage> {
+    let (vm, is_earlier) = (vm(fields)?, fields.flag()?);
+    let (root_traces, side_traces) = (fields.number()?, fields.number()?);
+    let mut counts = Counts { root_traces, side_traces, ..Counts::default() };
+    for count in &mut counts.flushes {
+        *count = fields.number()?;
+    }
+    let mut settings = Settings { is_on: fields.flag()?, ..Settings::default() };
+    for limit in &mut settings.limits {
+        *limit = fields.number32()?;
+    }
+    Ok(Event::Compiler { vm, is_earlier, status: Box::new((counts, settings)) })
 }
 
 fn vm(input: &mut Input) -> Result<VmId, Damage> {

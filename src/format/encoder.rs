@@ -171,6 +171,18 @@ impl Encoder {
                 let fields = [vm.0.into(), start.0.into(), stack.0.into(), reason, count.into()];
                 self.record(kind::TRACE_ABORTED, &fields);
             }
+            Event::Barrier { vm, barrier, start, stack, count } => {
+                let fields =
+                    [vm.0.into(), barrier as u64, start.0.into(), stack.0.into(), count.into()];
+                self.record(kind::BARRIER, &fields);
+            }
+            Event::Compiler { vm, is_earlier, ref status } => {
+                let (counts, settings) = **status;
+                let head = [vm.0.into(), is_earlier.into(), counts.root_traces, counts.side_traces];
+                let (is_on, limits) = ([settings.is_on.into()], settings.limits.map(u64::from));
+                let fields = [&head[..], &counts.flushes, &is_on, &limits].concat();
+                self.record(kind::COMPILER, &fields);
+            }
             Event::Dropped { samples, memory_events } => {
                 self.record(kind::DROPPED, &[samples, memory_events]);
             }

@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{CaptureReader, Encoder, MAGIC, chunk, limits, wire};
 use crate::event::*;
+use crate::jit::{Barrier, Counts, Settings};
 use crate::source::{ReadError, Source};
 
 /// Seals a chunk after every `chunk_events` events.
@@ -100,6 +101,8 @@ fn any_event() -> impl Strategy<Value = Event> {
         let ((vm, [id, stack, start], flag), (role, timer, state)) = (ids, choices);
         let ([number, other], [block, new], text) = values;
         let frame = Frame { function: FunctionId(id), position: start, role };
+        let counts = Counts { root_traces: number, side_traces: other, flushes: [1, 2, 3, other] };
+        let settings = Settings { is_on: !flag, limits: std::array::from_fn(|at| id ^ at as u32) };
         let (stack, start) = (StackId(stack), StackId(start));
         select(vec![
             Event::Function(Box::new(function.clone())),
@@ -124,6 +127,8 @@ fn any_event() -> impl Strategy<Value = Event> {
             Event::Swept { vm },
             Event::Heap { vm, bytes: number },
             Event::TraceAborted { vm, start, stack, reason: text, count: id },
+            Event::Barrier { vm, barrier: Barrier::ALL[id as usize % 5], start, stack, count: id },
+            Event::Compiler { vm, is_earlier: flag, status: Box::new((counts, settings)) },
             Event::Dropped { samples: number, memory_events: other },
             Event::Usage { process_nanos: number, profiler_nanos: other },
             Event::Complete,
@@ -143,7 +148,7 @@ fn define_before_use(mut events: Vec<Event>) -> Vec<Event> {
                 frame.function.0 %= functions;
                 stacks += 1;
             }
-            Event::TraceAborted { start, stack, .. } => {
+            Event::TraceAborted { start, stack, .. } | Event::Barrier { start, stack, .. } => {
                 (start.0, stack.0) = (start.0 % stacks, stack.0 % stacks);
             }
             Event::Sample { stack, .. }

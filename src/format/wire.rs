@@ -37,6 +37,8 @@ pub mod kind {
     pub const COMPLETE: u8 = 26;
     pub const CONTINUED: u8 = 27;
     pub const UNSAMPLED: u8 = 28;
+    pub const COMPILER: u8 = 29;
+    pub const BARRIER: u8 = 30;
     pub const CHUNK_LOADED: u8 = 34;
 }
 

@@ -15,6 +15,8 @@ pub const CALLMT: u8 = 67;
 pub const CALLT: u8 = 68;
 pub const ITERC: u8 = 69;
 pub const ITERN: u8 = 70;
+/// From FORI to JLOOP.
+pub const LOOPS: std::ops::RangeInclusive<u8> = 77..=87;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction(pub u32);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::arch::cframe;
+use crate::jit::Limit;
 
 /// One build of LuaJIT, as [`super::learn`] finds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +50,28 @@ pub struct Compiler {
     /// The IR's numbers for TNEW and NEWREF.
     pub new_table: u8,
     pub new_key: u8,
+    /// The address of the function that takes each step of the recorder.
+    pub step: u64,
+    pub snapshots: Snapshots,
+    pub parameters: Option<Parameters>,
+}
+
+/// The size of a trace's snapshots, which also tells where the trace counts them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Snapshots {
+    /// Until 2019, and so in the release 2.1.0-beta3.
+    Narrow = 8,
+    Wide = 12,
+}
+
+/// More fields of `jit_State`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameters {
+    /// Indexed by `Limit`.
+    pub limits: [u64; Limit::ALL.len()],
+    pub exit_stubs: u64,
+    /// The size of all areas of machine code.
+    pub code_bytes: u64,
 }
 
 /// Fields that depend on the width of references alone, in every LuaJIT 2.1.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Memory;
 use super::arch::cframe;
 use super::heap::{Heap, OBJECT_MASK, SLOT};
-use super::layout::{Compiler, Global, Layout, Objects, Strings, kind};
+use super::layout::{Compiler, Global, Layout, Objects, Snapshots, Strings, kind};
 
 /// Enough to hold `global_State`, and less than the block that it is part of.
 const GLOBAL_BYTES: usize = 1024;
@@ -166,9 +166,9 @@ pub fn traces<M: Memory>(heap: Heap<M>, global: u64, number: u32) -> Option<u64>
     }))
 }
 
-/// Reads `jit_State` while `thread` records trace 1 and has inlined nothing. The IR's numbers are
-/// left for later.
-pub fn compiler<M: Memory>(heap: Heap<M>, thread: u64, state: u64) -> Option<Compiler> {
+/// Reads `jit_State` while `thread` records trace 1 and has inlined nothing. What takes a
+/// finished trace is left for later.
+pub fn compiler<M: Memory>(heap: Heap<M>, thread: u64, state: u64, step: u64) -> Option<Compiler> {
     let after_trace = heap.layout.objects.trace_code + 32;
     let thread_field = only(
         (after_trace..after_trace + 32)
@@ -183,6 +183,9 @@ pub fn compiler<M: Memory>(heap: Heap<M>, thread: u64, state: u64) -> Option<Com
         first_frame,
         new_table: 0,
         new_key: 0,
+        step,
+        snapshots: Snapshots::Wide,
+        parameters: None,
     })
 }
 

@@ -77,8 +77,20 @@ impl<M: Memory> Proto<'_, M> {
 
     /// Whether more than one function has been made of it, which the top three of its flags count.
     pub fn has_many_closures(self) -> bool {
-        let flags = self.address + self.heap.layout.objects.proto_constant_count + 13;
-        self.heap.memory.u8(flags).is_none_or(|flags| flags >> 5 > 1)
+        self.flags().is_none_or(|flags| flags >> 5 > 1)
+    }
+
+    fn flags(self) -> Option<u8> {
+        self.heap.memory.u8(self.address + self.heap.layout.objects.proto_chunk - 3)
+    }
+
+    /// Whether `jit.off` covers it.
+    pub(super) fn is_switched_off(self) -> Option<bool> {
+        Some(self.flags()? & 0x08 != 0)
+    }
+
+    pub(super) fn has_blacklisted_code(self) -> Option<bool> {
+        Some(self.flags()? & 0x10 != 0)
     }
 
     /// Tables 0, 1 and 2 hold lines, upvalue names and variable names. Stripped code has none.

@@ -62,7 +62,7 @@ pub const GAPS: [Marker; 3] = [Marker::Truncated, Marker::Unknown, Marker::Folde
 /// A state's place among Tarantool's ten. The host's own code is C code, with no Lua stack.
 pub fn state_number(state: VmState) -> u8 {
     match state {
-        VmState::Host => VmState::CFunction as u8,
+        VmState::Host | VmState::Profiler => VmState::CFunction as u8,
         state => state as u8,
     }
 }

@@ -6,7 +6,7 @@ use ljprof_core::event::{Meta, Timer, VmState};
 use crate::text::{counted, plain, time};
 
 /// The VM's states, grouped as a Lua programmer thinks of them.
-pub const STATE_GROUPS: [(&str, &[VmState]); 8] = [
+pub const STATE_GROUPS: [(&str, &[VmState]); 9] = [
     ("compiled", &[VmState::Trace]),
     ("interpreted", &[VmState::Interpreter, VmState::LuaFunction]),
     ("fast builtins", &[VmState::FastFunction]),
@@ -15,6 +15,7 @@ pub const STATE_GROUPS: [(&str, &[VmState]); 8] = [
     ("JIT compiler", &[VmState::Recording, VmState::Optimizing, VmState::Assembling]),
     ("trace exits", &[VmState::TraceExit]),
     ("host", &[VmState::Host]),
+    ("profiler", &[VmState::Profiler]),
 ];
 
 /// What follows the first file's command line, lest it be taken for that of them all.

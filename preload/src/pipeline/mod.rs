@@ -25,7 +25,6 @@ mod status;
 mod tests;
 mod worker;
 
-pub use self::aborts::Aborted;
 pub use self::capture::PROCESS_RECORDING;
 pub use self::handle::{PIPELINE, Pipeline};
 pub use self::launch::{Companion, Launch, Threads};
@@ -33,6 +32,7 @@ pub use self::loads::note_load;
 pub use self::plan::Plan;
 pub use self::requests::{current, running};
 pub use self::source::{
-    Demand, HEARTBEAT, News, Sampling, ThreadControl, ThreadSource, Unsampled, VmControl, VmSource,
+    Demand, HEARTBEAT, JitGauge, News, Sampling, ThreadControl, ThreadSource, Unsampled, VmControl,
+    VmSource,
 };
 pub use self::status::{Answer, Refusal, Summary};

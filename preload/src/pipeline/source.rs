@@ -1,11 +1,13 @@
 //! What the pipeline needs of a source: its records, and a way to tell it how many are wanted.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ljprof_core::event::{Text, VmId};
+use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::heap::GcState;
+use ljprof_core::luajit::trace::aborts::Setback;
 
-use super::aborts::Aborted;
 use super::records::{RecordReader, SampledThread};
 
 /// A VM that is recorded looks at the clock and its collector at least this often, in bytes
@@ -39,7 +41,7 @@ impl Demand {
 pub enum News {
     VmOpened(VmSource),
     VmRecords(VmId, RecordReader),
-    TraceAborted(VmId, Box<Aborted>),
+    Setback(VmId, Box<Setback>),
     ThreadStarted(ThreadSource),
     /// With its key.
     ThreadEnded(u64),
@@ -51,6 +53,13 @@ pub struct VmSource {
     /// Whether it is older than the session, so that no recording can have seen all of it.
     pub is_late: bool,
     pub control: Box<dyn VmControl>,
+    pub jit: Option<Arc<dyn JitGauge>>,
+}
+
+/// Called on the pipeline's thread, also once the VM has closed.
+pub trait JitGauge: Send + Sync {
+    /// What the compiler has done since the VM was announced, and how it is set.
+    fn read(&self) -> Option<(Counts, Settings)>;
 }
 
 /// Called on the pipeline's thread, while another may be running the VM.

@@ -85,7 +85,13 @@ impl Rig {
         pipeline.launch(Launch { first: None, is_after_fork: false, companion: Box::new(Alone) });
         let asked = Asked::default();
         let (version, control) = (b"LuaJIT"[..].into(), Box::new(asked.clone()));
-        pipeline.tell(News::VmOpened(VmSource { id: VM, version, is_late: false, control }));
+        pipeline.tell(News::VmOpened(VmSource {
+            id: VM,
+            version,
+            is_late: false,
+            control,
+            jit: None,
+        }));
         let (mut heap, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         heap.set_patient(true);
         pipeline.tell(News::VmRecords(VM, records));

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ljprof_core::luajit::walk::VmSlot;
 
-use super::{cpu, lua_heap};
+use super::{cpu, jit, lua_heap};
 use crate::pipeline::{News, PIPELINE, VmSource};
 use crate::registry::lua_api::State;
 use crate::registry::threads;
@@ -31,12 +31,14 @@ fn announce(vm: &Vm, is_late: bool) {
         return;
     }
     let (version, control) = (vm.build.version.clone(), lua_heap::connect(vm, pipeline));
-    pipeline.tell(News::VmOpened(VmSource { id: vm.id, version, is_late, control }));
+    let jit = jit::connect(vm);
+    pipeline.tell(News::VmOpened(VmSource { id: vm.id, version, is_late, control, jit }));
 }
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.
 pub fn begin_close(vm: &Vm, state: State) {
     let last_look = vm.heap(&OnePage::default()).gc_state(vm.global);
+    jit::disconnect(vm);
     lua_heap::remove(vm, state);
     if lua_heap::disconnect(vm) {
         PIPELINE.get().inspect(|pipeline| pipeline.close_vm(vm.id, last_look));
@@ -64,6 +66,7 @@ pub unsafe fn leave_parent() {
     // SAFETY: the caller vouches for it.
     for vm in unsafe { vms::all() } {
         lua_heap::abandon(vm);
+        jit::abandon(vm);
         vm.code_lock.forget_readers();
     }
 }

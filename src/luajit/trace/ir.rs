@@ -3,10 +3,10 @@
 use super::align::align;
 use crate::luajit::Memory;
 use crate::luajit::heap::Heap;
+use crate::luajit::layout::{Compiler, Snapshots};
 
 /// References count from here. Constants and literal operands are below.
 pub const BIAS: u32 = 0x8000;
-const SNAPSHOT_SIZE: u64 = 12;
 
 /// The operations whose numbers hold in every LuaJIT 2.1.
 pub mod op {
@@ -73,7 +73,7 @@ pub struct Ir {
 
 impl Ir {
     /// `trace` is the address of the trace's object.
-    pub fn read<M: Memory>(heap: Heap<M>, trace: u64) -> Option<Self> {
+    pub fn read<M: Memory>(heap: Heap<M>, shape: Snapshots, trace: u64) -> Option<Self> {
         let (memory, objects) = (heap.memory, &heap.layout.objects);
         let address = heap.pointer(trace + objects.trace_ir)?;
         let end = memory.u32(trace + objects.kind + 3).filter(|&end| end <= 2 * BIAS)?;
@@ -84,8 +84,9 @@ impl Ir {
             Some(Instruction { operands, op, kind, register, spill })
         });
         let first_snapshot = heap.pointer(trace + objects.trace_ir + 16)?;
-        let snapshots = (0..memory.u16(trace + objects.kind + 1)?).map(|number| {
-            let reference = memory.u16(first_snapshot + u64::from(number) * SNAPSHOT_SIZE + 4)?;
+        let first_reference = first_snapshot + if shape == Snapshots::Wide { 4 } else { 2 };
+        let snapshots = (0..snapshot_count(heap, shape, trace)?).map(|number| {
+            let reference = memory.u16(first_reference + u64::from(number) * shape as u64)?;
             Some(u32::from(reference).checked_sub(BIAS).filter(|&index| BIAS + index <= end)?
                 as usize)
         });
@@ -154,19 +155,33 @@ impl Ir {
     }
 }
 
+pub fn snapshot_count<M: Memory>(heap: Heap<M>, shape: Snapshots, trace: u64) -> Option<u16> {
+    let objects = &heap.layout.objects;
+    heap.memory.u16(match shape {
+        Snapshots::Wide => trace + objects.kind + 1,
+        Snapshots::Narrow => trace + objects.trace_ir + 12,
+    })
+}
+
 /// The indexes of the instructions whose values a trace hands on at an exit, in order. A few
 /// numbers that mean nothing follow.
-pub fn live_at_exit<M: Memory>(heap: Heap<M>, trace: u64, exit: u16) -> Option<Vec<usize>> {
+pub fn live_at_exit<M: Memory>(
+    heap: Heap<M>,
+    shape: Snapshots,
+    trace: u64,
+    exit: u16,
+) -> Option<Vec<usize>> {
     let (memory, objects) = (heap.memory, &heap.layout.objects);
-    let snapshot = heap.pointer(trace + objects.trace_ir + 16)? + u64::from(exit) * SNAPSHOT_SIZE;
-    let is_last = exit.checked_add(1)? >= memory.u16(trace + objects.kind + 1)?;
-    let end = memory.u32(if is_last {
-        trace + objects.trace_ir + 12
-    } else {
-        snapshot + SNAPSHOT_SIZE
-    })?;
+    let entry_number = |address| match shape {
+        Snapshots::Wide => memory.u32(address),
+        Snapshots::Narrow => memory.u16(address).map(u32::from),
+    };
+    let entry_count = trace + objects.trace_ir + if shape == Snapshots::Wide { 12 } else { 14 };
+    let snapshot = heap.pointer(trace + objects.trace_ir + 16)? + u64::from(exit) * shape as u64;
+    let is_last = exit.checked_add(1)? >= snapshot_count(heap, shape, trace)?;
+    let end = entry_number(if is_last { entry_count } else { snapshot + shape as u64 })?;
     let entries = heap.pointer(trace + objects.trace_ir + 24)?;
-    let references = (memory.u32(snapshot)?..end)
+    let references = (entry_number(snapshot)?..end)
         .take(512)
         .map_while(|at| memory.u16(entries + u64::from(at) * 4));
     Some(
@@ -176,9 +191,20 @@ pub fn live_at_exit<M: Memory>(heap: Heap<M>, trace: u64, exit: u16) -> Option<V
     )
 }
 
-/// Finds the numbers of TNEW and NEWREF in a trace that stores a new key in a new table.
-pub fn learn_operations<M: Memory>(heap: Heap<M>, trace: u64) -> Option<(u8, u8)> {
-    let ir = Ir::read(heap, trace)?;
+/// Completes `compiler` from a trace that stores a new key in a new table.
+pub fn learn_from_trace<M: Memory>(
+    heap: Heap<M>,
+    compiler: Compiler,
+    trace: u64,
+) -> Option<Compiler> {
+    [Snapshots::Wide, Snapshots::Narrow].into_iter().find_map(|snapshots| {
+        let (new_table, new_key) = learn_operations(&Ir::read(heap, snapshots, trace)?)?;
+        Some(Compiler { new_table, new_key, snapshots, ..compiler })
+    })
+}
+
+/// The numbers of TNEW and NEWREF.
+fn learn_operations(ir: &Ir) -> Option<(u8, u8)> {
     let new_table = ir.instructions.iter().filter(|i| i.is_table()).map(|i| i.op).max()?;
     let hash_store = new_table.checked_sub(6)?;
     let new_key = ir.instructions.iter().filter(|i| i.op == hash_store).find_map(|&store| {

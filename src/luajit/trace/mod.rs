@@ -11,6 +11,8 @@ mod align;
 mod ir;
 mod landmarks;
 mod maps;
+mod outcomes;
+pub mod parameters;
 mod reasons;
 mod recorder;
 pub mod watch;

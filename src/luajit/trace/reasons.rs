@@ -1,6 +1,7 @@
 //! LuaJIT's reasons for giving up on a trace, in words.
 
 use self::Bearing::{Cause, Indirect, Routine};
+use crate::jit::{Flush, Limit};
 
 /// How much an abort says about why code stays in the interpreter, most first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,52 +19,100 @@ pub struct Reason {
     /// Captures hold this text, and reports find the rest by it.
     pub(super) text: &'static str,
     pub bearing: Bearing,
-    /// The standard remedy, if there is one.
+    /// The change to the program that cures it, if there is one.
     pub hint: Option<&'static str>,
+    /// The limit that was met.
+    pub limit: Option<Limit>,
+    /// The flush that follows it.
+    pub flush: Option<Flush>,
 }
 
 impl Reason {
     pub fn find(text: &[u8]) -> Option<Self> {
-        let mut all = REASONS.into_iter().flatten().chain((0..=u8::MAX).filter_map(unsupported));
-        all.find(|reason| reason.text.as_bytes() == text)
+        let all = REASONS.into_iter().chain(CLOSER).chain((0..=u8::MAX).map(unsupported));
+        all.flatten().find(|reason| reason.text.as_bytes() == text)
     }
 }
 
+const fn plain(bearing: Bearing, text: &'static str) -> Reason {
+    Reason { text, bearing, hint: None, limit: None, flush: None }
+}
+
 const fn reason(bearing: Bearing, text: &'static str) -> Option<Reason> {
-    Some(Reason { text, bearing, hint: None })
+    Some(plain(bearing, text))
 }
 
 const fn curable(text: &'static str, hint: &'static str) -> Option<Reason> {
-    Some(Reason { text, bearing: Cause, hint: Some(hint) })
+    Some(Reason { hint: Some(hint), ..plain(Cause, text) })
+}
+
+const fn limited(limit: Limit, text: &'static str, hint: &'static str) -> Option<Reason> {
+    Some(Reason { hint: Some(hint), limit: Some(limit), ..plain(Cause, text) })
+}
+
+/// The trace that happens to meet it is no more to blame than the others.
+const fn flushing(flush: Flush, text: &'static str) -> Option<Reason> {
+    Some(Reason { flush: Some(flush), ..plain(Routine, text) })
 }
 
 const SPLIT: &str = "split the loop's body into shorter loops";
+
+/// LuaJIT's numbers that stand for more than one reason.
+pub(super) mod number {
+    pub const TOO_LONG: usize = 2;
+    pub const TOO_MANY_EXITS: usize = 4;
+    pub const BLACKLISTED: usize = 5;
+    pub const UNSUPPORTED_BYTECODE: usize = 7;
+    pub const UNROLLING: usize = 10;
+    pub const NO_CODE_MEMORY: usize = 27;
+}
+
+pub(super) const TOO_MANY_INSTRUCTIONS: Option<Reason> =
+    limited(Limit::MaxRecord, "the trace would have too many instructions (maxrecord)", SPLIT);
+pub(super) const TOO_MANY_CONSTANTS: Option<Reason> =
+    limited(Limit::MaxIrConst, "the trace would have too many constants (maxirconst)", SPLIT);
+pub(super) const LONG_FORMAT: Option<Reason> =
+    curable("a format of over 100 parts cannot be compiled", "format the text in pieces");
+pub(super) const PAST_MOST_EXITS: Option<Reason> =
+    curable("the trace would have over 511 exits, which no setting allows", SPLIT);
+pub(super) const CALLS_BACK: Option<Reason> =
+    reason(Cause, "a C function that calls back into Lua cannot be compiled (blacklisted)");
+pub(super) const TAIL_CALLS: Option<Reason> = limited(
+    Limit::LoopUnroll,
+    "the trace would make too many tail calls (loopunroll)",
+    "put the call in parentheses, so that it is no tail call",
+);
+pub(super) const CODE_IS_FULL: Option<Reason> =
+    flushing(Flush::MaxMcode, "the room for machine code was used up (maxmcode)");
+pub(super) const CODE_REFUSED: Option<Reason> =
+    flushing(Flush::NoMemory, "the system gave no memory for machine code");
+const CLOSER: [Option<Reason>; 8] = [
+    TOO_MANY_INSTRUCTIONS,
+    TOO_MANY_CONSTANTS,
+    LONG_FORMAT,
+    PAST_MOST_EXITS,
+    CALLS_BACK,
+    TAIL_CALLS,
+    CODE_IS_FULL,
+    CODE_REFUSED,
+];
 
 /// By LuaJIT's numbers, which hold in every 2.1. With `None` it only tries again.
 pub(super) const REASONS: [Option<Reason>; 35] = [
     reason(Cause, "an error was raised, or a debug hook ran"),
     reason(Routine, "the trace would be too short"),
-    curable(
-        "the trace would be too long (maxrecord)",
-        "shorten the path, or raise the limit: jit.opt.start('maxrecord=16000')",
-    ),
+    curable("the trace would be too long", SPLIT),
     curable("the inlined calls need too many stack slots", "use fewer locals or nested calls"),
-    curable(
-        "the trace would have too many exits (maxsnap)",
-        "use fewer branches, or raise the limit: jit.opt.start('maxsnap=2000')",
-    ),
+    limited(Limit::MaxSnap, "the trace would have too many exits (maxsnap)", SPLIT),
     reason(Indirect, "the compiler has given up on this code (blacklisted)"),
     None,
     reason(Cause, "an operation cannot be compiled"),
     reason(Routine, "the loop ended while it was being recorded"),
     reason(Indirect, "an inner loop is not compiled yet"),
-    curable(
-        "a loop's types keep changing, or it would be unrolled too often",
-        "keep each variable to one type, or raise the limit: jit.opt.start('loopunroll=60')",
-    ),
+    reason(Indirect, "an inner loop is not compiled yet, and would be unrolled too often"),
     reason(Cause, "a builtin got an argument of the wrong type"),
     curable("the JIT is switched off for this function", "look for a jit.off that covers it"),
-    curable("recursion would be inlined too deeply", "turn the recursion into a loop"),
+    reason(Routine, "recursion would be inlined too deeply"),
     None,
     reason(Cause, "a builtin cannot be compiled with these arguments"),
     reason(Routine, "a return to this kind of caller cannot be compiled"),
@@ -72,7 +121,7 @@ pub(super) const REASONS: [Option<Reason>; 35] = [
     reason(Cause, "a chain of __index or __newindex is too long"),
     curable(
         "a table that mixes sparse and dense keys cannot be compiled",
-        "fill the array from 1 up, or size it first with table.new",
+        "keep negative, fractional and huge keys in a table that holds no array",
     ),
     reason(Routine, "an FFI symbol has not been looked up yet"),
     curable(
@@ -83,14 +132,8 @@ pub(super) const REASONS: [Option<Reason>; 35] = [
     reason(Routine, "a check in the trace would always fail"),
     curable("too many variables change in the loop", SPLIT),
     curable("a variable's type keeps changing in the loop", "keep each variable to one type"),
-    curable(
-        "there is no memory for machine code (maxmcode)",
-        "raise the limit, in KiB: jit.opt.start('maxmcode=40960')",
-    ),
-    curable(
-        "the machine code would be too long",
-        "shorten the path, or raise the limit, in KiB: jit.opt.start('sizemcode=256')",
-    ),
+    reason(Cause, "there is no memory for machine code (maxmcode)"),
+    limited(Limit::SizeMcode, "the machine code would be too long", SPLIT),
     None,
     curable("too many values would be spilled from registers", SPLIT),
     reason(Cause, "registers could not be allocated"),
@@ -98,7 +141,6 @@ pub(super) const REASONS: [Option<Reason>; 35] = [
     reason(Cause, "the loop's variables are shuffled in too complex a way"),
     reason(Cause, "the registers of a side trace cannot be matched to its parent's"),
 ];
-pub(super) const UNSUPPORTED_BYTECODE: usize = 7;
 pub(super) const UNKNOWN: Option<Reason> = reason(Cause, "a reason that ljprof does not know");
 
 pub(super) fn unsupported(op: u8) -> Option<Reason> {

@@ -1,7 +1,9 @@
 //! Reads the state of LuaJIT's trace recorder.
 
 use super::maps::NodeFunction;
+use super::parameters::State;
 use crate::luajit::Memory;
+use crate::luajit::bytecode::Instruction;
 use crate::luajit::heap::{Callee, Heap, SLOT};
 use crate::luajit::layout::Compiler;
 use crate::luajit::link::{self, Caller, Pc};
@@ -25,18 +27,20 @@ pub struct TraceRecorder<'a, M> {
 }
 
 impl Moment {
-    pub fn is_between_traces(self) -> bool {
-        self.number == 0
-    }
-
     /// Most steps emit no instruction, and are of no interest.
     pub fn differs(self, other: Self) -> bool {
         (self.number, self.next_reference) != (other.number, other.next_reference)
     }
 }
 
+/// The side traces of one root.
+pub(super) struct Family {
+    pub count: u16,
+    pub newest: u16,
+}
+
 impl<M: Memory> TraceRecorder<'_, M> {
-    fn state(&self) -> u64 {
+    pub(super) fn state(&self) -> u64 {
         self.global + self.compiler.state
     }
 
@@ -48,6 +52,49 @@ impl<M: Memory> TraceRecorder<'_, M> {
             next_reference: memory.u32(self.state() + objects.kind + 3)?,
             frame: memory.u64(self.state() + self.compiler.frame)?,
         })
+    }
+
+    #[inline]
+    pub(super) fn parameters(&self) -> Option<State<'_, M>> {
+        State::of(self.heap.memory, self.compiler, self.global)
+    }
+
+    #[inline]
+    pub(super) fn has_code(&self) -> bool {
+        self.parameters().is_some_and(|state| state.has_code())
+    }
+
+    /// The latest trace's machine code, or 0 until it is assembled.
+    #[inline]
+    pub(super) fn code(&self) -> Option<u64> {
+        self.heap.pointer(self.state() + self.heap.layout.objects.trace_code)
+    }
+
+    /// The latest trace's root, or 0 if it is one.
+    pub(super) fn root(&self) -> Option<u16> {
+        self.heap.memory.u16(self.state() + self.heap.layout.objects.trace_code + 20)
+    }
+
+    /// That of the latest trace, if it is a side trace.
+    pub(super) fn family(&self) -> Option<Family> {
+        let root = self.root().filter(|&root| root != 0)?;
+        let code = self.heap.trace_address(self.global, root.into())?
+            + self.heap.layout.objects.trace_code;
+        let memory = self.heap.memory;
+        Some(Family { count: memory.u16(code + 12)?, newest: memory.u16(code + 24)? })
+    }
+
+    /// As it was when the latest trace began.
+    pub(super) fn first_instruction(&self) -> Option<Instruction> {
+        self.heap
+            .memory
+            .u32(self.state() + self.heap.layout.objects.trace_code - 8)
+            .map(Instruction)
+    }
+
+    /// The prototype that is being recorded, or 0 for a builtin.
+    pub(super) fn proto(&self) -> Option<u64> {
+        self.heap.pointer(self.state() + self.compiler.frame - 8)
     }
 
     /// The bytecode that is being recorded.

@@ -3,16 +3,27 @@
 //! The interpreter runs each bytecode as soon as it is recorded, so the calls that a trace inlines
 //! are on the real stack meanwhile.
 
-use super::aborts::{self, Abort};
-pub use super::ir::learn_operations;
+pub use super::ir::learn_from_trace;
 use super::ir::{BIAS, Ir, live_at_exit};
 use super::landmarks;
 use super::maps::{Node, NodeFunction, NodeId, TraceMap, TraceMaps};
+use super::outcomes::Context;
+pub use super::outcomes::{Outcomes, Pause};
 pub use super::recorder::{Moment, TraceRecorder};
 use crate::luajit::Memory;
 use crate::luajit::definitions::Definitions;
 use crate::luajit::heap::Heap;
 use crate::luajit::names::CallSite;
+
+/// One step of the recorder.
+#[derive(Clone, Copy)]
+pub struct Step {
+    /// Of a step that came between traces.
+    pub pause: Option<Pause>,
+    pub before: Moment,
+    pub after: Moment,
+    pub has_failed: bool,
+}
 
 /// The trace that is being recorded.
 #[derive(Debug, Default)]
@@ -25,52 +36,96 @@ pub struct Watcher {
     frames: Vec<(NodeFunction, u64)>,
     /// Whether the last step ended in an error, which the next one deals with.
     has_failed: bool,
+    /// Whether the recorder has got past the trace's beginning.
+    has_recorded: bool,
+    outcomes: Outcomes,
 }
 
 impl Watcher {
-    /// Takes in a step that ended normally.
+    /// Gives what has come of the step, unless it has only added to a trace.
     pub fn step<M: Memory>(
         &mut self,
         recorder: &TraceRecorder<M>,
-        (before, after): (Moment, Moment),
+        Step { pause, before, after, has_failed }: Step,
         definitions: &Definitions,
         maps: &mut TraceMaps,
-    ) {
-        let had_failed = std::mem::take(&mut self.has_failed);
-        if after.number != 0 && (before.number == 0 || had_failed) {
+    ) -> Option<&mut Outcomes> {
+        let context = &Context { recorder, definitions };
+        let had_failed = std::mem::replace(&mut self.has_failed, has_failed);
+        if let Some(pause) = pause {
+            self.outcomes.resume(pause.has_code);
             self.begin();
-            self.note(recorder, 0, after, definitions);
-        } else if !had_failed && before.number != 0 {
-            self.note(
-                recorder,
-                before.next_reference.saturating_sub(BIAS) as usize,
-                before,
-                definitions,
-            );
         }
-        if after.number == 0 {
-            maps.count += 1;
-            self.finish(recorder, before.number.into(), maps);
+        if has_failed {
+            self.read_frames(recorder, if pause.is_some() { after } else { before });
+            self.outcomes.abort(context, &self.frames);
+        } else if after.number != 0 && (pause.is_some() || had_failed) {
             self.begin();
+            self.has_recorded = true;
+            self.note(recorder, 0, after, definitions);
+        } else if after.number != 0 {
+            self.note_step(recorder, before, definitions);
+            return None;
+        } else {
+            if pause.is_none() && !had_failed {
+                self.note_step(recorder, before, definitions);
+            }
+            self.end(context, pause, [before, after], maps);
+            self.outcomes.rest(recorder.has_code());
+        }
+        Some(&mut self.outcomes)
+    }
+
+    /// After a step that has left no trace under way.
+    fn end<M: Memory>(
+        &mut self,
+        context: &Context<M>,
+        pause: Option<Pause>,
+        [before, after]: [Moment; 2],
+        maps: &mut TraceMaps,
+    ) -> Option<()> {
+        let recorder = context.recorder;
+        let number = match pause {
+            None => before.number,
+            Some(pause) if recorder.code()? == pause.code => return self.outcomes.decline(context),
+            // One step has made a whole trace.
+            Some(_) => recorder.family()?.newest,
+        };
+        maps.count += 1;
+        if recorder.heap.trace(recorder.global, number.into()).is_none() {
+            return self.outcomes.abandon(context);
+        }
+        if self.has_recorded {
+            self.outcomes.compile(context, &self.frames);
+        } else {
+            self.note(recorder, 0, after, context.definitions);
+            self.outcomes.give_up_exit(context, &self.frames);
+        }
+        self.finish(recorder, number.into(), maps)
+    }
+
+    /// Leaves none if they cannot all be read.
+    fn read_frames<M: Memory>(&mut self, recorder: &TraceRecorder<M>, moment: Moment) {
+        if recorder.frames(moment, &mut self.frames).is_none() {
+            self.frames.clear();
         }
     }
 
-    /// Takes in a step that raised an error.
-    pub fn fail<M: Memory>(
+    fn note_step<M: Memory>(
         &mut self,
         recorder: &TraceRecorder<M>,
         before: Moment,
         definitions: &Definitions,
-    ) -> Option<Abort> {
-        self.has_failed = true;
-        recorder.frames(before, &mut self.frames).unwrap_or_default();
-        aborts::describe(recorder, self.frames.iter().map(|&(function, _)| function), definitions)
+    ) {
+        let index = before.next_reference.saturating_sub(BIAS) as usize;
+        self.note(recorder, index, before, definitions);
     }
 
     fn begin(&mut self) {
         self.map = TraceMap::default();
         self.steps.clear();
         self.path.clear();
+        self.has_recorded = false;
     }
 
     fn note<M: Memory>(
@@ -81,10 +136,9 @@ impl Watcher {
         definitions: &Definitions,
     ) {
         // The recorder can take instructions back.
-        self.steps.truncate(self.steps.partition_point(|&(first, _)| first < index));
-        let leaf = recorder
-            .frames(moment, &mut self.frames)
-            .and_then(|()| self.intern(recorder.heap, definitions));
+        while self.steps.pop_if(|&mut (first, _)| first >= index).is_some() {}
+        self.read_frames(recorder, moment);
+        let leaf = self.intern(recorder.heap, definitions);
         self.steps.push((index, leaf));
     }
 
@@ -123,7 +177,6 @@ impl Watcher {
         self.path.get(self.frames.len().checked_sub(1)?).copied()
     }
 
-    /// Does nothing if the trace was abandoned.
     fn finish<M: Memory>(
         &mut self,
         recorder: &TraceRecorder<M>,
@@ -131,8 +184,8 @@ impl Watcher {
         maps: &mut TraceMaps,
     ) -> Option<()> {
         let (heap, compiler) = (recorder.heap, recorder.compiler);
-        let trace = heap.trace(recorder.global, number).filter(|_| number != 0)?;
-        let ir = Ir::read(heap, heap.trace_address(recorder.global, number)?)?;
+        let trace = heap.trace(recorder.global, number)?;
+        let ir = Ir::read(heap, compiler.snapshots, heap.trace_address(recorder.global, number)?)?;
         let step_at = |index| {
             self.steps.get(self.steps.partition_point(|&(first, _)| first <= index).checked_sub(1)?)
         };
@@ -183,7 +236,7 @@ impl TraceMap {
     ) -> Option<Vec<Option<NodeId>>> {
         let address = recorder.heap.trace_address(recorder.global, parent.into())?;
         let parent = maps.get(parent.into())?;
-        let live = live_at_exit(recorder.heap, address, exit)?;
+        let live = live_at_exit(recorder.heap, recorder.compiler.snapshots, address, exit)?;
         let first_mentions =
             live.iter().enumerate().filter(|&(at, index)| !live[..at].contains(index));
         let sunk = first_mentions

@@ -106,6 +106,11 @@ pub fn no_ffi() -> Host {
     from_source("no-ffi", "-DLUAJIT_DISABLE_FFI")
 }
 
+/// Keeps integers apart from floats, as builds for ARM do.
+pub fn dual_number() -> Host {
+    from_source("dual-number", "-DLUAJIT_NUMMODE=2 -O1")
+}
+
 pub fn assertions() -> Host {
     from_source("assertions", "-DLUA_USE_ASSERT -DLUA_USE_APICHECK")
 }

@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use ljprof_core::luajit::trace::watch::TraceRecorder;
+use ljprof_core::luajit::trace::watch::{Pause, Step, TraceRecorder};
 
 use super::hook::Hook;
 use super::probe;
@@ -28,18 +28,17 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
     let pass_on = || unsafe { (hook.original)(state, function, argument, step, 0) };
     let Some(build) = hook.runtime.known() else {
         let status = pass_on();
-        guard::contain(|| probe::note_protected_call(state, argument as u64));
+        guard::contain(|| probe::note_protected_call(state, argument as u64, step as u64));
         return status;
     };
-    // SAFETY: the VM is making this call, with a live state.
-    let (global, in_vm) = unsafe { (hook.runtime.global_of(state), InVm::assume()) };
-    let (Some(compiler), Some(global)) = (&build.compiler, global) else {
+    // Trace exits and the parser come this way too, and so do some calls within a step.
+    let Some(compiler) = build.compiler.as_ref().filter(|known| known.step == step as u64) else {
         return pass_on();
     };
-    let Some(vm) = (argument as u64 == global + compiler.state)
-        .then(|| vms::by_global(global, in_vm))
-        .flatten()
-    else {
+    // SAFETY: the VM is making this call, with a live state.
+    let in_vm = unsafe { InVm::assume() };
+    let global = (argument as u64).wrapping_sub(compiler.state);
+    let Some(vm) = vms::by_global(global, in_vm) else {
         return pass_on();
     };
     // SAFETY: a moment is read from the compiler's state, at offsets that the probe has checked.
@@ -47,13 +46,14 @@ pub(super) unsafe extern "C-unwind" fn on_protected_call(
     let recorder =
         TraceRecorder { heap: vm.heap(&memory), compiler, global, thread: state.address() };
     let before = recorder.moment();
+    let pause = before.and_then(|before| Pause::at(&recorder, before));
     let status = pass_on();
     let has_failed = status as c_int != 0;
     if let Some((before, after)) = before.zip(recorder.moment())
-        && (has_failed || before.differs(after))
+        && (has_failed || pause.is_some() || before.differs(after))
     {
-        let after = (!has_failed).then_some(after);
-        threads::run_exclusive(|exclusive| jit::follow(vm, state, before, after, exclusive));
+        let step = Step { pause, before, after, has_failed };
+        threads::run_exclusive(|exclusive| jit::follow(vm, state, step, exclusive));
     }
     status
 }

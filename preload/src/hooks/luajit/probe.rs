@@ -11,7 +11,7 @@ use ljprof_core::luajit::heap::{Activity, Callee, Heap};
 use ljprof_core::luajit::layout::{Compiler, Objects, Strings};
 use ljprof_core::luajit::learn::{self, Evidence, Snapshot};
 use ljprof_core::luajit::names;
-use ljprof_core::luajit::trace::watch;
+use ljprof_core::luajit::trace::{parameters, watch};
 use ljprof_core::luajit::walk::{self, Code, Machine, RawFrame, Start, Step};
 use ljprof_core::notes::POINTERS_ARE_UNTESTABLE;
 
@@ -40,6 +40,8 @@ struct Probe {
     resumer_lines: Vec<u8>,
     loads: u32,
     compiler: Option<Compiler>,
+    /// What the script has given to `jit.opt`.
+    jit_settings: Vec<u8>,
     build: Option<BuildInfo>,
     stacks_agree: bool,
     failure: Option<String>,
@@ -63,11 +65,12 @@ pub fn note_load() {
 }
 
 /// The scratch VM has made a protected call. Those of its recorder are given the compiler's state.
-pub fn note_protected_call(state: State, argument: u64) {
+pub fn note_protected_call(state: State, argument: u64, step: u64) {
     with_probe(|probe| {
         if probe.awaited == Awaited::Trace && probe.compiler.is_none() {
-            probe.compiler =
-                probe.heap().and_then(|(heap, _)| learn::compiler(heap, state.address(), argument));
+            probe.compiler = probe
+                .heap()
+                .and_then(|(heap, _)| learn::compiler(heap, state.address(), argument, step));
         }
     });
 }
@@ -103,6 +106,7 @@ pub fn run(runtime: &'static Runtime) -> Result<BuildInfo, String> {
         resumer_lines: Vec::new(),
         loads: 0,
         compiler: None,
+        jit_settings: Vec::new(),
         build: None,
         stacks_agree: false,
         failure: objects.is_none().then(|| "its threads have an unknown layout".into()),
@@ -190,7 +194,7 @@ impl Probe {
             }
             // SAFETY: the state is live.
             b"builtin" => _ = self.name_builtin(text, unsafe { (api.to_pointer)(state, 3) } as u64),
-            _ => self.awaited = Awaited::Trace,
+            _ => (self.awaited, self.jit_settings) = (Awaited::Trace, text.into()),
         }
         Ok(())
     }
@@ -217,9 +221,11 @@ impl Probe {
 
     fn learn_compiler(&mut self, trace: u32) -> Option<()> {
         let (heap, global) = self.heap()?;
-        let (new_table, new_key) =
-            watch::learn_operations(heap, heap.trace_address(global, trace)?)?;
-        self.build.as_mut()?.compiler = Some(Compiler { new_table, new_key, ..self.compiler? });
+        let compiler =
+            watch::learn_from_trace(heap, self.compiler?, heap.trace_address(global, trace)?)?;
+        let parameters =
+            parameters::learn(heap.memory, global + compiler.state, &self.jit_settings);
+        self.build.as_mut()?.compiler = Some(Compiler { parameters, ..compiler });
         Some(())
     }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use ljprof_core::event::{Block, ChunkLoad, Event, Interval, StackId, VmId};
+use ljprof_core::jit::{Counts, Settings};
+use ljprof_core::luajit::trace::aborts::{Kind, Setback};
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::live_blocks::BlocksByVm;
 use super::thinning::{BlockThinning, CpuThinning};
-use crate::pipeline::aborts::Aborted;
+use crate::pipeline::aborts;
 use crate::pipeline::gc_cycles::{GcReport, Milestone};
 use crate::pipeline::recording::{Output, Subscriber};
 use crate::pipeline::records::{CpuTick, Record};
@@ -131,19 +133,39 @@ impl Subscriber for CaptureSubscriber {
         output.note(&Event::Heap { vm, bytes: report.bytes });
     }
 
-    fn trace_aborted(
+    fn compiler(
         &mut self,
         output: &mut Output,
         vm: VmId,
-        aborted: &Aborted,
+        status: (Counts, Settings),
+        is_earlier: bool,
+    ) {
+        if output.terms.options.cpu && !output.is_congested() {
+            output.note(&Event::Compiler { vm, is_earlier, status: Box::new(status) });
+        }
+    }
+
+    fn setback(
+        &mut self,
+        output: &mut Output,
+        vm: VmId,
+        setback: &Setback,
         count: u32,
         stacks: &mut Stacks,
     ) {
         if output.terms.options.cpu && !output.is_congested() {
             let [start, stack] =
-                aborted.stacks(stacks).map(|stack| output.file.stack(stack, stacks));
-            let reason = aborted.abort.reason.as_bytes().into();
-            output.note(&Event::TraceAborted { vm, start, stack, reason, count });
+                aborts::stacks_of(setback, stacks).map(|stack| output.file.stack(stack, stacks));
+            output.note(&match setback.kind {
+                Kind::Abort(reason) => Event::TraceAborted {
+                    vm,
+                    start,
+                    stack,
+                    reason: reason.as_bytes().into(),
+                    count,
+                },
+                Kind::Barrier(barrier) => Event::Barrier { vm, barrier, start, stack, count },
+            });
         }
     }
 

@@ -39,8 +39,8 @@ impl Inputs {
         match news {
             News::VmOpened(source) => self.vms.open(source, recordings),
             News::VmRecords(vm, records) => self.vms.connect(vm, records),
-            News::TraceAborted(vm, aborted) => {
-                self.vms.abort_trace(vm, *aborted, &mut self.stacks, recordings);
+            News::Setback(vm, setback) => {
+                self.vms.note_setback(vm, *setback, &mut self.stacks, recordings);
             }
             News::ThreadStarted(source) => self.threads.add(source),
             News::ThreadEnded(key) => {

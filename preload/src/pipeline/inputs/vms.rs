@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use ljprof_core::event::VmId;
+use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::heap::GcState;
+use ljprof_core::luajit::trace::aborts::Setback;
 use ljprof_core::stacks::Stacks;
 
-use crate::pipeline::aborts::{Aborted, History};
+use crate::pipeline::aborts::History;
 use crate::pipeline::bypass::Bypass;
 use crate::pipeline::gc_cycles::Cycles;
 use crate::pipeline::plan;
@@ -31,6 +33,8 @@ struct VmInput {
     interval: u64,
     cycles: Cycles,
     aborts: History,
+    /// What the recordings last heard of its compiler.
+    jit: Option<(Counts, Settings)>,
     bypass: Bypass,
 }
 
@@ -47,9 +51,17 @@ impl Vms {
         for Recording { subscriber, output, .. } in covering(recordings, source.id) {
             subscriber.vm_opened(output, source.id, &source.version, source.is_late);
         }
-        let (cycles, aborts, bypass) = Default::default();
-        let mut vm =
-            VmInput { source, records: None, demand: None, interval: 0, cycles, aborts, bypass };
+        let (cycles, aborts, jit, bypass) = Default::default();
+        let mut vm = VmInput {
+            source,
+            records: None,
+            demand: None,
+            interval: 0,
+            cycles,
+            aborts,
+            jit,
+            bypass,
+        };
         vm.serve(recordings);
         self.vms.insert(vm.source.id, vm);
     }
@@ -70,33 +82,39 @@ impl Vms {
     ) {
         let Some(mut vm) = self.vms.remove(&id) else { return };
         vm.drain(stacks, natives, recordings);
+        vm.report_jit(recordings);
         if let Some(state) = last_look {
             report_gc(&mut vm.cycles, id, clock::now(), state, recordings);
         }
         covering(recordings, id).for_each(|it| it.subscriber.vm_closed(&mut it.output, id));
     }
 
-    pub fn abort_trace(
+    pub fn note_setback(
         &mut self,
         id: VmId,
-        aborted: Aborted,
+        setback: Setback,
         stacks: &mut Stacks,
         recordings: &mut [Recording],
     ) {
         let Some(vm) = self.vms.get_mut(&id) else { return };
         for Recording { subscriber, output, .. } in covering(recordings, id) {
-            subscriber.trace_aborted(output, id, &aborted, 1, stacks);
+            subscriber.setback(output, id, &setback, 1, stacks);
         }
-        vm.aborts.add(aborted);
+        vm.aborts.add(setback);
     }
 
-    pub fn introduce(&self, stacks: &mut Stacks, recording: &mut Recording) {
+    pub fn introduce(&mut self, stacks: &mut Stacks, recording: &mut Recording) {
         let Recording { subscriber, output, .. } = recording;
-        for (&id, vm) in &self.vms {
+        for (&id, vm) in &mut self.vms {
             if output.terms.covers(Some(id)) {
                 subscriber.vm_opened(output, id, &vm.source.version, true);
-                for (aborted, count) in vm.aborts.iter() {
-                    subscriber.trace_aborted(output, id, aborted, count, stacks);
+                for (setback, count) in vm.aborts.iter() {
+                    subscriber.setback(output, id, setback, count, stacks);
+                }
+                if let Some(status) = vm.read_jit() {
+                    subscriber.compiler(output, id, status, true);
+                    // The next reading is news to this file, even if it is none to the others.
+                    vm.jit = vm.jit.filter(|&last| last == status);
                 }
             }
         }
@@ -122,6 +140,7 @@ impl Vms {
     /// A VM that sleeps has not told of its last collection.
     pub fn look(&mut self, recordings: &mut [Recording]) {
         for (&id, vm) in &mut self.vms {
+            vm.report_jit(recordings);
             if let Some(records) = &mut vm.records
                 && let Some(state) = vm.source.control.gc_state()
                 && records.is_empty()
@@ -131,12 +150,13 @@ impl Vms {
         }
     }
 
-    /// Lest blocks that are freed behind our back pass for a leak.
+    /// Lest blocks that are freed behind our back pass for a leak. It reads the compilers too.
     pub fn check_hooks(&mut self, now: u64, recordings: &mut [Recording]) {
         if now < self.next_hook_check {
             return;
         }
         self.next_hook_check = now + HOOK_CHECK_NANOS;
+        self.vms.values_mut().for_each(|vm| vm.report_jit(recordings));
         for (&id, vm) in self.vms.iter_mut().filter(|(_, vm)| vm.demand != Some(Demand::default()))
         {
             if let Some(state) = vm.source.control.gc_state()
@@ -158,6 +178,21 @@ pub fn demand(recordings: &[Recording], vm: Option<VmId>) -> Demand {
 }
 
 impl VmInput {
+    fn read_jit(&self) -> Option<(Counts, Settings)> {
+        self.source.jit.as_ref()?.read()
+    }
+
+    fn report_jit(&mut self, recordings: &mut [Recording]) {
+        let id = self.source.id;
+        if covering(recordings, id).any(|it| it.terms().options.cpu)
+            && let Some(status) = self.read_jit()
+            && self.jit.replace(status) != Some(status)
+        {
+            covering(recordings, id)
+                .for_each(|it| it.subscriber.compiler(&mut it.output, id, status, false));
+        }
+    }
+
     fn serve(&mut self, recordings: &[Recording]) {
         let demand = demand(recordings, Some(self.source.id));
         if self.demand.replace(demand) == Some(Demand::default()) {

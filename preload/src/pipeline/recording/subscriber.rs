@@ -1,10 +1,11 @@
 //! What a recording hears of. The sources serve the densest recording, and each takes its share.
 
 use ljprof_core::event::{ChunkLoad, Event, VmId};
+use ljprof_core::jit::{Counts, Settings};
+use ljprof_core::luajit::trace::aborts::Setback;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::output::Output;
-use crate::pipeline::aborts::Aborted;
 use crate::pipeline::gc_cycles::GcReport;
 use crate::pipeline::records::Record;
 
@@ -52,11 +53,21 @@ pub trait Subscriber: Send {
 
     fn gc(&mut self, output: &mut Output, vm: VmId, report: &GcReport) {}
 
-    fn trace_aborted(
+    /// `is_earlier` for the totals from before the file.
+    fn compiler(
         &mut self,
         output: &mut Output,
         vm: VmId,
-        aborted: &Aborted,
+        status: (Counts, Settings),
+        is_earlier: bool,
+    ) {
+    }
+
+    fn setback(
+        &mut self,
+        output: &mut Output,
+        vm: VmId,
+        setback: &Setback,
         count: u32,
         stacks: &mut Stacks,
     ) {

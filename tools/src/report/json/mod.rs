@@ -130,7 +130,7 @@ fn cpu(recording: &Recording) -> Value {
         "profiler_us": recording.usage.map(|usage| micros(usage.profiler_nanos)),
         "unseen_us": recording.usage.map(|usage| micros(usage.unseen_nanos())),
         "timers": recording.timers().map(timer_name).collect::<Value>(),
-        "states": VmState::ALL.into_iter().map(state).collect::<Map<_, _>>(),
+        "states": VmState::ALL.into_iter().chain([VmState::Profiler]).map(state).collect::<Map<_, _>>(),
     })
 }
 
@@ -175,5 +175,6 @@ fn state_name(state: VmState) -> &'static str {
         VmState::Assembling => "jit_assembling",
         VmState::Trace => "trace",
         VmState::Host => "host",
+        VmState::Profiler => "profiler",
     }
 }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 
 use ljprof_core::analysis::Profile;
 use ljprof_core::event::{Frame, Function, StackId};
+use ljprof_core::jit::Limits;
 use ljprof_core::luajit::trace::aborts::{Bearing, Reason};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::definition::Definition;
+use super::hints;
 use crate::text::plain;
 use crate::view::Label;
 
@@ -19,7 +21,7 @@ pub struct Abort {
     pub builtin: Option<String>,
     pub reason: String,
     pub bearing: Bearing,
-    pub hint: Option<&'static str>,
+    pub hint: Option<String>,
     pub count: u64,
     /// Where the traces began, and how many times.
     pub starts: BTreeMap<Label, u64>,
@@ -29,8 +31,22 @@ pub struct Abort {
     ended_in: Option<Definition>,
 }
 
-/// Causes come first, and then the most frequent.
-pub fn by_line(profile: &Profile) -> Vec<Abort> {
+impl Abort {
+    /// The function that the trace ran into, if that is not compiled for reasons of its own.
+    pub fn obstacle(&self) -> Option<&Definition> {
+        self.ended_in.as_ref().filter(|_| self.bearing == Bearing::Indirect)
+    }
+}
+
+pub struct Aborts {
+    /// Causes come first, and then the most frequent.
+    pub all: Vec<Abort>,
+    /// Places in `all`.
+    begun_in: FxHashMap<Definition, Vec<usize>>,
+    passed_through: FxHashMap<Definition, Vec<usize>>,
+}
+
+fn by_line(profile: &Profile, limits: Option<&Limits>) -> Vec<Abort> {
     let stacks = &profile.stacks;
     let function = |frame: Frame| stacks.function(frame.function);
     let lua_frames = |stack: StackId| {
@@ -53,7 +69,14 @@ pub fn by_line(profile: &Profile) -> Vec<Abort> {
                 builtin,
                 reason,
                 bearing: known.map_or(Bearing::Cause, |known| known.bearing),
-                hint: known.and_then(|known| known.hint),
+                hint: known.and_then(|known| {
+                    let remedy = known.hint?;
+                    Some(
+                        known
+                            .limit
+                            .map_or(remedy.into(), |it| hints::for_limit(remedy, it, limits)),
+                    )
+                }),
                 count: 0,
                 starts: BTreeMap::new(),
                 begun_in: FxHashSet::default(),
@@ -73,28 +96,41 @@ pub fn by_line(profile: &Profile) -> Vec<Abort> {
     aborts
 }
 
-/// The places in `aborts` of those that bear on `function`, the most telling first. It has only
-/// the strongest bearing that there is: beside a cause, the rest is noise.
-pub fn explaining(aborts: &[Abort], function: &Definition) -> Vec<usize> {
-    let all = || 0..aborts.len();
-    let is_own = |&index: &usize| aborts[index].begun_in.contains(function);
-    let is_in_it = |index: &usize| aborts[*index].passed_through.contains(function);
-    let mut found: Vec<_> = all().filter(is_own).collect();
-    found.extend(all().filter(|index| !is_own(index) && is_in_it(index)));
-
-    // A trace that ran into uncompiled code failed for whatever keeps that code uncompiled.
-    let (mut seen, mut next): (FxHashSet<_>, _) = (found.iter().copied().collect(), 0);
-    let mut followed = FxHashSet::default();
-    while let Some(abort) = found.get(next).map(|&index| &aborts[index]) {
-        next += 1;
-        if let (Bearing::Indirect, Some(obstacle)) = (abort.bearing, &abort.ended_in)
-            && followed.insert(obstacle)
-        {
-            let begun_there = all().filter(|&index| aborts[index].begun_in.contains(obstacle));
-            found.extend(begun_there.filter(|&index| seen.insert(index)));
-        }
+impl Aborts {
+    pub fn new(profile: &Profile, limits: Option<&Limits>) -> Self {
+        let all = by_line(profile, limits);
+        let index = |functions: fn(&Abort) -> &FxHashSet<Definition>| {
+            let mut places = FxHashMap::<_, Vec<_>>::default();
+            for (place, abort) in all.iter().enumerate() {
+                for function in functions(abort) {
+                    places.entry(function.clone()).or_default().push(place);
+                }
+            }
+            places
+        };
+        let (begun_in, passed_through) = (index(|it| &it.begun_in), index(|it| &it.passed_through));
+        Self { all, begun_in, passed_through }
     }
-    let strongest = found.iter().map(|&index| aborts[index].bearing).min();
-    found.retain(|&index| Some(aborts[index].bearing) == strongest);
-    found
+
+    /// The places of those that bear on `function`, the most telling first. It has only the
+    /// strongest bearing that there is: beside a cause, the rest is noise.
+    pub fn explaining(&self, function: &Definition) -> Vec<usize> {
+        let begun_in = |function| self.begun_in.get(function).into_iter().flatten().copied();
+        let passing = self.passed_through.get(function).into_iter().flatten().copied();
+        let mut seen = FxHashSet::default();
+        let mut found: Vec<_> =
+            begun_in(function).chain(passing).filter(|&index| seen.insert(index)).collect();
+
+        // A trace that ran into uncompiled code failed for whatever keeps that code uncompiled.
+        let (mut followed, mut next) = (FxHashSet::default(), 0);
+        while let Some(abort) = found.get(next).map(|&index| &self.all[index]) {
+            next += 1;
+            if let Some(obstacle) = abort.obstacle().filter(|&it| followed.insert(it)) {
+                found.extend(begun_in(obstacle).filter(|&index| seen.insert(index)));
+            }
+        }
+        let strongest = found.iter().map(|&index| self.all[index].bearing).min();
+        found.retain(|&index| Some(self.all[index].bearing) == strongest);
+        found
+    }
 }

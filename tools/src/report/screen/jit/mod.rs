@@ -1,37 +1,43 @@
 //! The JIT report for a person, on one screen.
 
+mod compilers;
+mod words;
+
 use std::io::{self, Write};
 
-use ljprof_core::analysis::Unit;
 use ljprof_core::luajit::trace::aborts::Bearing;
 use rustc_hash::FxHashSet;
 
+use self::words::{describe, place, place_in, time};
 use super::table;
 use crate::input::Origin;
-use crate::text::{counted, grouped, percent, quantity};
-use crate::view::Label;
-use crate::view::jit::{Abort, FunctionTime, Jit, TraceTime, explaining};
+use crate::text::{counted, grouped, percent};
+use crate::view::jit::{Cause, Evidence, FunctionTime, Jit, Kind, TraceTime};
 
 const FUNCTION_ROWS: usize = 6;
 const EXPLAINED_FUNCTIONS: usize = 4;
-const ABORTS_PER_FUNCTION: usize = 2;
+const LINES_PER_FUNCTION: usize = 2;
 const TRACE_ROWS: usize = 3;
 const FUNCTIONS_PER_TRACE: usize = 3;
 const ABORT_ROWS: usize = 3;
 /// With less of the CPU time than this outside traces, a function is not worth compiling.
 const HOT_SHARE: f64 = 0.01;
+/// With less of that time than this, a cause would only distract from the main one.
+const CAUSE_SHARE: f64 = 0.2;
 
 pub fn write(out: &mut dyn Write, jit: &Jit, origin: Origin, top: Option<usize>) -> io::Result<()> {
     let (shown, hints) = Default::default();
-    let mut screen = Screen { out, jit, top, whole: jit.total.sum(), shown, hints };
+    let mut screen = Screen { out, jit, top, whole: jit.total.split.sum(), shown, hints };
     screen.functions()?;
     screen.unknown()?;
     if origin == Origin::Tarantool {
         screen.traces()?;
         return writeln!(screen.out, "\nTarantool's files do not record trace aborts");
     }
+    compilers::storm(screen.out, jit)?;
     screen.explanations()?;
     screen.traces()?;
+    compilers::totals(screen.out, jit)?;
     screen.other_aborts()
 }
 
@@ -42,12 +48,12 @@ struct Screen<'a> {
     whole: f64,
     /// The aborts and the hints that have been printed.
     shown: FxHashSet<usize>,
-    hints: FxHashSet<&'static str>,
+    hints: FxHashSet<String>,
 }
 
 impl Screen<'_> {
     fn functions(&mut self) -> io::Result<()> {
-        let cells = |function: &FunctionTime| {
+        let cells = |(function, _): &(FunctionTime, _)| {
             let split = function.split;
             let [compiled, interpreted, calls, other] =
                 [split.compiled, split.interpreted, split.calls, split.other]
@@ -60,27 +66,32 @@ impl Screen<'_> {
     }
 
     fn unknown(&mut self) -> io::Result<()> {
-        let Jit { functions, recording, .. } = self.jit;
-        let in_lua: f64 = functions.iter().map(|function| function.split.sum()).sum();
+        let Jit { total, recording, .. } = self.jit;
         writeln!(
             self.out,
-            "  Under no Lua function: {}; {} [unknown], {} dropped",
-            percent((self.whole - in_lua).round().max(0.0), self.whole),
+            "  Under no Lua function: {}; [profiler]: {}; {} [unknown], {} dropped",
+            percent(total.outside_lua, self.whole),
+            percent(total.profiler, self.whole),
             counted(recording.unknown_cpu.samples, "sample"),
             grouped(recording.dropped_samples),
         )
     }
 
     fn explanations(&mut self) -> io::Result<()> {
-        let Jit { functions, aborts, total, .. } = self.jit;
-        let is_hot = |function: &&FunctionTime| function.uncompiled >= HOT_SHARE * self.whole;
+        let Jit { functions, aborts, total, compilers, storm, .. } = self.jit;
+        let is_hot = |it: &&(FunctionTime, _)| it.0.uncompiled >= HOT_SHARE * self.whole;
         let mut hot: Vec<_> = functions.iter().filter(is_hot).collect();
-        hot.sort_by(|a, b| b.uncompiled.total_cmp(&a.uncompiled));
+        hot.sort_by(|a, b| b.0.uncompiled.total_cmp(&a.0.uncompiled));
         if hot.is_empty() {
             let share = 100.0 * HOT_SHARE;
-            return writeln!(self.out, "\nNo function spends {share}% of the time outside traces");
+            return match storm {
+                Some(_) => Ok(()),
+                None => {
+                    writeln!(self.out, "\nNo function spends {share}% of the time outside traces")
+                }
+            };
         }
-        if total.compiled == 0.0 && aborts.is_empty() {
+        if compilers.is_none() && total.split.compiled == 0.0 && aborts.is_empty() {
             return writeln!(
                 self.out,
                 "\nNo compiled code ran and no trace was aborted: is the JIT on? See jit.status()"
@@ -89,43 +100,55 @@ impl Screen<'_> {
         writeln!(self.out, "\nWhy hot code is not compiled")?;
         hot.into_iter()
             .take(self.top.unwrap_or(EXPLAINED_FUNCTIONS))
-            .try_for_each(|function| self.explain(function))
+            .try_for_each(|(function, causes)| self.explain(function, causes))
     }
 
-    fn explain(&mut self, function: &FunctionTime) -> io::Result<()> {
-        let micros = function.uncompiled;
-        let (label, share) = (&function.label, percent(micros, self.whole));
-        writeln!(
-            self.out,
-            "  {}: {} outside traces, {share} of all time",
-            label.text,
-            time(micros)
-        )?;
+    fn explain(&mut self, function: &FunctionTime, causes: &[Cause]) -> io::Result<()> {
+        let (label, micros) = (&function.label, function.uncompiled);
+        let (all, share) = (time(micros), percent(micros, self.whole));
+        writeln!(self.out, "  {}: {all} outside traces, {share} of all time", label.text)?;
 
-        let found = explaining(&self.jit.aborts, &function.definition);
-        for &index in found.iter().take(self.top.unwrap_or(ABORTS_PER_FUNCTION)) {
-            let abort = &self.jit.aborts[index];
-            let count = counted(abort.count, "abort");
-            writeln!(self.out, "    {} ({count})", describe(abort, Some(label)))?;
-            self.shown.insert(index);
-            if let Some(hint) = abort.hint.filter(|&hint| self.hints.insert(hint)) {
-                writeln!(self.out, "      hint: {hint}")?;
+        let major = causes.partition_point(|cause| cause.micros >= CAUSE_SHARE * micros).max(1);
+        let lines = (self.top.unwrap_or(LINES_PER_FUNCTION) / major).max(1);
+        for cause in causes.iter().take(major) {
+            let part = time(cause.micros);
+            let part = if part == all { String::new() } else { format!("{part}: ") };
+            if cause.evidence.is_empty() {
+                let state =
+                    if function.split.compiled > 0.0 { "it is partly compiled, and " } else { "" };
+                writeln!(
+                    self.out,
+                    "    {part}{state}nothing that was recorded explains this time"
+                )?;
+            }
+            for (index, evidence) in cause.evidence.iter().take(lines).enumerate() {
+                let lead = if index == 0 { &part } else { "also " };
+                self.evidence(lead, evidence, function)?;
             }
         }
-        if found.first().is_some_and(|&index| self.jit.aborts[index].bearing == Bearing::Cause) {
-            return Ok(());
-        }
-        match &function.call {
-            Some(call) => {
-                let line = (call.line != 0).then_some(call.line);
-                let (place, callee) = (place(label, line), &call.callee.text);
-                writeln!(self.out, "    {place}: calls {callee}, which runs outside traces")
+        Ok(())
+    }
+
+    fn evidence(&mut self, lead: &str, evidence: &Evidence, of: &FunctionTime) -> io::Result<()> {
+        let Evidence { kind, place, text, count, hint } = evidence;
+        let text = match (*kind, place) {
+            (Kind::Abort(index), _) => {
+                self.shown.insert(index);
+                describe(&self.jit.aborts[index], Some(&of.label))
             }
-            None if found.is_empty() => {
-                writeln!(self.out, "    no trace was aborted in it: is the JIT off for it?")
+            (_, Some(place)) => format!("{}: {text}", place_in(place, Some(&of.label))),
+            (_, None) => text.clone(),
+        };
+        let count = match (kind, *count) {
+            (Kind::Abort(_), Some(count)) => format!(" ({})", counted(count, "abort")),
+            (Kind::MaxSide | Kind::TrySide, Some(count)) => {
+                format!("; {} given up", counted(count, "exit"))
             }
-            None => Ok(()),
-        }
+            _ => String::new(),
+        };
+        writeln!(self.out, "    {lead}{text}{count}")?;
+        let hint = hint.as_ref().filter(|&hint| self.hints.insert(hint.clone()));
+        hint.iter().try_for_each(|hint| writeln!(self.out, "      hint: {hint}"))
     }
 
     fn traces(&mut self) -> io::Result<()> {
@@ -150,7 +173,7 @@ impl Screen<'_> {
                 time(trace.micros),
                 percent(trace.micros, self.whole),
                 trace.number.to_string(),
-                format!("{} ({runs})", place(&trace.start, trace.start.line)),
+                format!("{} ({runs})", place(&trace.start)),
             ]
         };
         let rows = traces.iter().take(self.top.unwrap_or(TRACE_ROWS)).map(cells);
@@ -183,25 +206,4 @@ impl Screen<'_> {
         }
         Ok(())
     }
-}
-
-/// `app.lua:9 in f, calling string.find: REASON`. The function is left out if it is `within`.
-fn describe(abort: &Abort, within: Option<&Label>) -> String {
-    let Abort { place: label, builtin, reason, .. } = abort;
-    let name = label.name.as_ref().filter(|_| within.is_none_or(|own| own.name != label.name));
-    format!(
-        "{}{}{}: {reason}",
-        place(label, label.line),
-        name.map_or(String::new(), |name| format!(" in {name}")),
-        builtin.as_ref().map_or(String::new(), |builtin| format!(", calling {builtin}")),
-    )
-}
-
-fn place(label: &Label, line: Option<u32>) -> String {
-    let line = line.map_or("?".into(), |line| line.to_string());
-    label.file.as_ref().map_or_else(|| label.text.clone(), |file| format!("{file}:{line}"))
-}
-
-fn time(micros: f64) -> String {
-    quantity(micros, Unit::Microseconds)
 }
