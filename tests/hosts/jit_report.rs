@@ -27,13 +27,13 @@ const SYNONYMS: [(&str, &str); 14] = [
     ("return to lower frame", "a return to this kind of caller"),
 ];
 
-fn jit(capture: &Capture) -> Value {
+pub fn jit(capture: &Capture) -> Value {
     let report = capture.ljprof(&["report", "--jit", "--json"]).stdout;
     serde_json::from_str::<Value>(&report).unwrap()["jit"].take()
 }
 
 /// The lines under a function's name in the part of the screen that gives reasons.
-fn explanation(capture: &Capture, function: &str) -> String {
+pub fn explanation(capture: &Capture, function: &str) -> String {
     let screen = capture.ljprof(&["report", "--jit", "--top", "20"]).stdout;
     let lines = screen.lines().skip_while(|line| !line.starts_with(&format!("  {function} (")));
     let lines: Vec<_> = lines.skip(1).take_while(|line| line.starts_with("    ")).collect();
@@ -68,7 +68,7 @@ fn a_loop_that_is_not_compiled_is_named_with_its_line_and_reason(host: &Host) {
     assert!(traces.any(|t| t["line"] == 22 && t["functions"][0]["name"] == "compiled"), "{jit:#}");
 }
 
-test_on!(main + conda_luajit + no_gc64: aborts_are_those_that_jit_v_prints);
+test_on!(main + conda_luajit + no_gc64 + dual_number: aborts_are_those_that_jit_v_prints);
 fn aborts_are_those_that_jit_v_prints(host: &Host) {
     let outcome = host.script(SCRIPT).arg("verbose").run();
     let line = |text: &str| {

@@ -19,6 +19,8 @@ mod harm_loading;
 mod harm_memory;
 mod harm_process;
 mod harm_signals;
+mod jit_causes;
+mod jit_hints;
 mod jit_report;
 mod layouts;
 mod leaks;

@@ -104,6 +104,12 @@ pub fn follow(vm: &Vm, state: State, step: Step, exclusive: &Exclusive) -> Optio
         };
         if step.pause.is_some() {
             pages.forget();
+            let stubs = compiler.parameters.map_or(0, |known| known.exit_stubs);
+            let compiler_state = vm.global + compiler.state;
+            for address in [state.address(), vm.global, compiler_state, compiler_state + stubs] {
+                // SAFETY: these are parts of the live VM that is making this call.
+                unsafe { pages.vouch_for(address) };
+            }
         }
         let outcomes = watcher.step(&recorder, step, definitions, traces)?;
         let counts = std::mem::take(&mut outcomes.counts);

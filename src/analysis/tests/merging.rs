@@ -139,6 +139,23 @@ fn a_file_cut_while_it_carries_over_loses_no_block() {
 }
 
 #[test]
+fn a_compiler_is_counted_once_and_its_past_apart() {
+    let compiler = |root_traces, is_earlier| {
+        let status = (crate::jit::Counts { root_traces, ..Default::default() }, Default::default());
+        Event::Compiler { vm: VM, is_earlier, status: Box::new(status) }
+    };
+    let barrier = crate::jit::Barrier::MaxSide;
+    let exits = |count| Event::Barrier { vm: VM, barrier, start: A, stack: B, count };
+    let profile = merge([
+        part(1, 0, [compiler(10, true), exits(2), compiler(15, false)]),
+        part(1, 1, [compiler(15, true), exits(2), exits(1), compiler(17, false)]),
+    ]);
+    let vm = profile.recording.vms.values().next().unwrap().compiler.as_ref().unwrap();
+    assert_eq!([vm.total.root_traces, vm.recorded.root_traces], [17, 7]);
+    assert_eq!(profile.trace_barriers.into_values().collect::<Vec<_>>(), [3]);
+}
+
+#[test]
 fn a_file_that_repeats_earlier_aborts_does_not_add_them() {
     let abort =
         |count| Event::TraceAborted { vm: VM, start: A, stack: B, reason: Text::default(), count };

@@ -65,6 +65,36 @@ fn a_blacklisted_callee_leads_to_its_cause() {
 }
 
 #[test]
+fn a_cause_comes_with_its_time_and_none_is_guessed() {
+    let (f, g) = (|| lua("f", 1), || lua("g", 10));
+    let mut capture = Capture::new();
+    capture.samples(60, VmState::CFunction, &[f(), builtin("string.gsub")]);
+    capture.samples(30, VmState::LuaFunction, &[f()]);
+    abort(&mut capture, f(), &[f()], CLOSURE, 11);
+    capture.samples(9, VmState::FastFunction, &[g(), builtin("bit.band")]);
+    capture.samples(9, VmState::Trace, &[compiled("g", 10), trace(1)]);
+    abort(&mut capture, g(), &[g()], LOOP_ENDED, 1);
+    let screen = screen("", &capture);
+    let due = format!(
+        "    60.0 ms: app.lua:2: calls string.gsub [builtin], which runs outside traces\n    \
+        30.0 ms: app.lua:2: {CLOSURE}"
+    );
+    assert!(screen.contains(&due), "{screen}");
+    assert!(screen.contains("it is partly compiled, and nothing that was recorded"), "{screen}");
+    assert!(!screen.contains("bit.band") && !screen.contains("JIT o"), "{screen}");
+}
+
+#[test]
+fn the_profiler_is_not_the_host() {
+    let mut capture = Capture::new();
+    capture.samples(3, VmState::Host, &[marker(Marker::Profiler)]);
+    capture.samples(1, VmState::Host, &[marker(Marker::Host)]);
+    let screen = screen("", &capture);
+    assert!(screen.contains("profiler 75.0%, host 25.0%"), "{screen}");
+    assert!(screen.contains("Under no Lua function: 25.0%; [profiler]: 75.0%"), "{screen}");
+}
+
+#[test]
 fn a_busy_program_fits_a_screen() {
     let mut capture = Capture::new();
     for number in 1..60 {

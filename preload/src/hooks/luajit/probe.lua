@@ -74,12 +74,17 @@ if buffer and debug then
 end
 
 if jit and pcall(jit.on) then
-  -- A build whose JIT is off by default may have left the optimizer off too.
-  jit.opt.start(3, "hotloop=2", "hotexit=10", "instunroll=4")
   -- Each limit is then found by its value.
-  local limits = "maxtrace=60001 maxrecord=4003 maxirconst=503 maxside=101 maxsnap=499 "
-    .. "tryside=7 loopunroll=17 sizemcode=68 maxmcode=521"
-  string.gsub(limits, "%S+", jit.opt.start)
+  local limits = ""
+  for name, value in pairs({
+    maxtrace = 60001, maxrecord = 4003, maxirconst = 503, maxside = 101, maxsnap = 499,
+    tryside = 7, loopunroll = 17, sizemcode = 68, maxmcode = 521,
+  }) do
+    jit.opt.start(name .. "=" .. value)
+    limits = limits .. name .. "=" .. value .. " "
+  end
+  -- Nothing is left to the build's defaults.
+  jit.opt.start(3, "hotloop=2", "hotexit=10", "instunroll=4")
   look("compiling", limits)
   local kept = {} -- luacheck: ignore 241 (it keeps the allocation from being sunk)
   for i = 1, 200 do
