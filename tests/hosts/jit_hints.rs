@@ -22,20 +22,29 @@ fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(String::from).collect()
 }
 
+fn assert_cured(host: &Host, program: &str, given: &str, reason: &str) {
+    let hint = abort(host, program, &words(given), reason).expect(program)["hint"].take();
+    let raised = settings(&hint);
+    assert_eq!(raised.len(), 1, "{program}: {hint}");
+    assert_eq!(abort(host, program, &raised, reason), None, "{program}: {hint}");
+}
+
 test_on!(main: a_raised_limit_cures_its_abort);
 fn a_raised_limit_cures_its_abort(host: &Host) {
     for (program, given, reason) in [
         ("instructions", "", "(maxrecord)"),
-        ("constants", "maxirconst=300", "(maxirconst)"),
         ("some_exits", "maxsnap=90", "(maxsnap)"),
         ("code", "sizemcode=4", "machine code would be too long"),
         ("tail_calls", "", "(loopunroll)"),
     ] {
-        let hint = abort(host, program, &words(given), reason).expect(program)["hint"].take();
-        let raised = settings(&hint);
-        assert_eq!(raised.len(), 1, "{program}: {hint}");
-        assert_eq!(abort(host, program, &raised, reason), None, "{program}: {hint}");
+        assert_cured(host, program, given, reason);
     }
+}
+
+// Older LuaJITs, such as Tarantool 2.6's, take this limit and never check it.
+test_on!([luajit, luajit2, newest]: too_many_constants_are_cured_by_their_own_limit);
+fn too_many_constants_are_cured_by_their_own_limit(host: &Host) {
+    assert_cured(host, "constants", "", "(maxirconst)");
 }
 
 test_on!(main: no_limit_is_offered_that_cannot_help);
