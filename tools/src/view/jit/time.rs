@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use ljprof_core::analysis::{Metric, Profile};
-use ljprof_core::event::{BUILTIN_CHUNK_END, Frame, Function, FunctionId, Marker, Role, StackId};
+use ljprof_core::event::{Frame, Function, FunctionId, Marker, Role, StackId};
 use ljprof_core::stacks::Stacks;
 use rustc_hash::FxHashMap;
 
@@ -240,17 +240,8 @@ pub fn divide(profile: &Profile) -> (Totals, Vec<FunctionTime>, Vec<TraceTime>) 
         else {
             return None;
         };
-        let builtin =
-            chunk.strip_prefix(b"=").and_then(|it| it.strip_suffix(BUILTIN_CHUNK_END.as_bytes()));
-        let starts_in = match builtin.filter(|_| start_line == 0) {
-            Some(name) => Function::Builtin { name: name.into(), number: 0 },
-            None => Function::Lua {
-                name: Default::default(),
-                chunk,
-                line: defined_line,
-                marks: Default::default(),
-            },
-        };
+        let (name, marks) = Default::default();
+        let starts_in = Function::Lua { name, chunk, line: defined_line, marks };
         let inlined = costliest_first(inlined).into_iter().map(|(id, micros)| (label(id), micros));
         let (start, functions) =
             (Label::new(&starts_in, Some(start_line)), has_lines.then(|| inlined.collect()));
