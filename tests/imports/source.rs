@@ -94,6 +94,13 @@ impl Reader<'_> {
                         self.module().paths.insert(std::mem::replace(&mut path, prefix.to_vec()));
                     }
                 }
+                TokenTree::Punct(sign) if sign.as_char() == '*' => {
+                    let glob = std::mem::replace(&mut path, prefix.to_vec());
+                    // In a module that a macro makes, `super` is where the macro is called.
+                    if !glob.is_empty() && glob != ["super"] {
+                        self.module().paths.insert(glob);
+                    }
+                }
                 _ => {}
             }
         }
