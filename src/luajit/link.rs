@@ -71,6 +71,12 @@ pub fn follow<M: Memory>(heap: Heap<M>, mut base: u64, mut link: u64) -> Option<
     }
 }
 
+/// Whether the frame at `base` is that of an FFI callback.
+pub fn is_callback<M: Memory>(heap: Heap<M>, base: u64) -> Option<bool> {
+    let link = at(heap, base)?;
+    Some(link & 7 == bits::CONTINUATION && matches!(follow(heap, base, link)?, Caller::C(_)))
+}
+
 /// Visits each word of the stack that `follow` depends on for the frame at `base`.
 #[inline(always)]
 pub fn each_word<M: Memory>(

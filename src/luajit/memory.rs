@@ -1,5 +1,7 @@
 //! The one way in which a VM is read.
 
+use arrayvec::ArrayVec;
+
 /// An address space.
 pub trait Memory {
     /// Fills `into`, or gives `None` if any of it cannot be read.
@@ -29,5 +31,30 @@ pub trait Memory {
     #[inline(always)]
     fn u64(&self, address: u64) -> Option<u64> {
         self.array(address).map(u64::from_le_bytes)
+    }
+}
+
+/// Writes that have not been made, oldest first: an address, a size and perhaps a value.
+#[derive(Default)]
+pub struct Writes(ArrayVec<(u64, usize, Option<u64>), 64>);
+
+impl Writes {
+    /// `None` if there are too many.
+    pub fn add(&mut self, address: u64, size: usize, value: Option<u64>) -> Option<()> {
+        self.0.retain(|write| (write.0, write.1) != (address, size));
+        self.0.try_push((address, size, value.filter(|_| size <= 8))).ok()
+    }
+
+    /// Reads `memory` as it would be after them.
+    #[inline(never)]
+    pub fn read(&self, memory: &impl Memory, address: u64, into: &mut [u8]) -> Option<()> {
+        memory.read(address, into)?;
+        let end = address.checked_add(into.len() as u64)?;
+        for &(start, size, value) in &self.0 {
+            for at in start.max(address)..start.saturating_add(size as u64).min(end) {
+                into[(at - address) as usize] = value?.to_le_bytes()[(at - start) as usize];
+            }
+        }
+        Some(())
     }
 }

@@ -98,4 +98,7 @@ fn a_thread_is_sampled_while_another_loads_code_into_its_vm() {
     println!("{} of {} met a change", waiting("[unknown]"), cpu.under("work_unlocked"));
     assert!(waiting("waiter") > 0.3 * cpu.under("work_unlocked"), "{cpu}");
     assert_eq!(waiting("<anonymous>") + waiting("f"), 0.0, "{cpu}");
+    // A marker would take the place of the native frames, so the caller tells whose it is.
+    let is_vm_work = |name| cpu.sum(|stack| stack.has("waiter") && stack.has(name));
+    assert_eq!(["[GC]", "[trace exit]"].map(is_vm_work), [0.0; 2], "{cpu}");
 }

@@ -14,6 +14,7 @@ mod doctor;
 mod embedders;
 mod endings;
 mod faults;
+mod hard_stacks;
 mod harm_files;
 mod harm_loading;
 mod harm_memory;

@@ -6,6 +6,7 @@ mod learn;
 mod process;
 mod program;
 mod stack;
+mod switches;
 mod walker;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -6,7 +6,7 @@ use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::heap::Trace;
 use ljprof_core::luajit::layout::{Global, Layout, Strings, kind};
 use ljprof_core::luajit::walk::{
-    self, Code, Frames, LuaFrame, Machine, Outcome, RawFrame, Registers, Start, Step, VmSlot,
+    self, Code, Frames, LuaFrame, Machine, NativeFrame, Outcome, RawFrame, Start, Step, VmSlot,
 };
 
 use crate::image::Image;
@@ -17,6 +17,8 @@ pub const INTERPRETER: Range<u64> = 0x40_0000..0x41_0000;
 pub const NATIVE: Range<u64> = 0x50_0000..0x60_0000;
 /// Native code that cannot be unwound.
 pub const NO_UNWIND_TABLE: u64 = 0x5f_0000;
+/// Native code in the object that holds the interpreter.
+pub const IN_LUAJIT: u64 = 0x5e_0000;
 pub const PROFILER: u64 = 0x60_0000;
 /// The size of every native frame, with its return address.
 pub const NATIVE_FRAME: u64 = 32;
@@ -33,6 +35,8 @@ const TGETS: u64 = 57;
 pub struct Process {
     pub image: Image,
     pub layout: Layout,
+    /// Whether threads take turns in the VM.
+    pub is_shared: bool,
 }
 
 /// The slot that a line's call is in. Some lines share one, so that only their links differ.
@@ -67,7 +71,7 @@ impl Process {
             cframe_size: 80,
             interpreter: INTERPRETER,
         };
-        let mut process = Self { image, layout };
+        let mut process = Self { image, layout, is_shared: false };
         let (objects, global) = (process.layout.objects, process.global());
         for thread in (0..COROUTINES).map(|number| process.thread(number)).collect::<Vec<_>>() {
             process.image.put_kind(thread, kind::THREAD);
@@ -186,6 +190,14 @@ impl Machine for Process {
         (global == self.global()).then_some(VM)
     }
 
+    fn is_shared(&self, _: VmSlot) -> bool {
+        self.is_shared
+    }
+
+    fn are_in_one_object(&self, addresses: [u64; 2]) -> bool {
+        addresses.iter().all(|address| INTERPRETER.contains(address) || *address == IN_LUAJIT)
+    }
+
     fn expect_wild_pointers(&self) {}
 
     fn code(&self, address: u64) -> Code {
@@ -197,13 +209,21 @@ impl Machine for Process {
         }
     }
 
-    fn step(&self, registers: Registers, address: u64) -> Step {
-        let sp = registers.sp + NATIVE_FRAME;
-        match self.u64(sp - 8).filter(|_| address != NO_UNWIND_TABLE) {
+    fn step(&self, memory: &impl Memory, frame: &mut NativeFrame) -> Step {
+        let sp = frame.registers.sp + NATIVE_FRAME;
+        match memory.u64(sp - 8).filter(|_| frame.address() != NO_UNWIND_TABLE) {
             None => Step::Lost,
             Some(0) => Step::Root,
-            Some(pc) => Step::Caller(Registers { pc, sp, ..registers }),
+            Some(pc) => {
+                frame.return_to(pc);
+                frame.registers.sp = sp;
+                Step::Caller
+            }
         }
+    }
+
+    fn own_stack(&self) -> u64 {
+        0
     }
 
     fn trace_at(&self, _: VmSlot, address: u64) -> Option<u32> {

@@ -2,7 +2,9 @@
 
 use ljprof_core::event::{Marker, VmState};
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::walk::{LuaFrame, MAX_DEPTH, Outcome, RawFrame, Registers, Start};
+use ljprof_core::luajit::walk::{
+    LuaFrame, MAX_DEPTH, NativeFrame, Outcome, RawFrame, Registers, Start,
+};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -29,6 +31,10 @@ fn assert_walks(program: &Program, state: VmState) {
             assert_eq!(process.walk(start, natives), (stack.truth(natives), outcome));
         }
     });
+}
+
+fn interrupted(registers: Registers, vm_base: u64, vm_pc: u64) -> Start {
+    Start::Interrupted(NativeFrame::new(registers, true).with_vm_place(vm_base, vm_pc))
 }
 
 fn compiled(calls: &[Call]) -> Program {
@@ -74,7 +80,7 @@ fn a_trace_is_found_with_or_without_its_lines() {
         let program = compiled(&[lua(2, 1), lua(function, 3)]);
         assert_walks(&program, VmState::Trace);
         on_both(&program, |process, stack| {
-            let start = Start::Interrupted { registers: stack.registers, vm_base: 0, vm_pc: 0 };
+            let start = interrupted(stack.registers, 0, 0);
             assert_eq!(process.walk(start, true).0, stack.truth(true));
             // A side trace that has yet to write its number over its parent's.
             process.set_vmstate(3);
@@ -89,7 +95,7 @@ fn an_interrupt_finds_the_interpreter_by_its_registers() {
         let (truth, base, pc) = (stack.truth(true), stack.bases[2], process.pc(2, 2));
         let walk = |process: &Process, fp, vm_base, vm_pc| {
             let registers = Registers { fp, ..stack.registers };
-            process.walk(Start::Interrupted { registers, vm_base, vm_pc }, true).0
+            process.walk(interrupted(registers, vm_base, vm_pc), true).0
         };
         assert_eq!(walk(process, stack.thread, 0, 0), truth, "having saved its place");
         assert_eq!(walk(process, 0, 0, 0), [UNKNOWN], "the saved place may be stale");
@@ -115,7 +121,7 @@ fn an_interrupt_in_a_helper_finds_the_frame_that_called_it() {
         stack.call_native(process, NATIVE.start + 0x3000);
         let registers =
             Registers { pc: NATIVE.start + 0x3000, fp: stack.bases[1], ..stack.registers };
-        let start = Start::Interrupted { registers, vm_base: 0, vm_pc: process.pc(1, 3) };
+        let start = interrupted(registers, 0, process.pc(1, 3));
         assert_eq!(process.walk(start, true).0, stack.truth(true));
     });
 }
@@ -207,7 +213,7 @@ proptest! {
                 _ => process.u64(other).unwrap(),
             };
             process.image.put(address, 8, value);
-            for start in [called, Start::Interrupted { registers, vm_base, vm_pc: value }] {
+            for start in [called, interrupted(registers, vm_base, value)] {
                 let root = process.walk(start, true).0.pop();
                 let is_root = matches!(root, Some(RawFrame::Native { .. } | RawFrame::Marker(_)));
                 prop_assert!(is_root, "{:?}", root);

@@ -34,6 +34,8 @@ pub struct Vm {
     pub build: &'static BuildInfo,
     pub attached: Attached,
     is_closing: Cell<bool>,
+    /// The one thread that has been sampled in it: 0 before any, and `usize::MAX` after a second.
+    sampled_thread: AtomicUsize,
     pub code_lock: CodeLock,
     code: UnsafeCell<Code>,
 }
@@ -152,6 +154,7 @@ pub fn add<'a>(
         build,
         attached: Attached::default(),
         is_closing: Cell::new(false),
+        sampled_thread: AtomicUsize::new(0),
         code_lock: CodeLock::default(),
         code: UnsafeCell::default(),
     });
@@ -196,6 +199,17 @@ impl Vm {
     pub fn change_code<T>(&self, _: &Exclusive, change: impl FnOnce(&mut Code) -> T) -> Option<T> {
         // SAFETY: the token keeps out this thread's walks, and the lock everyone else.
         self.code_lock.change(|| change(unsafe { &mut *self.code.get() }))
+    }
+
+    /// Notes that the calling thread is in the VM, and tells whether another has been.
+    pub fn is_shared(&self) -> bool {
+        let this = threads::current().map_or(0, |thread| std::ptr::from_ref(thread) as usize);
+        let known = self.sampled_thread.load(Relaxed);
+        let now = if known == 0 || known == this { this } else { usize::MAX };
+        if now != known {
+            self.sampled_thread.store(now, Relaxed);
+        }
+        now != this
     }
 
     pub fn is_closing(&self) -> bool {

@@ -48,3 +48,12 @@ impl Stack {
         unsafe { arch::call_on_stack((&raw mut work).cast(), call::<F> as *const c_void, top) }
     }
 }
+
+/// An address just above the stack that the calling thread was started on. Signal-safe.
+pub fn of_thread() -> u64 {
+    // SAFETY: these have no preconditions.
+    unsafe {
+        let is_main = libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid());
+        if is_main { libc::getauxval(libc::AT_RANDOM) } else { libc::pthread_self() }
+    }
+}

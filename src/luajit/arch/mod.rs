@@ -11,4 +11,7 @@ mod x86_64;
 pub(super) use self::landmark::{Found, Mark};
 pub(super) use self::place::Place;
 pub use self::registers::Registers;
+pub use self::x86_64::emulator::{Emulator, Flow};
+pub use self::x86_64::native_frame::NativeFrame;
+pub use self::x86_64::returns::{caller_by_code, follows_call};
 pub(super) use self::x86_64::{ADDRESS_MASK, cframe, interpreter, machine_code};

@@ -10,3 +10,14 @@ pub enum Place {
     /// The frame at `base` is half made or half gone, and only its link can be trusted.
     BetweenFrames { base: u64, link: u64 },
 }
+
+impl Place {
+    /// Whether the bytecode's address proves the frame.
+    pub fn is_provable(&self) -> bool {
+        match self {
+            Self::Running { .. } => true,
+            Self::InFrame { .. } => false,
+            Self::BetweenFrames { link, .. } => link.is_multiple_of(4),
+        }
+    }
+}

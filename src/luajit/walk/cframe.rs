@@ -4,7 +4,7 @@ use super::frame::VmSlot;
 use super::machine::Machine;
 use crate::luajit::Memory;
 use crate::luajit::arch::cframe::ALIGNMENT;
-use crate::luajit::arch::{self, Registers};
+use crate::luajit::arch::{self, NativeFrame, Registers, interpreter};
 use crate::luajit::heap::Heap;
 use crate::luajit::layout::{Layout, kind};
 
@@ -21,6 +21,7 @@ pub enum Stop {
     Interpreter,
     Generated,
     Lost,
+    Detached,
 }
 
 pub struct CFrame<'a, M> {
@@ -32,27 +33,51 @@ pub struct CFrame<'a, M> {
 }
 
 impl<'a, M: Machine> CFrame<'a, M> {
-    /// The nearest one at or above `sp`. `expected` is an address known to hold one, or 0.
-    pub(super) fn find(machine: &'a M, sp: u64, stop: Stop, expected: u64) -> Option<Self> {
-        let at = |address| machine.layouts().find_map(|l| Self::at(machine, l, address, expected));
-        let likely = match stop {
-            Stop::Interpreter => at(sp),
-            Stop::Generated if expected.wrapping_sub(sp) < NEAR => at(expected),
+    /// The one that is where it usually is. `expected` is an address known to hold one, or 0.
+    pub(super) fn likely(machine: &'a M, sp: u64, stop: Stop, expected: u64) -> Option<Self> {
+        match stop {
+            Stop::Interpreter => Self::of_any_vm(machine, sp, expected),
+            Stop::Generated if expected.wrapping_sub(sp) < NEAR => {
+                Self::of_any_vm(machine, expected, expected)
+            }
             _ => None,
-        };
-        likely.or_else(|| {
-            machine.expect_wild_pointers();
-            let reach = if stop == Stop::Interpreter { NEAR } else { FAR };
-            let first = sp.checked_next_multiple_of(ALIGNMENT)?;
-            let addresses = (first..first.checked_add(reach)?).step_by(ALIGNMENT as usize);
-            addresses.take_while(|&address| machine.u8(address).is_some()).find_map(at)
-        })
+        }
+    }
+
+    /// The nearest one at or above `sp`.
+    pub(super) fn search(machine: &'a M, sp: u64, stop: Stop, expected: u64) -> Option<Self> {
+        machine.expect_wild_pointers();
+        let reach = if stop == Stop::Interpreter { NEAR } else { FAR };
+        let first = sp.checked_next_multiple_of(ALIGNMENT)?;
+        let addresses = (first..first.checked_add(reach)?).step_by(ALIGNMENT as usize);
+        addresses
+            .take_while(|&address| machine.u8(address).is_some())
+            .find_map(|address| Self::of_any_vm(machine, address, expected))
+    }
+
+    /// The innermost one on the thread's own stack. While the thread runs on another, that one is
+    /// within a call that has yet to return.
+    #[cold]
+    pub(super) fn on_own_stack(machine: &'a M) -> Option<Self> {
+        machine.expect_wild_pointers();
+        let top = machine.own_stack() / ALIGNMENT;
+        let addresses = (top.checked_sub(FAR / ALIGNMENT)?..top).rev().map(|at| at * ALIGNMENT);
+        let outermost = addresses
+            .take_while(|&address| machine.u8(address).is_some())
+            .find_map(|address| Self::of_any_vm(machine, address, 0))?;
+        let innermost = outermost.heap.likely_cframe(outermost.global);
+        let is_on_it = outermost.address.checked_sub(innermost)? < 8 * FAR;
+        is_on_it.then(|| Self::of_any_vm(machine, innermost, 0))?
+    }
+
+    fn of_any_vm(machine: &'a M, address: u64, expected: u64) -> Option<Self> {
+        machine.layouts().find_map(|layout| Self::at(machine, layout, address, expected))
     }
 
     /// A candidate is proved by the coroutine that it names pointing back at it.
     fn at(machine: &'a M, layout: &'a Layout, address: u64, expected: u64) -> Option<Self> {
         let heap = Heap { memory: machine, layout };
-        let thread = heap.reference(address + layout.objects.cframe_thread)?;
+        let thread = heap.reference(address.checked_add(layout.objects.cframe_thread)?)?;
         if !heap.is(thread, kind::THREAD) {
             return None;
         }
@@ -92,9 +117,38 @@ impl<M: Memory> CFrame<'_, M> {
         self.heap.reference(self.address + self.heap.layout.objects.cframe_pc)
     }
 
-    pub fn caller(&self) -> Option<Registers> {
+    /// Whether the coroutine has Lua frames under an earlier C frame.
+    pub fn has_frames_below(&self) -> Option<bool> {
+        let mut address = self.previous()?;
+        for _ in 0..NESTING {
+            let earlier = CFrame { address, ..*self };
+            if address == 0 || earlier.has_lua_frames()? {
+                break;
+            }
+            address = earlier.previous()?;
+        }
+        Some(address != 0)
+    }
+
+    pub fn caller(&self) -> Option<NativeFrame> {
         arch::cframe::caller(self.heap.memory, self.address, self.heap.layout.cframe_size)
     }
+}
+
+/// The caller of a C frame that its coroutine does not point at: one that a callback has yet to
+/// fill or has left, or one that an error is passing. `registers` are the interpreter's, in a call.
+#[cold]
+pub(super) fn caller_of_unlinked(
+    machine: &impl Machine,
+    registers: Registers,
+) -> Option<NativeFrame> {
+    let layout =
+        machine.layouts().find(|layout| layout.interpreter.contains(&(registers.pc - 1)))?;
+    let (heap, address) = (Heap { memory: machine, layout }, registers.sp & arch::ADDRESS_MASK);
+    let is_one = machine.vm(interpreter::global_of_callback(registers), layout).is_some()
+        || heap.is(heap.reference(address + layout.objects.cframe_thread)?, kind::THREAD);
+    let caller = arch::cframe::caller(machine, address, layout.cframe_size)?;
+    (is_one && arch::follows_call(machine, caller.registers.pc)).then_some(caller)
 }
 
 fn previous<M: Memory>(heap: Heap<M>, cframe: u64) -> Option<u64> {

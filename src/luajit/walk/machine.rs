@@ -2,15 +2,15 @@
 
 use super::frame::{RawFrame, VmSlot};
 use crate::luajit::Memory;
-use crate::luajit::arch::Registers;
+use crate::luajit::arch::{NativeFrame, Registers};
 use crate::luajit::heap::Trace;
 use crate::luajit::layout::Layout;
 
 /// Where a walk starts.
 #[derive(Clone, Copy, Debug)]
 pub enum Start {
-    /// At any instruction. The interpreter keeps its frame in `vm_base` and its place in `vm_pc`.
-    Interrupted { registers: Registers, vm_base: u64, vm_pc: u64 },
+    /// At any instruction.
+    Interrupted(NativeFrame),
     /// In a call from the VM or its API, before which the VM has saved its place.
     /// `cframe` is that of the coroutine that the VM believes to be running, or 0.
     Called { registers: Registers, cframe: u64 },
@@ -26,8 +26,14 @@ pub enum Code {
 }
 
 pub enum Step {
-    Caller(Registers),
+    Caller,
+    /// The same, from the function that lands exceptions, which ends by rewriting its own frame.
+    CallerOfThrow,
+    /// What a signal has interrupted, or what waits on another stack for this one to end.
+    OtherStack,
     Root,
+    /// The bottom of a stack that was made for a function, and does not say for whom.
+    Detached,
     Lost,
 }
 
@@ -36,11 +42,16 @@ pub trait Machine: Memory {
     /// Every LuaJIT in the process.
     fn layouts(&self) -> impl Iterator<Item = &Layout>;
     fn vm(&self, global: u64, layout: &Layout) -> Option<VmSlot>;
+    /// Whether threads take turns in the VM, as far as their walks have shown.
+    fn is_shared(&self, vm: VmSlot) -> bool;
     /// Warns that the reads to come are guesses.
     fn expect_wild_pointers(&self);
     fn code(&self, address: u64) -> Code;
-    /// Unwinds one native frame, in which `address` is the instruction to look up.
-    fn step(&self, registers: Registers, address: u64) -> Step;
+    fn are_in_one_object(&self, addresses: [u64; 2]) -> bool;
+    /// Makes `frame` its caller's, if it has one, by the stack in `memory`.
+    fn step(&self, memory: &impl Memory, frame: &mut NativeFrame) -> Step;
+    /// About where the stack that this thread was started on begins.
+    fn own_stack(&self) -> u64;
     /// The trace whose machine code holds `address`.
     fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32>;
     /// The frames that `trace` runs at `address`, leaf first, down to the one at its base.

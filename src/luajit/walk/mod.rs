@@ -4,6 +4,7 @@
 //! there names a coroutine, whose Lua frames come next. So it never trusts the VM's own note of
 //! the running coroutine, which is stale after a host switches fibers.
 
+mod ahead;
 pub mod cache;
 mod cframe;
 mod dependency;
@@ -17,4 +18,4 @@ mod walker;
 pub use self::frame::{Frames, LuaFrame, MAX_DEPTH, RawFrame, VmSlot};
 pub use self::machine::{Code, Machine, Start, Step};
 pub use self::stack::{Outcome, walk, walk_to_depth};
-pub use super::arch::Registers;
+pub use super::arch::{NativeFrame, Registers};

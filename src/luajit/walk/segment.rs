@@ -92,7 +92,8 @@ impl<M: Machine> Walker<'_, M> {
             next = caller;
         };
         if below == floor {
-            return Some(());
+            // Or else these are the frames of an earlier C frame, and this one has none yet.
+            return (!cframe.has_frames_below()?).then_some(());
         }
         // Frames that remain must have a C frame of their own.
         (below > floor && cframe.previous()? != 0).then_some(())?;

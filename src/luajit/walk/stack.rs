@@ -1,13 +1,15 @@
 //! A whole stack: runs of native frames, and between them the Lua frames of each C frame.
 
-use super::cframe::{CFrame, Stop};
+use super::ahead;
+use super::cframe::{self, CFrame, Stop};
 use super::dependency::Dependency;
 use super::frame::{Frames, MAX_DEPTH, RawFrame, VmSlot};
 use super::machine::{Code, Machine, Start, Step};
 use super::top::NativeTop;
 use super::walker::Walker;
 use crate::event::{Marker, VmState};
-use crate::luajit::arch::{self, Registers};
+use crate::luajit::arch::{self, Emulator, NativeFrame, Registers, interpreter};
+use crate::luajit::link;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -29,18 +31,68 @@ pub fn walk_to_depth(
     depth: usize,
     frames: &mut Frames,
 ) -> Outcome {
-    let mut walker = Walker::new(machine, frames, natives);
-    walker.depth = depth.min(MAX_DEPTH);
-    let mut outcome = Outcome { vm: None, state: VmState::Host };
-    let root = match walker.run(start, true, &mut outcome) {
-        Some(()) if outcome.vm.is_some() => return outcome,
-        Some(()) => Marker::Host,
-        None if walker.is_truncated && depth < MAX_DEPTH => Marker::Folded,
-        None if walker.is_truncated => Marker::Truncated,
-        None => Marker::Unknown,
+    let (frame, expected) = match start {
+        Start::Interrupted(frame) => (frame, None),
+        Start::Called { registers, cframe } => (NativeFrame::new(registers, true), Some(cframe)),
     };
-    frames.push(RawFrame::Marker(root));
-    outcome
+    let request = Request { natives, depth: depth.min(MAX_DEPTH), expected };
+    frames.clear();
+    let mut walked = request.attempt(machine, frame, true, frames);
+    let landing = walked.landing.filter(|_| expected.is_none());
+    let landing = landing.and_then(|kept| Some((ahead::land(machine, frame)?, kept)));
+    if let Some((emulator, kept)) =
+        landing.or_else(|| walked.unsettled.map(|(frame, kept)| (Emulator::new(frame), kept)))
+    {
+        let settled = ahead::settle(machine, emulator, |ahead, frame| {
+            frames.truncate(kept);
+            Some(request.attempt(ahead, frame, true, frames)).filter(|it| it.unsettled.is_none())
+        });
+        walked = settled.unwrap_or_else(|| {
+            frames.clear();
+            request.attempt(machine, frame, false, frames)
+        });
+    }
+    frames.extend(walked.root.map(RawFrame::Marker));
+    walked.outcome
+}
+
+struct Request {
+    natives: bool,
+    depth: usize,
+    /// As `Start::Called` has it; `None` after an interrupt.
+    expected: Option<u64>,
+}
+
+struct Attempt {
+    outcome: Outcome,
+    root: Option<Marker>,
+    /// As the walker has it, if it has failed.
+    unsettled: Option<(NativeFrame, usize)>,
+    landing: Option<usize>,
+}
+
+impl Request {
+    /// Adds the frames from `frame` on.
+    fn attempt(
+        &self,
+        machine: &impl Machine,
+        frame: NativeFrame,
+        is_strict: bool,
+        frames: &mut Frames,
+    ) -> Attempt {
+        let mut walker = Walker::new(machine, frames, self.natives);
+        (walker.depth, walker.is_strict) = (self.depth, is_strict);
+        let mut outcome = Outcome { vm: None, state: VmState::Host };
+        let root = match walker.run(frame, self.expected, &mut outcome) {
+            Some(()) if outcome.vm.is_some() => None,
+            Some(()) => Some(Marker::Host),
+            None if walker.is_truncated && self.depth < MAX_DEPTH => Some(Marker::Folded),
+            None if walker.is_truncated => Some(Marker::Truncated),
+            None => Some(Marker::Unknown),
+        };
+        let unsettled = walker.unsettled.filter(|_| root == Some(Marker::Unknown));
+        Attempt { outcome, root, unsettled, landing: walker.landing }
+    }
 }
 
 /// Walks what lies beyond a C frame, to the root or not at all. `resumes_at` is the base at which
@@ -56,38 +108,70 @@ pub(super) fn walk_beyond<M: Machine>(
     /// So many callers of the outermost C frame are enough to tell that it is still that.
     const LAST_CALLERS: usize = 3;
     dependencies.clear();
+    frames.clear();
     let mut walker = Walker::new(cframe.heap.memory, frames, natives);
     walker.dependencies = Some(dependencies);
     walker.suspended.extend((resumes_at != 0).then_some((cframe.thread, resumes_at)));
-    let start = Start::Called { registers: cframe.caller()?, cframe: cframe.previous()? };
-    walker.run(start, false, &mut Outcome { vm: Some(cframe.vm), state: VmState::Host })?;
+    let mut outcome = Outcome { vm: Some(cframe.vm), state: VmState::Host };
+    walker.run(cframe.caller()?, Some(cframe.previous()?), &mut outcome)?;
     let needed = if natives { usize::MAX } else { walker.needed_dependencies + LAST_CALLERS };
     dependencies.truncate(needed);
     Some(())
 }
 
 impl<M: Machine> Walker<'_, M> {
-    /// `None` when the root was not reached. `is_running` unless the first address is one to return to.
-    fn run(&mut self, start: Start, is_running: bool, outcome: &mut Outcome) -> Option<()> {
-        let (mut registers, mut expected) = match start {
-            Start::Interrupted { registers, .. } => (registers, 0),
-            Start::Called { registers, cframe } => (registers, cframe),
-        };
-        let first_sp = registers.sp;
+    /// `None` when the root was not reached.
+    fn run(
+        &mut self,
+        mut frame: NativeFrame,
+        called: Option<u64>,
+        outcome: &mut Outcome,
+    ) -> Option<()> {
+        let (machine, mut expected) = (self.machine, called.unwrap_or(0));
         let mut below_protected_call = false;
         loop {
-            let is_first = is_running && registers.sp == first_sp;
-            let Some(stop) = self.native_run(&mut registers, is_first)? else { return Some(()) };
-            let cframe = CFrame::find(self.machine, registers.sp, stop, expected)?;
+            let Some(stop) = self.native_run(&mut frame)? else { return Some(()) };
+            let registers = frame.registers;
+            let is_gap = matches!(stop, Stop::Lost | Stop::Detached);
+            if is_gap {
+                self.unsettled = None;
+            } else if frame.is_running && outcome.vm.is_none() {
+                self.unsettled = Some((frame, self.frames.len()));
+            }
+            let likely = CFrame::likely(machine, registers.sp, stop, expected);
+            let is_calling = stop == Stop::Interpreter && !frame.is_running;
+            if likely.is_none()
+                && is_calling
+                && let Some(caller) = cframe::caller_of_unlinked(machine, registers)
+            {
+                self.dependencies.is_none().then_some(())?;
+                frame = caller;
+                continue;
+            }
+            let on_this_stack = || CFrame::search(machine, registers.sp, stop, expected);
+            let elsewhere = || outcome.vm.is_none().then(|| CFrame::on_own_stack(machine))?;
+            let cframe = match stop {
+                Stop::Interpreter | Stop::Generated => likely.or_else(on_this_stack)?,
+                Stop::Lost => on_this_stack().or_else(elsewhere)?,
+                Stop::Detached => match elsewhere() {
+                    Some(cframe) => cframe,
+                    None => return Some(()),
+                },
+            };
             let objects = &cframe.heap.layout.objects;
             self.depend_on(cframe.address + objects.cframe_thread);
             if objects.gc64 {
                 self.depend_on(cframe.address + objects.cframe_pc);
             }
-            if stop == Stop::Lost {
+            if is_gap {
                 self.push(RawFrame::Marker(Marker::Unknown))?;
             }
-            if !cframe.has_lua_frames()? {
+            if is_calling && awaits_callback(&cframe, registers)? {
+                self.dependencies.is_none().then_some(())?;
+            } else if !cframe.has_lua_frames()? {
+                // In the interpreter, it may be the next frame, behind one that is half made.
+                let is_sure = !frame.is_running || cframe.address == registers.sp;
+                (is_sure || !self.is_strict).then_some(())?;
                 below_protected_call = true;
                 if self.natives {
                     // It shows that the functions above are LuaJIT's own.
@@ -96,36 +180,67 @@ impl<M: Machine> Walker<'_, M> {
             } else if outcome.vm.is_none() {
                 outcome.vm = Some(cframe.vm);
                 outcome.state = VmState::Interpreter;
-                let native = NativeTop { start, registers, stop, below_protected_call };
+                let native = NativeTop {
+                    frame: &frame,
+                    is_interrupt: called.is_none(),
+                    stop,
+                    below_protected_call,
+                };
                 self.top_segment(&cframe, &native, &mut outcome.state)?;
+            } else if frame.is_running {
+                // A signal's handler has called Lua.
+                let native = NativeTop {
+                    frame: &frame,
+                    is_interrupt: true,
+                    stop,
+                    below_protected_call: false,
+                };
+                self.is_strict = false;
+                self.lua_segment(&cframe, &native)?;
             } else {
                 self.saved_segment(&cframe)?;
             }
             self.needed_dependencies =
                 self.dependencies.as_ref().map_or(0, |dependencies| dependencies.len());
             expected = cframe.previous()?;
-            registers = cframe.caller()?;
+            frame = cframe.caller()?;
         }
     }
 
     /// Unwinds as far as the next code that is not ordinary; the inner `None` is the root.
-    fn native_run(&mut self, registers: &mut Registers, is_first: bool) -> Option<Option<Stop>> {
-        let mut address = registers.pc.wrapping_sub(u64::from(!is_first));
+    fn native_run(&mut self, frame: &mut NativeFrame) -> Option<Option<Stop>> {
         for _ in 0..MAX_DEPTH {
-            self.depend_on(arch::cframe::return_slot(*registers));
+            let address = frame.address();
+            self.depend_on(arch::cframe::return_slot(frame.registers));
             match self.machine.code(address) {
                 Code::Interpreter => return Some(Some(Stop::Interpreter)),
                 Code::Generated => return Some(Some(Stop::Generated)),
                 Code::Native if self.natives => self.push(RawFrame::Native { address })?,
                 Code::Native | Code::Profiler => {}
             }
-            match self.machine.step(*registers, address) {
-                Step::Caller(caller) => *registers = caller,
+            match self.machine.step(self.machine, frame) {
+                Step::Caller => {}
+                // While it does so, it calls no deeper than this.
+                Step::CallerOfThrow => {
+                    self.landing =
+                        self.landing.or(Some(self.frames.len()).filter(|&depth| depth <= 3))
+                }
+                // No dependency would prove the other stack readable.
+                Step::OtherStack => self.dependencies.is_none().then_some(())?,
                 Step::Root => return Some(None),
+                Step::Detached => return Some(Some(Stop::Detached)),
                 Step::Lost => return Some(Some(Stop::Lost)),
             }
-            address = registers.pc.wrapping_sub(1);
         }
         None
     }
+}
+
+/// Whether this is the C frame of an FFI callback whose Lua frame is yet to be pushed.
+fn awaits_callback<M: Machine>(cframe: &CFrame<M>, registers: Registers) -> Option<bool> {
+    if interpreter::global_of_callback(registers) != cframe.global {
+        return Some(false);
+    }
+    let base = cframe.heap.reference(cframe.thread + cframe.heap.layout.objects.thread_base)?;
+    Some(link::is_callback(cframe.heap, base) != Some(true))
 }

@@ -2,25 +2,20 @@
 
 use super::cframe::{CFrame, Stop};
 use super::frame::{LuaFrame, RawFrame, VmSlot};
-use super::machine::{Machine, Start};
+use super::machine::Machine;
 use super::walker::Walker;
 use crate::event::{Marker, VmState};
-use crate::luajit::arch::{Place, Registers, interpreter};
+use crate::luajit::arch::{self, NativeFrame, Place, interpreter};
 use crate::luajit::heap::{Activity, Trace};
 use crate::luajit::link::{self, Caller, Cursor, Pc};
 
-/// The native frames above the innermost Lua frame: where unwinding them began, and how it ended.
-pub struct NativeTop {
-    pub start: Start,
-    pub registers: Registers,
+/// How the native frames above the innermost Lua frame have ended.
+pub struct NativeTop<'a> {
+    pub frame: &'a NativeFrame,
+    /// Whether the walk began at an interrupt, and not at a call that the VM has prepared for.
+    pub is_interrupt: bool,
     pub stop: Stop,
     pub below_protected_call: bool,
-}
-
-impl NativeTop {
-    fn is_at_start(&self) -> bool {
-        matches!(self.start, Start::Interrupted { registers, .. } if registers == self.registers)
-    }
 }
 
 impl<M: Machine> Walker<'_, M> {
@@ -30,22 +25,14 @@ impl<M: Machine> Walker<'_, M> {
         native: &NativeTop,
         state: &mut VmState,
     ) -> Option<()> {
-        let (heap, global) = (cframe.heap, cframe.global);
-        let activity = heap.activity(global)?;
-        let jit_base = heap.reference(global + heap.layout.global.jit_base)?;
-        let in_trace = jit_base != 0
-            && heap.reference(global + heap.layout.global.current_thread)? == cframe.thread;
-        if !in_trace && native.stop == Stop::Generated {
-            self.push(RawFrame::Marker(Marker::Unknown))?;
-        }
-        let natives = self.frames.len();
-        let walked = if in_trace {
-            self.compiled_segment(cframe, native, activity, jit_base)
-        } else {
-            self.interpreted_segment(cframe, native)
-        };
+        let before = self.frames.len();
+        let activity = self.own_activity(cframe, native)?;
+        let in_trace = trace_base(cframe)? != 0;
+        let walked = self.lua_segment(cframe, native);
+        let is_gap = matches!(self.frames.get(before), Some(RawFrame::Marker(_)));
+        let natives = before + usize::from(is_gap);
         let leaf = self.frames.get(natives).copied();
-        let is_interpreting = native.is_at_start() && native.stop == Stop::Interpreter;
+        let is_interpreting = native.frame.is_running && native.stop == Stop::Interpreter;
         *state = match (activity, leaf) {
             (Activity::Collecting, _) if !is_interpreting => VmState::Collector,
             (Activity::LeavingTrace, _) => VmState::TraceExit,
@@ -65,7 +52,11 @@ impl<M: Machine> Walker<'_, M> {
             (_, Some(RawFrame::Builtin { .. })) => VmState::FastFunction,
             _ => VmState::Interpreter,
         };
-        if let Some(marker) = marker(*state) {
+        // A walk that is to be tried again keeps its native frames.
+        let is_final = walked.is_some() || !self.is_strict || self.unsettled.is_none();
+        if let Some(marker) = marker(*state).filter(|_| is_final || self.is_truncated) {
+            self.unsettled = self.unsettled.filter(|_| natives == 0);
+            self.landing = None;
             // The native frames are LuaJIT's own, and the marker says all that they would.
             self.frames.drain(..natives);
             self.frames.insert(0, RawFrame::Marker(marker));
@@ -73,24 +64,59 @@ impl<M: Machine> Walker<'_, M> {
         walked
     }
 
-    fn interpreted_segment(&mut self, cframe: &CFrame<M>, native: &NativeTop) -> Option<()> {
-        let Start::Interrupted { vm_base, vm_pc, .. } = native.start else {
-            return self.saved_segment(cframe);
+    /// The VM's word on what it is doing, unless that is about another thread.
+    fn own_activity(&self, cframe: &CFrame<M>, native: &NativeTop) -> Option<Activity> {
+        let (heap, global) = (cframe.heap, cframe.global);
+        let activity = heap.activity(global)?;
+        if !native.is_interrupt || !self.machine.is_shared(cframe.vm) || native.frame.is_running {
+            return Some(activity);
+        }
+        // A thread can also make the collector run without running a coroutine.
+        let is_luajits = |frame: &RawFrame| {
+            matches!(*frame, RawFrame::Native { address }
+                if self.machine.are_in_one_object([address, heap.layout.interpreter.start]))
         };
-        if native.stop != Stop::Interpreter || native.below_protected_call {
+        let is_own = heap.reference(global + heap.layout.global.current_thread)? == cframe.thread
+            && (activity != Activity::Collecting || self.frames.iter().any(is_luajits));
+        Some(if is_own { activity } else { Activity::C })
+    }
+
+    /// The Lua frames of a C frame that may not have saved its place.
+    pub(super) fn lua_segment(&mut self, cframe: &CFrame<M>, native: &NativeTop) -> Option<()> {
+        let (activity, base) = (cframe.heap.activity(cframe.global)?, trace_base(cframe)?);
+        if base != 0 {
+            return self.compiled_segment(cframe, native, activity, base);
+        }
+        let is_running = native.frame.is_running;
+        // The C frame that has been found can lie beyond one that is half made, and its callers.
+        let is_far = is_running
+            && cframe.address.wrapping_sub(native.frame.registers.sp) > arch::cframe::SLACK
+            && activity != Activity::LeavingTrace;
+        if native.stop == Stop::Generated || native.stop == Stop::Interpreter && is_far {
+            (!self.is_strict || !is_running).then_some(())?;
+            self.push(RawFrame::Marker(Marker::Unknown))?;
+        }
+        self.interpreted_segment(cframe, native)
+    }
+
+    fn interpreted_segment(&mut self, cframe: &CFrame<M>, native: &NativeTop) -> Option<()> {
+        if !native.is_interrupt || native.stop != Stop::Interpreter || native.below_protected_call {
             return self.saved_segment(cframe);
         }
-        let places: &[Place] = if native.is_at_start() {
-            &interpreter::places(native.registers, vm_base, vm_pc)
+        let frame = native.frame;
+        let needs_proof = self.is_strict && frame.is_running;
+        let places: &[Place] = if frame.is_running {
+            &interpreter::places(frame)
         } else {
-            &[interpreter::place_under_helper(native.registers, vm_pc)]
+            &[interpreter::place_under_helper(frame)]
         };
         let top = |&place| match place {
             Place::Running { base, pc } => Some(Caller::Lua(Cursor { base, pc: Pc::Certain(pc) })),
             Place::InFrame { base, pc } => Some(Caller::Lua(Cursor { base, pc: Pc::Doubtful(pc) })),
             Place::BetweenFrames { base, link } => link::follow(cframe.heap, base, link),
         };
-        for candidate in places.iter().filter_map(top) {
+        for candidate in places.iter().filter(|it| !needs_proof || it.is_provable()).filter_map(top)
+        {
             if self.segment(cframe, candidate).is_some() {
                 return Some(());
             }
@@ -98,8 +124,8 @@ impl<M: Machine> Walker<'_, M> {
                 return None;
             }
         }
-        let is_saved =
-            interpreter::has_saved_place(native.registers, cframe.thread) || !native.is_at_start();
+        let is_saved = !frame.is_running
+            || !needs_proof && interpreter::has_saved_place(frame.registers, cframe.thread);
         is_saved.then(|| self.saved_segment(cframe))?
     }
 
@@ -138,7 +164,7 @@ impl<M: Machine> Walker<'_, M> {
         let heap = cframe.heap;
         let in_code = native.stop == Stop::Generated;
         // An interrupt comes once the slow instruction is over, and so also points past it.
-        let address = native.registers.pc.wrapping_sub(1);
+        let address = native.frame.registers.pc.wrapping_sub(1);
         let announced = match activity {
             Activity::Trace(number) => heap.trace(cframe.global, number),
             _ => None,
@@ -157,6 +183,15 @@ impl<M: Machine> Walker<'_, M> {
         let return_address = heap.return_address_in_trace(cframe.address, object)?;
         Some((trace, return_address.wrapping_sub(1)))
     }
+}
+
+/// The base of the trace that the coroutine is running, or 0.
+fn trace_base<M: Machine>(cframe: &CFrame<M>) -> Option<u64> {
+    let (heap, fields) = (cframe.heap, &cframe.heap.layout.global);
+    let base = heap.reference(cframe.global + fields.jit_base)?;
+    let is_own =
+        base != 0 && heap.reference(cframe.global + fields.current_thread)? == cframe.thread;
+    Some(if is_own { base } else { 0 })
 }
 
 /// The trace's own frame, and then those that it runs at `address`, if they are known.

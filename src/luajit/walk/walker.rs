@@ -5,6 +5,7 @@ use arrayvec::ArrayVec;
 use super::dependency::Dependency;
 use super::frame::{Frames, MAX_DEPTH, RawFrame};
 use super::machine::Machine;
+use crate::luajit::arch::NativeFrame;
 
 pub(super) struct Walker<'a, M> {
     pub machine: &'a M,
@@ -13,6 +14,12 @@ pub(super) struct Walker<'a, M> {
     /// The most frames to take.
     pub depth: usize,
     pub is_truncated: bool,
+    /// Whether to fail where the interpreter's place cannot be proved.
+    pub is_strict: bool,
+    /// How many frames reach down to one that may be landing an exception.
+    pub landing: Option<usize>,
+    /// The interrupted frame that may be to blame for a failure, and how many frames came before.
+    pub unsettled: Option<(NativeFrame, usize)>,
     /// For each coroutine that goes on below a C frame, the base at which it does.
     pub suspended: ArrayVec<(u64, u64), 16>,
     /// If wanted, the words that the walk depends on.
@@ -23,13 +30,15 @@ pub(super) struct Walker<'a, M> {
 
 impl<'a, M: Machine> Walker<'a, M> {
     pub fn new(machine: &'a M, frames: &'a mut Frames, natives: bool) -> Self {
-        frames.clear();
         Self {
             machine,
             frames,
             natives,
             depth: MAX_DEPTH,
             is_truncated: false,
+            is_strict: false,
+            unsettled: None,
+            landing: None,
             suspended: ArrayVec::new(),
             dependencies: None,
             needed_dependencies: 0,

@@ -1,11 +1,11 @@
 //! Tells whether the host is in a signal handler, by unwinding its stack.
 
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::walk::Step;
+use ljprof_core::luajit::walk::{NativeFrame, Step};
 
-use crate::registry::objects::OBJECTS;
+use crate::registry::objects::{OBJECTS, Unwinder};
 use crate::registry::threads::Thread;
-use crate::sys::arch::{self, UnwindCache};
+use crate::sys::arch;
 use crate::sys::pages::OnePage;
 
 /// No handler calls so deep before it forks.
@@ -16,17 +16,16 @@ pub fn is_in_signal_handler(thread: &Thread) -> bool {
     if !thread.is_in_host() {
         return true;
     }
-    let mut registers = arch::registers();
+    let mut frame = NativeFrame::new(arch::registers(), true);
     let search = || {
         let (table, memory) = (OBJECTS.get()?.table()?, OnePage::default());
-        let mut cache = UnwindCache::new_in();
+        let mut unwinder = Unwinder::new();
         for _ in 0..FRAMES {
-            let Step::Caller(caller) = table.step(registers, registers.pc - 1, &mut cache, &memory)
+            let (Step::Caller | Step::CallerOfThrow) = unwinder.step(&table, &memory, &mut frame)
             else {
                 break;
             };
-            registers = caller;
-            if memory.array(caller.pc) == Some(arch::SIGNAL_RETURN) {
+            if memory.array(frame.registers.pc) == Some(arch::SIGNAL_RETURN) {
                 return Some(());
             }
         }

@@ -12,7 +12,7 @@ use ljprof_core::luajit::layout::{Compiler, Objects, Strings};
 use ljprof_core::luajit::learn::{self, Evidence, Snapshot};
 use ljprof_core::luajit::names;
 use ljprof_core::luajit::trace::{parameters, watch};
-use ljprof_core::luajit::walk::{self, Code, Machine, RawFrame, Start, Step};
+use ljprof_core::luajit::walk::{self, Code, Machine, NativeFrame, RawFrame, Start, Step};
 use ljprof_core::notes::POINTERS_ARE_UNTESTABLE;
 
 use super::probe_script::{self, CHUNK};
@@ -269,11 +269,11 @@ impl Probe {
     /// The interpreter is the function that has called us, and its unwind entry bounds it.
     fn interpreter(&self) -> Option<Range<u64>> {
         let view = View::new(&self.workspace.pages, &self.workspace.unwinding, None);
-        let mut registers = arch::registers();
-        while matches!(view.code(registers.pc), Code::Profiler) {
-            let Step::Caller(caller) = view.step(registers, registers.pc - 1) else { return None };
-            registers = caller;
+        let mut frame = NativeFrame::new(arch::registers(), true);
+        while matches!(view.code(frame.registers.pc), Code::Profiler) {
+            let Step::Caller = view.step(&view, &mut frame) else { return None };
         }
+        let registers = frame.registers;
         let object = &self.runtime.object;
         let bounds = object.unwind_info?.function_at(registers.pc.checked_sub(object.bias)?)?;
         Some(bounds.start + object.bias..bounds.end + object.bias)

@@ -3,7 +3,9 @@
 mod list;
 mod loaded;
 mod table;
+mod unwinder;
 
 pub use self::list::{OBJECTS, Objects};
 pub use self::loaded::{Loaded, counts};
 pub use self::table::{Lease, Table};
+pub use self::unwinder::Unwinder;

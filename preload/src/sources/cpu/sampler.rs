@@ -129,14 +129,12 @@ impl Sampler {
         at: Interrupt,
         interrupted: Interrupted,
     ) -> u64 {
-        let Interrupt { registers, vm_base, vm_pc, .. } = at;
+        let registers = at.frame.registers;
         let time = clock::now();
 
         let is_in_host = matches!(interrupted, Interrupted::Host(_));
         let (walking, start) = match interrupted {
-            Interrupted::Host(walking) => {
-                Some((walking, Start::Interrupted { registers, vm_base, vm_pc }))
-            }
+            Interrupted::Host(walking) => Some((walking, Start::Interrupted(at.frame))),
             Interrupted::Detour(walking, registers) => {
                 Some((walking, Start::Called { registers, cframe: 0 }))
             }

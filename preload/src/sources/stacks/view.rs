@@ -5,14 +5,14 @@ use std::cell::{OnceCell, RefCell};
 use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::heap::Trace;
 use ljprof_core::luajit::layout::Layout;
-use ljprof_core::luajit::walk::{Code, Frames, Machine, RawFrame, Registers, Step, VmSlot};
+use ljprof_core::luajit::walk::{Code, Frames, Machine, NativeFrame, RawFrame, Step, VmSlot};
 
 use crate::registry::context::Walking;
-use crate::registry::objects::{Lease, OBJECTS, Table};
+use crate::registry::objects::{Lease, OBJECTS, Table, Unwinder};
 use crate::registry::runtimes;
 use crate::registry::vms::{self, CodeLease, Vm};
-use crate::sys::arch::UnwindCache;
 use crate::sys::pages::Pages;
+use crate::sys::stack;
 
 /// The frames of any more VMs in one stack go unnamed.
 const MOST_VMS: usize = 16;
@@ -23,7 +23,7 @@ type Leases<'a> = [OnceCell<(VmSlot, Option<CodeLease<'a>>)>; MOST_VMS];
 pub struct Workspace {
     pub frames: Frames,
     pub pages: Pages,
-    pub unwinding: RefCell<UnwindCache>,
+    pub unwinding: RefCell<Unwinder>,
 }
 
 impl Workspace {
@@ -35,7 +35,7 @@ impl Workspace {
         unsafe {
             (&raw mut (*fields).frames).write(Frames::new());
             (&raw mut (*fields).pages).write(Pages::new());
-            (&raw mut (*fields).unwinding).write(RefCell::new(UnwindCache::new_in()));
+            (&raw mut (*fields).unwinding).write(RefCell::new(Unwinder::new()));
             workspace.assume_init()
         }
     }
@@ -45,7 +45,7 @@ pub struct View<'a> {
     pub pages: &'a Pages,
     /// Taken at first need, since that costs two locked instructions.
     objects: OnceCell<Option<Lease>>,
-    unwinding: &'a RefCell<UnwindCache>,
+    unwinding: &'a RefCell<Unwinder>,
     /// Without it, none of the VMs that we have hooked can be seen.
     walking: Option<Walking<'a>>,
     /// The notes of the VM that this thread is known to be running, which need no lock.
@@ -68,7 +68,7 @@ impl<'a> View<'a> {
     #[inline]
     pub fn new(
         pages: &'a Pages,
-        unwinding: &'a RefCell<UnwindCache>,
+        unwinding: &'a RefCell<Unwinder>,
         walking: Option<Walking<'a>>,
     ) -> Self {
         Self {
@@ -149,6 +149,10 @@ impl Machine for View<'_> {
         std::ptr::eq(&vm.build.layout, layout).then_some(vm.slot)
     }
 
+    fn is_shared(&self, vm: VmSlot) -> bool {
+        self.vm_at(vm).is_some_and(Vm::is_shared)
+    }
+
     fn expect_wild_pointers(&self) {
         self.pages.forget();
     }
@@ -164,14 +168,21 @@ impl Machine for View<'_> {
         }
     }
 
-    fn step(&self, registers: Registers, address: u64) -> Step {
-        if self.scratch.is_some_and(|scratch| registers.sp >= scratch.root) {
+    fn are_in_one_object(&self, addresses: [u64; 2]) -> bool {
+        let object = self.objects().and_then(|objects| objects.find(addresses[0]));
+        object.is_some_and(|object| object.code.contains(&addresses[1]))
+    }
+
+    fn step(&self, memory: &impl Memory, frame: &mut NativeFrame) -> Step {
+        if self.scratch.is_some_and(|scratch| frame.registers.sp >= scratch.root) {
             return Step::Root;
         }
-        let step = |objects: &Table| {
-            objects.step(registers, address, &mut self.unwinding.borrow_mut(), self.pages)
-        };
+        let step = |objects: &Table| self.unwinding.borrow_mut().step(objects, memory, frame);
         self.objects().map_or(Step::Lost, step)
+    }
+
+    fn own_stack(&self) -> u64 {
+        stack::of_thread()
     }
 
     fn trace_at(&self, vm: VmSlot, address: u64) -> Option<u32> {

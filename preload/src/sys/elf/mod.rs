@@ -4,5 +4,6 @@ pub mod debug_file;
 pub mod file;
 pub mod identity;
 mod image;
+pub mod rules;
 pub mod symbols;
 pub mod unwind;

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use gimli::{
+    BaseAddresses, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
+    UnwindSection,
+};
 use ljprof_core::luajit::Memory;
 
 /// `.eh_frame_hdr` and `.eh_frame`, at their addresses in the file.
@@ -14,7 +17,7 @@ pub struct UnwindInfo<'a> {
     pub entries_address: u64,
 }
 
-impl UnwindInfo<'_> {
+impl<'a> UnwindInfo<'a> {
     pub fn locate_entries(index: &[u8], index_address: u64) -> Option<u64> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_address);
         EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?.eh_frame_ptr().direct().ok()
@@ -29,13 +32,25 @@ impl UnwindInfo<'_> {
 
     /// The bounds of the function at `address`, which even a stripped file gives.
     pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
-        let bases = BaseAddresses::default()
-            .set_eh_frame_hdr(self.index_address)
-            .set_eh_frame(self.entries_address);
+        self.entry_at(address).map(|entry| entry.initial_address()..entry.end_address())
+    }
+
+    pub fn entry_at(
+        &self,
+        address: u64,
+    ) -> Option<FrameDescriptionEntry<EndianSlice<'a, LittleEndian>>> {
+        let (bases, section) = (self.bases(), self.section());
         let index = EhFrameHdr::new(self.index, LittleEndian).parse(&bases, 8).ok()?;
-        let entries = EhFrame::new(self.entries, LittleEndian);
-        let entry =
-            index.table()?.fde_for_address(&entries, &bases, address, EhFrame::cie_from_offset);
-        entry.ok().map(|entry| entry.initial_address()..entry.end_address())
+        index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()
+    }
+
+    pub(super) fn bases(&self) -> BaseAddresses {
+        BaseAddresses::default()
+            .set_eh_frame_hdr(self.index_address)
+            .set_eh_frame(self.entries_address)
+    }
+
+    pub(super) fn section(&self) -> EhFrame<EndianSlice<'a, LittleEndian>> {
+        EhFrame::new(self.entries, LittleEndian)
     }
 }

@@ -2,10 +2,13 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::native_frame::{NativeFrame, RBX};
 use crate::luajit::Memory;
 use crate::luajit::arch::Registers;
 
 pub const ALIGNMENT: u64 = 16;
+/// No native frame fits in so little room below one.
+pub const SLACK: u64 = 16;
 /// Where the pointer to the previous C frame can be.
 pub const PREVIOUS_WITHIN: Range<u64> = 32..64;
 /// How large one can be.
@@ -20,11 +23,14 @@ pub struct Fields {
 pub const GC64: Fields = Fields { results: 8, thread: 16, pc: 24 };
 pub const GC32: Fields = Fields { results: 16, thread: 24, pc: 28 };
 
-/// The registers of the native function that called the interpreter.
+/// The native function that called the interpreter.
 #[inline]
-pub fn caller(memory: &impl Memory, cframe: u64, size: u64) -> Option<Registers> {
+pub fn caller(memory: &impl Memory, cframe: u64, size: u64) -> Option<NativeFrame> {
     let sp = cframe + size;
-    Some(Registers { pc: memory.u64(sp - 8)?, sp, fp: memory.u64(sp - 16)? })
+    let registers = Registers { pc: memory.u64(sp - 8)?, sp, fp: memory.u64(sp - 16)? };
+    let mut caller = NativeFrame::new(registers, false);
+    caller.set(RBX, memory.u64(sp - 24));
+    Some(caller)
 }
 
 /// Where the address is kept at which a native frame goes on, once its call returns.

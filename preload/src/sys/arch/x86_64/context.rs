@@ -2,16 +2,22 @@
 
 use std::arch::asm;
 
-use libc::{REG_RBP, REG_RBX, REG_RCX, REG_RDX, REG_RIP, REG_RSP, ucontext_t};
-use ljprof_core::luajit::walk::Registers;
+use libc::{
+    REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RAX,
+    REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, ucontext_t,
+};
+use ljprof_core::luajit::walk::{NativeFrame, Registers};
+
+/// In the order of their DWARF numbers, and then the flags.
+const GENERAL: [i32; 17] = [
+    REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
+    REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_EFL,
+];
 
 /// Where a signal has stopped a thread.
 #[derive(Clone, Copy)]
 pub struct Interrupt {
-    pub registers: Registers,
-    /// The two registers in which an interpreter on this processor keeps its frame and its place.
-    pub vm_base: u64,
-    pub vm_pc: u64,
+    pub frame: NativeFrame,
     pub ends_system_call: bool,
 }
 
@@ -21,9 +27,7 @@ impl Interrupt {
         let register = |number: i32| context.uc_mcontext.gregs[number as usize] as u64;
         let pc = register(REG_RIP);
         Self {
-            registers: Registers { pc, sp: register(REG_RSP), fp: register(REG_RBP) },
-            vm_base: register(REG_RDX),
-            vm_pc: register(REG_RBX),
+            frame: NativeFrame::interrupted(pc, GENERAL.map(register)),
             // `syscall` leaves its return address in rcx.
             ends_system_call: register(REG_RCX) == pc,
         }

@@ -1,22 +1,39 @@
-//! Unwinds native frames. Signal-safe.
+//! The frames that the kernel and the C library put at the bottom of a stack. Signal-safe.
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{FrameAddress, MustNotAllocateDuringUnwind, Unwinder as _};
+use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RBP, REG_RBX, REG_RIP, REG_RSP, ucontext_t};
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::walk::Registers;
+use ljprof_core::luajit::walk::{NativeFrame, Registers};
 
-pub type Unwinder = UnwinderX86_64<&'static [u8], MustNotAllocateDuringUnwind>;
-pub type UnwindCache = CacheX86_64<MustNotAllocateDuringUnwind>;
+/// Where a call leaves its return address, from its caller's stack pointer.
+pub const RETURN_SLOT: i64 = -8;
+/// Holds an exception as it lands. Only the function that lands them saves it.
+pub const EXCEPTION_REGISTER: gimli::Register = gimli::X86_64::RAX;
 
-/// The caller's registers, or `None` at the root.
-pub fn unwind_frame(
-    unwinder: &Unwinder,
-    frame: FrameAddress,
-    registers: Registers,
-    cache: &mut UnwindCache,
-    memory: &impl Memory,
-) -> Result<Option<Registers>, framehop::Error> {
-    let mut next = UnwindRegsX86_64::new(registers.pc, registers.sp, registers.fp);
-    let pc = unwinder.unwind_frame(frame, &mut next, cache, &mut |at| memory.u64(at).ok_or(()))?;
-    Ok(pc.filter(|&pc| pc != 0).map(|pc| Registers { pc, sp: next.sp(), fp: next.bp() }))
+/// The address that `makecontext` has its functions return to.
+pub fn context_end() -> u64 {
+    extern "C" fn never_run() {}
+    let mut stack = [0_u64; 32];
+    // SAFETY: the context is never run, and `makecontext` writes only to it and to its stack.
+    let sp = unsafe {
+        let mut context: ucontext_t = std::mem::zeroed();
+        context.uc_stack.ss_sp = stack.as_mut_ptr().cast();
+        context.uc_stack.ss_size = size_of_val(&stack);
+        libc::makecontext(&mut context, never_run, 0);
+        context.uc_mcontext.gregs[REG_RSP as usize] as usize
+    };
+    stack.get(sp.wrapping_sub(stack.as_ptr() as usize) / 8).copied().unwrap_or(0)
+}
+
+/// For a frame at `context_end`: where its `uc_link` goes on. `rbx` points to that link.
+pub fn linked_context(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
+    const SAVED: [i32; 6] = [REG_RBX, REG_RBP, REG_R12, REG_R13, REG_R14, REG_R15];
+    let link = memory.u64(frame.get(gimli::X86_64::RBX.0)?)?;
+    let registers = link.checked_add(std::mem::offset_of!(ucontext_t, uc_mcontext) as u64)?;
+    let saved = |index: i32| memory.u64(registers.checked_add(8 * index as u64)?);
+    let (pc, sp) = (saved(REG_RIP)?, saved(REG_RSP)?);
+    let mut linked = NativeFrame::new(Registers { pc, sp, fp: 0 }, false);
+    for (number, index) in NativeFrame::PRESERVED.into_iter().zip(SAVED) {
+        linked.set(number, saved(index));
+    }
+    Some(linked)
 }
