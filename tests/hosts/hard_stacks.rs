@@ -64,6 +64,13 @@ fn errors_are_followed_while_they_unwind(host: &Host) {
     assert_paths(sample(script(host, "errors")), "errors.lua", &paths);
 }
 
+test_on!([newest, no_gc64]: the_interpreters_routines_keep_their_c_callers);
+fn the_interpreters_routines_keep_their_c_callers(host: &Host) {
+    // Each lookup converts its key in one of them.
+    let code = "local t = setmetatable({}, {__index = {}}) for i = 1, 1e7 do local _ = t[i] end";
+    assert_known(&sample(host.command().args(["-joff", "-e", code])));
+}
+
 test_on!([tarantool] + extra_tarantool: a_crowd_of_fibers_is_followed);
 fn a_crowd_of_fibers_is_followed(host: &Host) {
     let paths = ["fiber_loop;yielder;lbox_fiber_yield"];

@@ -148,6 +148,15 @@ impl<M: Machine> Walker<'_, M> {
                 frame = caller;
                 continue;
             }
+            // C code calls a few routines that lie within the interpreter, and have no C frame.
+            if likely.is_none()
+                && (stop == Stop::Interpreter && frame.is_running && !self.is_strict)
+                && let Some(caller) = arch::caller_by_code(machine, &frame)
+                && matches!(machine.code(caller.address()), Code::Native)
+            {
+                frame = caller;
+                continue;
+            }
             let on_this_stack = || CFrame::search(machine, registers.sp, stop, expected);
             let elsewhere = || outcome.vm.is_none().then(|| CFrame::on_own_stack(machine))?;
             let cframe = match stop {
