@@ -4,9 +4,9 @@ use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::arch::{Emulator, caller_by_code, follows_call};
 use ljprof_core::luajit::walk::{NativeFrame, Step};
 
+use super::rules::{self, Found, PlainRule};
 use super::table::Table;
 use crate::sys::arch;
-use crate::sys::elf::rules::{self, Found, PlainRule};
 use crate::sys::elf::unwind::UnwindInfo;
 
 const REMEMBERED: usize = 509;
@@ -97,7 +97,7 @@ impl Unwinder {
         const LARGEST_FRAME: u64 = 8 << 20;
         let pc = caller.registers.pc;
         if pc == self.context_end {
-            let linked = arch::linked_context(memory, &caller);
+            let linked = linked_context(memory, &caller);
             let Some(linked) = linked.filter(|it| follows_call(memory, it.registers.pc)) else {
                 return Some(Step::Detached);
             };
@@ -121,6 +121,15 @@ impl Unwinder {
         }
         known.map(|(_, why)| why)
     }
+}
+
+fn linked_context(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
+    let (registers, preserved) = arch::linked_context(memory, frame.get(arch::LINK_REGISTER.0)?)?;
+    let mut linked = NativeFrame::new(registers, false);
+    for (number, value) in NativeFrame::PRESERVED.into_iter().zip(preserved) {
+        linked.set(number, value);
+    }
+    Some(linked)
 }
 
 #[cold]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use libc::{siginfo_t, ucontext_t};
 use ljprof_core::event::{Marker, Timer, VmState};
-use ljprof_core::luajit::walk::{self, Code, Machine, Outcome, RawFrame, Start};
+use ljprof_core::luajit::walk::{self, Code, Machine, NativeFrame, Outcome, RawFrame, Start};
 
 use super::control::{Control, Weighed};
 use super::observer::OBSERVER;
@@ -129,12 +129,13 @@ impl Sampler {
         at: Interrupt,
         interrupted: Interrupted,
     ) -> u64 {
-        let registers = at.frame.registers;
+        let frame = NativeFrame::interrupted(at.pc, at.general);
+        let registers = frame.registers;
         let time = clock::now();
 
         let is_in_host = matches!(interrupted, Interrupted::Host(_));
         let (walking, start) = match interrupted {
-            Interrupted::Host(walking) => Some((walking, Start::Interrupted(at.frame))),
+            Interrupted::Host(walking) => Some((walking, Start::Interrupted(frame))),
             Interrupted::Detour(walking, registers) => {
                 Some((walking, Start::Called { registers, cframe: 0 }))
             }

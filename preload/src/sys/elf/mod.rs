@@ -4,6 +4,5 @@ pub mod debug_file;
 pub mod file;
 pub mod identity;
 mod image;
-pub mod rules;
 pub mod symbols;
 pub mod unwind;

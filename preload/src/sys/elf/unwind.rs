@@ -44,13 +44,13 @@ impl<'a> UnwindInfo<'a> {
         index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()
     }
 
-    pub(super) fn bases(&self) -> BaseAddresses {
+    pub fn bases(&self) -> BaseAddresses {
         BaseAddresses::default()
             .set_eh_frame_hdr(self.index_address)
             .set_eh_frame(self.entries_address)
     }
 
-    pub(super) fn section(&self) -> EhFrame<EndianSlice<'a, LittleEndian>> {
+    pub fn section(&self) -> EhFrame<EndianSlice<'a, LittleEndian>> {
         EhFrame::new(self.entries, LittleEndian)
     }
 }

@@ -6,7 +6,7 @@ use libc::{
     REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RAX,
     REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, ucontext_t,
 };
-use ljprof_core::luajit::walk::{NativeFrame, Registers};
+use ljprof_core::luajit::walk::Registers;
 
 /// In the order of their DWARF numbers, and then the flags.
 const GENERAL: [i32; 17] = [
@@ -17,7 +17,8 @@ const GENERAL: [i32; 17] = [
 /// Where a signal has stopped a thread.
 #[derive(Clone, Copy)]
 pub struct Interrupt {
-    pub frame: NativeFrame,
+    pub pc: u64,
+    pub general: [u64; GENERAL.len()],
     pub ends_system_call: bool,
 }
 
@@ -27,7 +28,8 @@ impl Interrupt {
         let register = |number: i32| context.uc_mcontext.gregs[number as usize] as u64;
         let pc = register(REG_RIP);
         Self {
-            frame: NativeFrame::interrupted(pc, GENERAL.map(register)),
+            pc,
+            general: GENERAL.map(register),
             // `syscall` leaves its return address in rcx.
             ends_system_call: register(REG_RCX) == pc,
         }

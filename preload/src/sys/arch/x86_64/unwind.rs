@@ -2,12 +2,14 @@
 
 use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RBP, REG_RBX, REG_RIP, REG_RSP, ucontext_t};
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::walk::{NativeFrame, Registers};
+use ljprof_core::luajit::walk::Registers;
 
 /// Where a call leaves its return address, from its caller's stack pointer.
 pub const RETURN_SLOT: i64 = -8;
 /// Holds an exception as it lands. Only the function that lands them saves it.
 pub const EXCEPTION_REGISTER: gimli::Register = gimli::X86_64::RAX;
+/// Points to the `uc_link` of a context that is at its end.
+pub const LINK_REGISTER: gimli::Register = gimli::X86_64::RBX;
 
 /// The address that `makecontext` has its functions return to.
 pub fn context_end() -> u64 {
@@ -24,16 +26,12 @@ pub fn context_end() -> u64 {
     stack.get(sp.wrapping_sub(stack.as_ptr() as usize) / 8).copied().unwrap_or(0)
 }
 
-/// For a frame at `context_end`: where its `uc_link` goes on. `rbx` points to that link.
-pub fn linked_context(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
+/// Where the context that `link` points to goes on, and its preserved registers.
+pub fn linked_context(memory: &impl Memory, link: u64) -> Option<(Registers, [Option<u64>; 6])> {
     const SAVED: [i32; 6] = [REG_RBX, REG_RBP, REG_R12, REG_R13, REG_R14, REG_R15];
-    let link = memory.u64(frame.get(gimli::X86_64::RBX.0)?)?;
+    let link = memory.u64(link)?;
     let registers = link.checked_add(std::mem::offset_of!(ucontext_t, uc_mcontext) as u64)?;
     let saved = |index: i32| memory.u64(registers.checked_add(8 * index as u64)?);
     let (pc, sp) = (saved(REG_RIP)?, saved(REG_RSP)?);
-    let mut linked = NativeFrame::new(Registers { pc, sp, fp: 0 }, false);
-    for (number, index) in NativeFrame::PRESERVED.into_iter().zip(SAVED) {
-        linked.set(number, saved(index));
-    }
-    Some(linked)
+    Some((Registers { pc, sp, fp: 0 }, SAVED.map(saved)))
 }

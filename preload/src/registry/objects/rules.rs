@@ -8,8 +8,8 @@ use gimli::{
 use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::walk::NativeFrame;
 
-use super::unwind::UnwindInfo;
 use crate::sys::arch::{EXCEPTION_REGISTER, RETURN_SLOT};
+use crate::sys::elf::unwind::UnwindInfo;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
