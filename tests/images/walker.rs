@@ -85,6 +85,10 @@ fn a_trace_is_found_with_or_without_its_lines() {
             // A side trace that has yet to write its number over its parent's.
             process.set_vmstate(3);
             assert_eq!(process.walk(start, true).0, stack.truth(true));
+            // Its first instruction, which follows the last of its neighbour.
+            process.set_vmstate(!0);
+            let registers = Registers { pc: machine_code(function).start, ..stack.registers };
+            assert_eq!(process.walk(interrupted(registers, 0, 0), true).0, stack.truth(true));
         });
     }
 }

@@ -171,9 +171,14 @@ impl<M: Machine> Walker<'_, M> {
         };
         if in_code && !announced.as_ref().is_some_and(|trace| trace.code.contains(&address)) {
             // The collector overwrites the trace's number, and a new trace has yet to write its own.
-            let found = self.machine.trace_at(cframe.vm, address);
+            // Just before its first instruction lies the end of another trace.
+            let within = native.frame.address();
+            let found = self.machine.trace_at(cframe.vm, within);
             let found = found.and_then(|number| heap.trace(cframe.global, number));
-            return Some((found.filter(|t| t.code.contains(&address)).or(announced)?, address));
+            return match found.filter(|trace| trace.code.contains(&within)) {
+                Some(trace) => Some((trace.clone(), address.max(trace.code.start))),
+                None => Some((announced?, address)),
+            };
         }
         let trace = announced?;
         if in_code {
