@@ -2,7 +2,7 @@
 
 use ljprof_core::event::Event;
 
-use crate::harness::{Host, Launch, assert_near, cc};
+use crate::harness::{Host, Launch, assert_near, cc, cores};
 
 #[test]
 fn a_thread_for_each_request_leaves_nothing_behind() {
@@ -30,6 +30,7 @@ fn a_thread_for_each_request_leaves_nothing_behind() {
 
 test_on!([sysbench]: a_recording_sees_the_time_of_200_busy_threads);
 fn a_recording_sees_the_time_of_200_busy_threads(host: &Host) {
+    cores::wait_for_quiet();
     let script = host.script("tests/hosts/lua/many_threads.lua").env("LJPROF_START", "manual");
     let process = script.args(["--threads=200", "--time=60", "run"]).spawn();
     process.wait_until("the threads", |process| process.stdout().matches("ready").count() == 200);

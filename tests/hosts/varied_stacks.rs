@@ -21,12 +21,15 @@ fn ever_new_stacks_are_folded(host: &Host) {
 
     let stacks = capture.folded_with(&["--metric", "alloc-bytes", "--frames", "lua"]);
     let (at_bottom, truth) = (stacks.under("bottom"), (PATHS * 30_000) as f64);
-    assert!((at_bottom / truth - 1.0).abs() < 0.05, "{at_bottom} bytes of {truth}");
+    // On a shared core the pipeline can fall behind, and the report must then account for that.
+    let report = capture.json_report();
+    let dropped = report["memory"]["dropped_events"].as_f64().unwrap() * 30_000.0;
+    assert!(at_bottom < 1.05 * truth, "{at_bottom} bytes of {truth}");
+    assert!(at_bottom + dropped > 0.95 * truth, "{at_bottom} and {dropped} bytes of {truth}");
     assert!(stacks.sum(|it| it.frames[0].text == "[folded]" && it.has("bottom")) > 0.3 * truth);
     assert!(stacks.under("steady") > 0.0);
     assert_eq!(stacks.sum(|it| it.has("steady") && it.frames.len() <= DEPTH), 0.0);
 
-    let report = capture.json_report();
     let warnings = report["warnings"].as_array().unwrap();
     assert!(warnings.iter().any(|warning| warning["code"] == "folded-stacks"), "{warnings:?}");
 }

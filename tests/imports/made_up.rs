@@ -99,7 +99,7 @@ fn sys_may_know_only_memory_and_registers() {
 fn machine_code_is_found_outside_arch_alone() {
     for text in [
         "use iced_x86::Decoder;",
-        "use framehop::{x86_64::CacheX86_64};",
+        "use gimli::{X86_64};",
         "fn f() { std::arch::asm!(\"nop\") }",
         "macro_rules! m { () => { naked_asm!(\"ret\") } }",
         "const PC: i32 = libc::REG_RIP;",

@@ -74,7 +74,7 @@ pub fn outside_arch(graph: &Graph) -> Vec<String> {
         };
         !from.contains(&"arch".into())
             && (path.iter().any(is_machine_code)
-                || path.starts_with(&["framehop".into(), "x86_64".into()]))
+                || path.starts_with(&["gimli".into(), "X86_64".into()]))
     })
 }
 

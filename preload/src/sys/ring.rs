@@ -2,8 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use memmap2::MmapMut;
@@ -12,9 +12,6 @@ use super::arch::PAGE;
 use super::errno::Errno;
 use super::waker::Waker;
 use super::{clock, failure, mapping};
-
-/// Where a record would begin, this word says that the rest of the lap is unused.
-pub const SKIP: u64 = 0;
 
 /// How long a patient producer waits for a consumer that makes no progress.
 const PATIENCE_NANOS: u64 = 2 * clock::SECOND;
@@ -31,6 +28,9 @@ struct Ring {
     /// Positions count words, and never wrap.
     head: Alone,
     tail: Alone,
+    /// Where the producer last rewound to. Nothing before it is unread.
+    floor: AtomicU64,
+    gives_pages_back: AtomicBool,
     dropped: AtomicU64,
     consumer: &'static Waker,
 }
@@ -72,6 +72,8 @@ pub fn new(bytes: usize, consumer: &'static Waker) -> io::Result<(Producer, Cons
         map,
         head: Alone::default(),
         tail: Alone::default(),
+        floor: 0.into(),
+        gives_pages_back: false.into(),
         dropped: 0.into(),
         consumer,
     });
@@ -141,7 +143,7 @@ impl Producer {
         let deadline = clock::now() + PATIENCE_NANOS;
         while !self.has_overflowed {
             let tail = self.words.ring.tail.0.load(Acquire);
-            self.limit = tail + self.words.capacity();
+            self.limit = tail.max(self.words.ring.floor.load(Relaxed)) + self.words.capacity();
             if self.position < self.limit {
                 return true;
             }
@@ -186,15 +188,23 @@ impl Producer {
     }
 
     /// While the consumer keeps up, stays in the first pages: the rest then take no memory.
+    /// It moves the event at `before`, and only if nothing else is unread, so no room is lost.
     fn rewind(&mut self, before: u64) {
         let capacity = self.words.capacity();
         let part = capacity / WAKE_FRACTION;
         let lap = self.position & !(capacity - 1);
         if self.position - lap < part {
             self.next_rewind = lap + part;
-        } else if before >= lap && self.words.ring.tail.0.load(Acquire) + part / 4 >= before {
-            self.words.at(self.position).store(SKIP, Relaxed);
-            self.position = lap + capacity;
+        } else if before >= lap
+            && self.words.ring.tail.0.load(Acquire) == before
+            && !self.words.ring.gives_pages_back.load(Relaxed)
+        {
+            let floor = lap + capacity;
+            for (from, to) in (before..self.position).zip(floor..) {
+                self.words.at(to).store(self.words.at(from).load(Relaxed), Relaxed);
+            }
+            self.words.ring.floor.store(floor, Relaxed);
+            self.position += floor - before;
         }
     }
 }
@@ -211,6 +221,7 @@ impl Consumer {
     /// Takes in what has been published, and says whether any of it is unread.
     pub fn refill(&mut self) -> bool {
         self.end = self.words.ring.head.0.load(Acquire);
+        self.position = self.position.max(self.words.ring.floor.load(Relaxed));
         self.has_more()
     }
 
@@ -223,10 +234,6 @@ impl Consumer {
     pub fn take(&mut self) -> u64 {
         self.position += 1;
         self.words.at(self.position - 1).load(Relaxed)
-    }
-
-    pub fn skip_lap(&mut self) {
-        self.position = self.position.next_multiple_of(self.words.capacity());
     }
 
     /// Gives back the room of what has been read.
@@ -254,6 +261,7 @@ impl Consumer {
     /// for each page that is written.
     pub fn give_pages_back(&mut self) {
         self.kept_from = Some(0);
+        self.words.ring.gives_pages_back.store(true, Relaxed);
     }
 
     pub fn take_dropped(&self) -> u64 {
@@ -263,8 +271,6 @@ impl Consumer {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::AtomicBool;
-
     use super::*;
 
     fn ring(words: usize) -> (Producer, Consumer) {
@@ -284,14 +290,9 @@ mod tests {
     fn receive(consumer: &mut Consumer, numbers: &mut Vec<u64>) {
         consumer.refill();
         while consumer.has_more() {
-            match consumer.take() {
-                SKIP => consumer.skip_lap(),
-                length => {
-                    let words: Vec<_> = (0..length).map(|_| consumer.take()).collect();
-                    assert!(words.iter().all(|&word| word == words[0]), "torn: {words:?}");
-                    numbers.push(words[0]);
-                }
-            }
+            let words: Vec<_> = (0..consumer.take()).map(|_| consumer.take()).collect();
+            assert!(words.iter().all(|&word| word == words[0]), "torn: {words:?}");
+            numbers.push(words[0]);
         }
         consumer.release();
     }
@@ -353,6 +354,41 @@ mod tests {
             let kept = (0..1 << 15).filter(|&at| consumer.words.at(at).load(Relaxed) != 0);
             assert!(kept.count() as u64 <= PAGE_WORDS);
         }
+    }
+
+    #[test]
+    fn the_whole_ring_is_there_whenever_the_consumer_stalls() {
+        for before_stall in 0..300 {
+            let (mut producer, mut consumer) = ring(512);
+            let mut received = Vec::new();
+            for number in 0..before_stall + 128 {
+                assert!(send(&mut producer, number, 3), "{number}, after {before_stall}");
+                if number < before_stall || number == before_stall + 127 {
+                    receive(&mut consumer, &mut received);
+                }
+            }
+            assert!(received.into_iter().eq(0..before_stall + 128));
+        }
+    }
+
+    #[test]
+    fn rewinding_under_another_threads_reads_loses_nothing() {
+        let (mut producer, mut consumer) = ring(512);
+        let (mut sent, mut received) = (Vec::new(), Vec::new());
+        std::thread::scope(|scope| {
+            let sender = scope.spawn(|| {
+                for number in 0..100_000 {
+                    sent.extend(send(&mut producer, number, 2 + number % 5).then_some(number));
+                    std::thread::yield_now();
+                }
+            });
+            while !sender.is_finished() {
+                receive(&mut consumer, &mut received);
+                std::thread::yield_now();
+            }
+        });
+        receive(&mut consumer, &mut received);
+        assert!(received == sent);
     }
 
     #[test]

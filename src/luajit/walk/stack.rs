@@ -7,6 +7,7 @@ use super::frame::{Frames, MAX_DEPTH, RawFrame, VmSlot};
 use super::machine::{Code, Machine, Start, Step};
 use super::top::NativeTop;
 use super::walker::Walker;
+use crate::event::VmState::{CFunction, FastFunction, LuaFunction};
 use crate::event::{Marker, VmState};
 use crate::luajit::arch::{self, Emulator, NativeFrame, Registers, interpreter};
 use crate::luajit::link;
@@ -47,10 +48,17 @@ pub fn walk_to_depth(
             frames.truncate(kept);
             Some(request.attempt(ahead, frame, true, frames)).filter(|it| it.unsettled.is_none())
         });
+        let is_switching = settled.is_some()
+            && expected.is_none()
+            && matches!(machine.code(frame.registers.pc), Code::Interpreter);
         walked = settled.unwrap_or_else(|| {
             frames.clear();
             request.attempt(machine, frame, false, frames)
         });
+        // The stack is that of a moment later, and the function on top does not run yet.
+        if is_switching && matches!(walked.outcome.state, LuaFunction | FastFunction | CFunction) {
+            walked.outcome.state = VmState::Interpreter;
+        }
     }
     frames.extend(walked.root.map(RawFrame::Marker));
     walked.outcome

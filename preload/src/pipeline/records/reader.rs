@@ -158,7 +158,6 @@ impl RecordReader {
         let flag = |bit: u8| flags & bit != 0;
         let ring = &mut self.ring;
         match tag {
-            Tag::Skip => ring.skip_lap(),
             Tag::Keep => self.levels.truncate(value as usize),
             Tag::Bind => self.nodes.push(*self.levels.last().unwrap_or(&ROOT)),
             // `fill` takes these itself.

@@ -3,8 +3,6 @@
 //! A record starts with a header: a [`Tag`] in the low byte, then a byte of flags, then a 48-bit
 //! value.
 
-use crate::sys::ring;
-
 pub const SLOT_BITS: u32 = 11;
 pub const SLOTS: usize = 1 << SLOT_BITS;
 
@@ -12,9 +10,6 @@ pub const SLOTS: usize = 1 << SLOT_BITS;
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Tag {
-    /// The rest of the ring's lap is unused.
-    #[expect(dead_code, reason = "the ring itself writes it")]
-    Skip = ring::SKIP as u8,
     /// Value: how many frames stay, from the root.
     Keep,
     /// The current stack becomes the next node. Node 0 is the empty stack.

@@ -1,4 +1,4 @@
--- Does little but go from C to Lua and back: in FFI callbacks, one within another, and in `table.sort`.
+-- Does little but go from C to Lua and back: in nested FFI callbacks, and in `table.sort`.
 local ffi = require("ffi")
 ffi.cdef("void qsort(void *, size_t, size_t, int (*)(const int *, const int *));")
 
