@@ -32,11 +32,12 @@ pub fn compile_with(compiler: &str, name: &str, output: &str, flags: &[&str]) ->
     // Another test may be running the previous build, so it is replaced whole.
     let scratch = tempfile::tempdir_in(&folder).unwrap();
     let built = scratch.path().join(output);
+    let extension = if compiler == "c++" { "cpp" } else { "c" };
     build(
         Command::new(compiler)
             .args(["-O2", "-Wall", "-Wextra", "-Werror", "-I/usr/include/luajit-2.1", "-o"])
             .arg(&built)
-            .arg(repository("tests/hosts/c").join(name).with_extension("c"))
+            .arg(repository("tests/hosts/c").join(name).with_extension(extension))
             .args(flags),
     );
     fs::rename(built, folder.join(output)).unwrap();

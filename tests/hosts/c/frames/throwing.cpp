@@ -1,4 +1,4 @@
-/* Built as C++: Lua C functions that throw, and catch it themselves or leave that to LuaJIT. */
+/* Lua C functions that throw, and catch it themselves or leave that to LuaJIT. */
 #include <stdexcept>
 
 static volatile long sink;
