@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use nix::errno::Errno;
 use perf_event_open_sys::{bindings, perf_event_open};
 
-use crate::sys::arch;
+use crate::sys::{arch, local};
 
 /// The `si_code` of a tick, and that of an event's last.
 const POLL_IN: c_int = 1;
@@ -99,7 +99,7 @@ fn signals_this_thread(number: c_int) -> bool {
     control(number, F_GETSIG, 0) == Ok(libc::SIGPROF)
         && control(number, F_GETOWN_EX, owner.as_mut_ptr() as c_long).is_ok()
         && owner[1] != 0
-        && (owner[0] != F_OWNER_TID || owner[1] == nix::unistd::gettid().as_raw())
+        && (owner[0] != F_OWNER_TID || owner[1] as u32 == local::thread_id())
 }
 
 /// It may be in the host's table, where another thread can close it and reuse the number.
@@ -188,7 +188,7 @@ mod tests {
         control(number, F_SETSIG, libc::SIGPROF.into()).unwrap();
         assert!(!signals_this_thread(number), "it has no owner");
 
-        let owner = [F_OWNER_TID, nix::unistd::gettid().as_raw()];
+        let owner = [F_OWNER_TID, local::thread_id() as c_int];
         control(number, F_SETOWN_EX, owner.as_ptr() as c_long).unwrap();
         let on_another = || std::thread::spawn(move || signals_this_thread(number)).join().unwrap();
         assert!(signals_this_thread(number) && !on_another());
