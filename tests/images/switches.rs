@@ -62,10 +62,15 @@ fn a_function_is_followed_out_of_its_loop_but_not_into_the_next() {
 #[test]
 fn the_collector_of_a_shared_vm_shows_only_on_its_own_thread() {
     for gc64 in [true, false] {
-        for (leaf, running_coroutine, is_own) in
-            [(IN_LUAJIT, 0, true), (IN_LUAJIT, 1, false), (NATIVE.start + 0x3000, 0, false)]
-        {
-            let mut process = Process { is_shared: true, ..Process::new(gc64) };
+        for (is_shared, leaf, running_coroutine, is_own) in [
+            (true, IN_LUAJIT, 0, true),
+            (true, IN_LUAJIT, 1, false),
+            (true, NATIVE.start + 0x3000, 0, false),
+            // Before the other thread's first sample.
+            (false, IN_LUAJIT, 0, true),
+            (false, NATIVE.start + 0x3000, 0, false),
+        ] {
+            let mut process = Process { is_shared, ..Process::new(gc64) };
             let mut stack = process.run(&Program::of(&[lua(0, 1), call(Function::C(0))]));
             stack.call_native(&mut process, leaf);
             process.set_vmstate(!2);

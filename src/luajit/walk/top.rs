@@ -68,16 +68,20 @@ impl<M: Machine> Walker<'_, M> {
     fn own_activity(&self, cframe: &CFrame<M>, native: &NativeTop) -> Option<Activity> {
         let (heap, global) = (cframe.heap, cframe.global);
         let activity = heap.activity(global)?;
-        if !native.is_interrupt || !self.machine.is_shared(cframe.vm) || native.frame.is_running {
+        if !native.is_interrupt || native.frame.is_running {
             return Some(activity);
         }
-        // A thread can also make the collector run without running a coroutine.
+        // A thread can make the collector run without running a coroutine. And a VM is known to be
+        // shared only once two threads have been sampled in it, so this does not wait for that.
         let is_luajits = |frame: &RawFrame| {
             matches!(*frame, RawFrame::Native { address }
                 if self.machine.are_in_one_object([address, heap.layout.interpreter.start]))
         };
-        let is_own = heap.reference(global + heap.layout.global.current_thread)? == cframe.thread
-            && (activity != Activity::Collecting || self.frames.iter().any(is_luajits));
+        let needs_frames =
+            self.natives && matches!(activity, Activity::Collecting | Activity::LeavingTrace);
+        let is_own = (!self.machine.is_shared(cframe.vm)
+            || heap.reference(global + heap.layout.global.current_thread)? == cframe.thread)
+            && (!needs_frames || self.frames.iter().any(is_luajits));
         Some(if is_own { activity } else { Activity::C })
     }
 
