@@ -103,6 +103,14 @@ fn assert_leaf(cpu: &Folded, path: &str, end: &str) {
     }
 }
 
+test_on!([luajit]: a_context_that_is_ending_keeps_its_callers);
+fn a_context_that_is_ending_keeps_its_callers(host: &Host) {
+    let library = cc::library("frames/unusual", "unusual.so", &[]);
+    let cpu = native(host, &library, "ending_stack");
+    let with_callers = cpu.sum(|stack| stack.has("setcontext") && stack.has("switch_to"));
+    assert!(with_callers > 0.8 * cpu.under("setcontext"), "{cpu}");
+}
+
 test_on!([tarantool, luajit]: unusual_native_frames_keep_their_callers);
 fn unusual_native_frames_keep_their_callers(host: &Host) {
     let library = cc::library("frames/unusual", "unusual.so", &[]);

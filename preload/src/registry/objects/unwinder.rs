@@ -96,7 +96,7 @@ impl Unwinder {
         /// No function has a larger frame.
         const LARGEST_FRAME: u64 = 8 << 20;
         let pc = caller.registers.pc;
-        if pc == self.context_end {
+        if self.context_end != 0 && pc.wrapping_sub(self.context_end) < arch::CONTEXT_END_BYTES {
             let linked = linked_context(memory, &caller);
             let Some(linked) = linked.filter(|it| follows_call(memory, it.registers.pc)) else {
                 return Some(Step::Detached);

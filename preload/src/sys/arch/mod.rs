@@ -15,5 +15,8 @@ pub(crate) use self::x86_64::{
     signal_frame::{RESTORER_FLAG, SignalFrame, signal_entry},
     system_call::{SIGNAL_RETURN, system_call},
     thread::{THREAD_BLOCK_BYTES, call_on_stack, thread_block},
-    unwind::{EXCEPTION_REGISTER, LINK_REGISTER, RETURN_SLOT, context_end, linked_context},
+    unwind::{
+        CONTEXT_END_BYTES, EXCEPTION_REGISTER, LINK_REGISTER, RETURN_SLOT, context_end,
+        linked_context,
+    },
 };

@@ -56,6 +56,14 @@ APART static void switcher(int amount) {
 }
 ENTRY(other_stack, switcher)
 
+APART static void nothing(void) { sink++; }
+
+APART static void hurried(int amount) {
+  switch_to(nothing, &back);
+  sink += amount;
+}
+ENTRY(ending_stack, hurried)
+
 /* Nothing on its stack tells who waits for it. */
 APART static void unlinked(void) {
   busy();

@@ -10,6 +10,8 @@ pub const RETURN_SLOT: i64 = -8;
 pub const EXCEPTION_REGISTER: gimli::Register = gimli::X86_64::RAX;
 /// Points to the `uc_link` of a context that is at its end.
 pub const LINK_REGISTER: gimli::Register = gimli::X86_64::RBX;
+/// The code at [`context_end`] is longer than this, and calls `setcontext` within it.
+pub const CONTEXT_END_BYTES: u64 = 24;
 
 /// The address that `makecontext` has its functions return to.
 pub fn context_end() -> u64 {
