@@ -11,7 +11,7 @@ const PARSER_ROUNDS: usize = 3;
 
 pub fn run() {
     table("Every event of churn.lua", &["what", "figure"]);
-    let script = hosts::luajit().script(CHURN);
+    let script = hosts::luajit().script(CHURN.0);
     let capture = script.clone().env("LJPROF_MEM_INTERVAL", "all").run().capture();
     capture.assert_complete();
     println!("| our file | {:.1} MB |", megabytes(&capture.path));
@@ -20,7 +20,7 @@ pub fn run() {
     println!("| `ljprof report`, against the script's own time | {ratio:.2} |");
 
     if let Some(peer) = peer() {
-        let outcome = under(&peer, "memprof", CHURN).bare().run();
+        let outcome = under(&peer, "memprof", CHURN.0).bare().run();
         let file = outcome.path("profile");
         println!("| the built-in memprof's file | {:.1} MB |", megabytes(&file));
         let theirs = peer.command().bare().args(["-e", "require('memprof')(arg)", "-"]);

@@ -41,7 +41,7 @@ pub fn memory() {
     table(&title, &["host", "first third", "second", "last", "most"]);
     let hosts = [("luajit", hosts::luajit()), ("Tarantool", hosts::tarantool())];
     let running = hosts.map(|(name, host)| {
-        let endless = host.script(SERVICE).arg("1e12");
+        let endless = host.script(SERVICE.0).arg("1e12");
         (name, [endless.spawn(), endless.bare().spawn()])
     });
     let mut added = [const { Vec::new() }; 2];

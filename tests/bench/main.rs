@@ -8,18 +8,25 @@ mod harness;
 
 mod files;
 mod footprint;
+mod instructions;
 mod measure;
+mod modes;
 mod overhead;
+mod pairs;
 mod scaling;
 mod server;
+mod tracing;
 
 use std::process::ExitCode;
 
 const SHOWS_COMMANDS: bool = false;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 10] = [
     ("overhead", overhead::run),
-    ("nginx", server::run),
+    ("instructions", instructions::run),
+    ("nginx", server::one_worker),
+    ("reloads", server::reloads),
+    ("tracing", tracing::run),
     ("files", files::run),
     ("start", footprint::start_up),
     ("pauses", footprint::pauses),

@@ -35,7 +35,7 @@ pub struct Cost {
 }
 
 /// The CPU time of every process that has ended, and been waited for.
-fn children_cpu() -> f64 {
+pub fn children_cpu() -> f64 {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
     (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
 }

@@ -1,76 +1,46 @@
-//! What each way of profiling adds to a script's time.
+//! What sampling adds to a script's CPU time, beside the least that it could.
 
-use crate::harness::{Host, Launch, hosts};
-use crate::measure::{Spread, alternate, peer, rounds, table, timed, under};
+use crate::harness::{Host, Launch, cc, hosts};
+use crate::measure::{cost, rounds, table, under};
+use crate::modes::{BUDGET, CPU, DEFAULT, IDLE};
+use crate::pairs;
 
-pub const CHURN: &str = "tests/workloads/churn.lua";
-pub const SERVICE: &str = "tests/workloads/service.lua";
-const BOX: &str = "tests/bench/lua/box.lua";
+/// A script of the repository, and its argument.
+pub type Workload = (&'static str, &'static str);
 
-/// Each with its variable, if it has one.
-pub const MODES: [(&str, Option<(&str, &str)>); 4] = [
-    ("idle", Some(("LJPROF_START", "manual"))),
-    ("CPU", Some(("LJPROF", "cpu"))),
-    ("default", None),
-    ("every event", Some(("LJPROF_MEM_INTERVAL", "all"))),
-];
-
-pub fn with(launch: Launch, variable: Option<(&str, &str)>) -> Launch {
-    variable.into_iter().fold(launch, |launch, (name, value)| launch.env(name, value))
-}
+pub const CHURN: Workload = ("tests/workloads/churn.lua", "80");
+pub const SERVICE: Workload = ("tests/workloads/service.lua", "100000");
+const STORM: Workload = ("tests/workloads/compile_storm.lua", "20");
+const AVL: Workload = ("tests/workloads/avl.lua", "30000");
 
 pub fn run() {
-    table("Against no profiler", &["host", "workload", "profiler", "wall", "CPU"]);
-    let mut hosts = vec![("luajit", hosts::luajit()), ("Tarantool", hosts::tarantool())];
-    hosts.extend(peer().map(|peer| ("peer", peer)));
-    for (name, host) in &hosts {
-        for script in [CHURN, SERVICE, BOX] {
-            if script != BOX || *name != "luajit" {
-                compare(name, script, &contenders(host, *name == "peer", script));
-            }
+    for (name, host) in [("luajit", hosts::luajit()), ("Tarantool", hosts::tarantool())] {
+        let workloads = [CHURN, SERVICE, STORM, AVL];
+        let columns = workloads.map(|workload| contenders(&host, workload));
+        let headings = workloads.iter().zip(&columns).map(|((script, argument), column)| {
+            let script = script.rsplit('/').next().unwrap();
+            format!("{script} {argument}, {:.2} s", cost(&column[0].1).cpu)
+        });
+        let headings: Vec<_> = headings.collect();
+        let headings: Vec<_> = [name].into_iter().chain(headings.iter().map(|it| &**it)).collect();
+        table("CPU time against no profiler", &headings);
+        for (row, (contender, _)) in columns[0].iter().enumerate() {
+            let ratio = |column: &Vec<(_, _)>| pairs::ratio(&column[row].1, &column[0].1, rounds());
+            let cells = columns.iter().map(|column| format!("{:.3}", ratio(column)));
+            println!("| {contender} | {} |", cells.collect::<Vec<_>>().join(" | "));
         }
     }
 }
 
 /// The first has no profiler.
-fn contenders(host: &Host, has_built_ins: bool, script: &str) -> Vec<(&'static str, Launch)> {
-    let under = |profiler| under(host, profiler, script);
-    let mut all = vec![("", under("none").bare())];
-    all.extend(MODES.map(|(name, variable)| (name, with(under("none"), variable))));
-    if has_built_ins {
-        // Under box.lua it writes gigabytes, and does not finish.
-        if script != BOX {
-            all.push(("built-in memprof", under("memprof").bare()));
-        }
-        all.push(("built-in sysprof", under("sysprof").bare()));
-    } else {
-        all.push(("our misc.memprof", under("memprof").env("LJPROF_START", "manual")));
-        all.push(("jit.p", under("jit.p").bare()));
-    }
+fn contenders(host: &Host, (script, argument): Workload) -> Vec<(&'static str, Launch)> {
+    let floors = cc::module("floors");
+    let under = |profiler| under(host, profiler, script).arg(argument).env("LUA_CPATH", &floors);
+    let mut all = vec![
+        ("nothing", under("none").bare()),
+        ("floor: an empty handler", under("timer").bare()),
+        ("floor: a counting hook", under("hook").bare()),
+    ];
+    all.extend([IDLE, BUDGET, CPU, DEFAULT].map(|mode| (mode.name, mode.apply(under("none")))));
     all
-}
-
-fn compare(host: &str, script: &str, contenders: &[(&str, Launch)]) {
-    let workload = script.rsplit('/').next().unwrap();
-    let expected = contenders[0].1.run().stdout;
-    let costs = alternate(contenders, rounds(), |(name, launch)| {
-        // The built-in sysprof can crash its host.
-        let (cost, outcome) = timed(launch);
-        let is_sound = outcome.status.success() && outcome.stdout == expected;
-        assert!(is_sound || name.starts_with("built-in"), "{name}: {outcome}");
-        assert!(!outcome.stderr.contains("dropped"), "{name}: {outcome}");
-        is_sound.then_some(cost)
-    });
-    let bare: Vec<_> = costs[0].iter().flatten().copied().collect();
-    let seconds = Spread::of(bare.iter().map(|cost| cost.wall)).median();
-    for ((name, _), costs) in contenders.iter().zip(costs).skip(1) {
-        let row = format!("| {host} | {workload}, {seconds:.2} s | {name} |");
-        let Some(costs) = costs.into_iter().collect::<Option<Vec<_>>>() else {
-            println!("{row} the host failed | |");
-            continue;
-        };
-        let wall = Spread::paired(&costs, &bare, |cost, bare| cost.wall / bare.wall);
-        let cpu = Spread::paired(&costs, &bare, |cost, bare| cost.cpu / bare.cpu);
-        println!("{row} {wall:.3} | {cpu:.3} |");
-    }
 }

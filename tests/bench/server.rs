@@ -1,43 +1,67 @@
-//! nginx with one worker, under wrk.
+//! nginx under wrk: with one worker, and with many that are replaced all the time.
+
+use std::time::Duration;
 
 use rustix::process::Signal;
 
+use crate::harness::hosts;
 use crate::harness::nginx::Nginx;
-use crate::harness::{Launch, hosts};
 use crate::measure::{Spread, alternate, rounds, table};
-use crate::overhead::{MODES, with};
+use crate::modes::{BUDGET, DEFAULT, IDLE, Mode};
+
+const SECONDS: u32 = 2;
 
 struct Served {
     per_second: f64,
     p99_micros: f64,
 }
 
-pub fn run() {
-    table("nginx against no profiler", &["profiler", "requests a second", "p99"]);
-    let modes: Vec<_> = [None].into_iter().chain(MODES.map(Some)).collect();
-    let results = alternate(&modes, rounds(), |mode| {
-        serve(|launch| match *mode {
-            Some((_, variable)) => with(launch, variable),
-            None => launch.bare(),
-        })
-    });
+#[derive(Clone, Copy)]
+struct Server {
+    workers: u32,
+    reloads: u32,
+}
+
+pub fn one_worker() {
+    compare("nginx with one worker", Server { workers: 1, reloads: 0 }, &[IDLE, BUDGET, DEFAULT]);
+}
+
+pub fn reloads() {
+    compare(
+        "nginx with 16 workers, reloaded twice",
+        Server { workers: 16, reloads: 2 },
+        &[DEFAULT],
+    );
+}
+
+fn compare(title: &str, server: Server, modes: &[Mode]) {
+    table(title, &["profiler", "requests a second", "p99"]);
+    let all: Vec<_> = [None, None].into_iter().chain(modes.iter().copied().map(Some)).collect();
+    let results = alternate(&all, rounds(), |&mode| serve(server, mode));
     let bare = &results[0];
     let rate = Spread::of(bare.iter().map(|run| run.per_second));
     let p99 = Spread::of(bare.iter().map(|run| run.p99_micros));
     println!("| none | {rate:.0} | {p99:.0} µs |");
-    for ((name, _), runs) in MODES.iter().zip(&results[1..]) {
+    for (mode, runs) in all.iter().zip(&results).skip(1) {
         let rate = Spread::paired(runs, bare, |run, bare| run.per_second / bare.per_second);
         let p99 = Spread::paired(runs, bare, |run, bare| run.p99_micros / bare.p99_micros);
-        println!("| {name} | {rate:.3} | {p99:.3} |");
+        println!("| {} | {rate:.3} | {p99:.3} |", mode.map_or("nothing", |mode| mode.name));
     }
 }
 
-fn serve(adjust: impl FnOnce(Launch) -> Launch) -> Served {
-    let nginx = Nginx::start(&hosts::nginx(), "tests/bench/lua/handler.lua", "", |launch| {
-        adjust(launch).through(Nginx::OPEN_FOLDER)
+fn serve(Server { workers, reloads }: Server, mode: Option<Mode>) -> Served {
+    let directives = format!("worker_processes {workers};");
+    let nginx = Nginx::start(&hosts::nginx(), "tests/bench/lua/handler.lua", &directives, |it| {
+        let launch = it.through(Nginx::OPEN_FOLDER);
+        mode.map_or_else(|| launch.clone().bare(), |mode| mode.apply(launch.clone()))
     });
     let load = hosts::wrk().script("tests/bench/lua/load.lua").bare();
-    let printed = load.args(["-t1", "-c16", "-d2s", &nginx.url()]).run().stdout;
+    let load = load.args(["-t1", "-c16", &format!("-d{SECONDS}s"), &nginx.url()]).spawn();
+    for _ in 0..reloads {
+        std::thread::sleep(Duration::from_secs(SECONDS.into()) / (reloads + 1));
+        nginx.process.signal(Signal::HUP);
+    }
+    let printed = load.wait().stdout;
     nginx.process.signal(Signal::QUIT);
     let outcome = nginx.process.wait();
     assert!(outcome.status.success() && !printed.contains("Non-2xx"), "{printed}{outcome}");

@@ -1,9 +1,9 @@
 -- Runs script.lua between the start and the stop of a profiler, which writes the file `profile`.
--- usage: under.lua none|jit.p|memprof|sysprof
+-- usage: under.lua none|timer|hook|jit.p|memprof|sysprof [ARGUMENT]
 local profilers = {
-  none = function()
-    return function() end
-  end,
+  none = function() end,
+  timer = function() require("floors").timer() end,
+  hook = function() require("floors").hook() end,
   ["jit.p"] = function()
     local profiler = require("jit.p")
     profiler.start("Gi1", "profile")
@@ -21,5 +21,5 @@ local profilers = {
 
 local stop = profilers[table.remove(arg, 1)]()
 dofile("script.lua")
-stop()
+if stop then stop() end
 os.exit(0)
