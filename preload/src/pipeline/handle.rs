@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 use super::flush::Flush;
 use super::message::{Message, Reply};
 use super::sinks::SharedLedger;
-use super::source::{Demand, News, Sampling};
+use super::source::{Costs, Demand, News, Sampling};
 use crate::sys::credentials::Credentials;
 use crate::sys::current::Current;
 use crate::sys::waker::Waker;
@@ -35,6 +35,7 @@ pub static PIPELINE: Current<Pipeline> = Current::none();
 pub struct Pipeline {
     pub waker: Waker,
     pub sampling: Sampling,
+    pub(super) costs: Costs,
     /// Empty until the thread is launched.
     pub(super) inbox: OnceCell<Sender<Message>>,
     pub(super) ledger: SharedLedger,

@@ -21,6 +21,7 @@ mod requests;
 pub mod sinks;
 mod source;
 mod status;
+mod stopwatch;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -36,3 +37,4 @@ pub use self::source::{
     VmSource,
 };
 pub use self::status::{Answer, Refusal, Summary};
+pub use self::stopwatch::Stopwatch;

@@ -112,6 +112,17 @@ pub struct Sampling {
     pub retired: AtomicU64,
 }
 
+/// What samples have cost the host's threads, for as long as a budget has wanted to know.
+#[derive(Default)]
+pub struct Costs {
+    pub are_wanted: AtomicBool,
+    pub handler_nanos: AtomicU64,
+    pub allocator_nanos: AtomicU64,
+    /// The ticks, and those of them that took an interrupt of their own.
+    pub signals: AtomicU64,
+    pub interrupts: AtomicU64,
+}
+
 pub struct Unsampled {
     pub thread: u32,
     /// Padded with zeros.

@@ -12,7 +12,7 @@ use super::control::{Control, Weighed};
 use super::observer::OBSERVER;
 use super::{perf, posix, this_thread};
 use crate::pipeline::records::{self, SampledThread};
-use crate::pipeline::{PIPELINE, Pipeline};
+use crate::pipeline::{PIPELINE, Pipeline, Stopwatch};
 use crate::registry::context::InHandler;
 use crate::registry::threads::{self, Interrupted, Thread};
 use crate::sources::stacks::{StackSender, View, Workspace};
@@ -95,6 +95,7 @@ pub fn on_signal(handler: InHandler, info: &siginfo_t, context: &ucontext_t) -> 
     let Some(timer) = timer_of(info) else { return false };
     if let Some(thread) = threads::current() {
         thread.handle_signal(handler, |interrupted| {
+            let _cost = Stopwatch::for_tick(timer);
             let at = Interrupt::of(context);
             if let Some(Sampled { control, sampler }) = thread.attached.get()
                 && let Ok(mut sampler) = sampler.try_borrow_mut()

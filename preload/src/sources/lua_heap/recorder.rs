@@ -9,7 +9,7 @@ use ljprof_core::luajit::walk::{self, Frames, MAX_DEPTH, RawFrame, Start, VmSlot
 
 use super::tracked::Tracked;
 use crate::pipeline::records::{self, Sampled};
-use crate::pipeline::{Demand, HEARTBEAT, News, PIPELINE};
+use crate::pipeline::{Demand, HEARTBEAT, News, PIPELINE, Stopwatch};
 use crate::registry::context::{InAllocator, Walking};
 use crate::registry::threads::Thread;
 use crate::registry::vms::Vm;
@@ -216,6 +216,7 @@ impl Recorder {
 
     /// `resized` is the block that is about to change, or 0.
     fn send_stack(&mut self, call: &Call, resized: u64, reach: Reach) {
+        let _cost = (!self.demand.every).then(Stopwatch::for_allocation);
         let Call { vm, thread, context } = *call;
         let workspace = thread.attached.get_or_make(|| Box::new(RefCell::new(Workspace::new())));
         let Workspace { frames, unwinding, .. } = &mut **workspace.borrow_mut();
