@@ -38,6 +38,13 @@ pub struct Global {
     pub traces: Option<u64>,
 }
 
+impl Global {
+    /// The pointer to the allocator, which its data and then the collector follow.
+    pub fn allocator(&self) -> u64 {
+        self.collector - 16
+    }
+}
+
 /// What it takes to watch the JIT compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Compiler {

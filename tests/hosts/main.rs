@@ -5,6 +5,7 @@
 #[macro_use]
 mod harness;
 
+mod allocator_chain;
 mod control;
 mod control_access;
 mod cpu;

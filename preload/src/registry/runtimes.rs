@@ -1,7 +1,7 @@
 //! The copies of LuaJIT in the process. A forked child has the same ones.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
 use ljprof_core::event::Text;
 use ljprof_core::luajit::heap::Heap;
@@ -17,6 +17,8 @@ use crate::sys::pages::Trusted;
 pub struct Runtime {
     pub object: Arc<Loaded>,
     pub api: Api,
+    /// Whether `lua_getallocf` is patched.
+    pub shows_allocator_reads: AtomicBool,
     /// `None` inside when the probe has declined it.
     build: OnceCell<Option<BuildInfo>>,
 }
@@ -58,8 +60,12 @@ fn replace(old: *const Runtime, new: *const Runtime) -> bool {
 }
 
 pub fn add(object: &Arc<Loaded>, api: Api) -> Result<&'static Runtime, String> {
-    let runtime =
-        Box::leak(Box::new(Runtime { object: object.clone(), api, build: OnceCell::new() }));
+    let runtime = Box::leak(Box::new(Runtime {
+        object: object.clone(),
+        api,
+        shows_allocator_reads: false.into(),
+        build: OnceCell::new(),
+    }));
     if !replace(std::ptr::null(), runtime) {
         return Err(format!("the process already has {} others", RUNTIMES.len()));
     }

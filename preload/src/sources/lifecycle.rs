@@ -6,15 +6,14 @@ use ljprof_core::luajit::walk::VmSlot;
 
 use super::{cpu, jit, lua_heap};
 use crate::pipeline::{News, PIPELINE, VmSource};
-use crate::registry::lua_api::State;
 use crate::registry::threads;
 use crate::registry::vms::{self, Vm};
 use crate::sys::log;
 use crate::sys::pages::OnePage;
 
 /// `is_late` if the VM may have run before we saw it.
-pub fn open(vm: &Vm, state: State, is_late: bool) {
-    lua_heap::install(vm, state);
+pub fn open(vm: &Vm, is_late: bool) {
+    lua_heap::install(vm);
     announce(vm, is_late);
 }
 
@@ -36,11 +35,10 @@ fn announce(vm: &Vm, is_late: bool) {
 }
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.
-pub fn begin_close(vm: &Vm, state: State) {
+pub fn begin_close(vm: &Vm) {
     let last_look = vm.heap(&OnePage::default()).gc_state(vm.global);
     jit::disconnect(vm);
-    lua_heap::remove(vm, state);
-    if lua_heap::disconnect(vm) {
+    if lua_heap::remove(vm) {
         PIPELINE.get().inspect(|pipeline| pipeline.close_vm(vm.id, last_look));
     }
 }

@@ -4,6 +4,7 @@
 //! `guard::contain`, or holds anything that must be dropped meanwhile.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::hook::{Hook, Replacement, redirect};
 use super::{arch, compiler, probe, verdict};
@@ -43,7 +44,24 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     if let Some(entry) = api.new_custom_state {
         let _ = redirect(&mut patcher, entry, on_new_state, hook);
     }
-    patcher.apply()
+    // Without this one, the allocator hook stays in the chain while it is idle.
+    let entry = api.get_allocator as usize as u64;
+    let shows_reads = redirect(&mut patcher, entry, on_get_allocator, hook).is_ok();
+    patcher.apply().inspect(|()| runtime.shows_allocator_reads.store(shows_reads, SeqCst))
+}
+
+unsafe extern "C-unwind" fn on_get_allocator(
+    state: State,
+    data: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
+    // SAFETY: the host is making this call on a live state, and it is passed on.
+    let (allocator, vm) =
+        unsafe { ((hook.original)(state, data, 0, 0, 0), find(state, hook.runtime)) };
+    vm.map_or(allocator, lua_heap::shown_allocator)
 }
 
 /// Its first argument is no state, but an allocator.
@@ -151,8 +169,8 @@ unsafe extern "C-unwind" fn on_close(
     if let Some(vm) = vm {
         hook.listener.vm_closing(vm);
         // Even after a failure of ours, the VM must get its allocator back to free its memory.
-        threads::run_ours(|| lifecycle::begin_close(vm, state))
-            .unwrap_or_else(|| lua_heap::remove(vm, state));
+        threads::run_ours(|| lifecycle::begin_close(vm))
+            .unwrap_or_else(|| _ = lua_heap::remove(vm));
     }
     // SAFETY: the host's own call, passed on.
     unsafe { (hook.original)(state, 0, 0, 0, 0) };
@@ -190,6 +208,6 @@ unsafe fn find_or_open(state: State, hook: &Hook, is_late: bool) -> Option<&'sta
     let (global, in_vm) = unsafe { (runtime.global_of(state)?, InVm::assume()) };
     vms::by_global(global, in_vm).or_else(|| {
         hook.listener.vm_found();
-        vms::add(global, runtime, build, in_vm).inspect(|vm| lifecycle::open(vm, state, is_late))
+        vms::add(global, runtime, build, in_vm).inspect(|vm| lifecycle::open(vm, is_late))
     })
 }

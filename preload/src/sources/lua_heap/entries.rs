@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use ljprof_core::event::Block;
 
-use super::hook::{Entry, Hook};
-use super::tracked;
+use super::chain::{self, OWN_STUBS};
+use super::hook::{Entry, HOOKS, Hook};
 use crate::pipeline::{Demand, PIPELINE};
 use crate::registry::context::{InVm, Walking};
 use crate::sources::threads;
-use crate::sys::guard;
+use crate::sys::{arch, guard};
+
+arch::allocator_stubs!(HOOKS: [Hook; OWN_STUBS], stopped, refused_in_stub);
 
 pub(super) unsafe extern "C-unwind" fn reconfiguring(
     data: *mut c_void,
@@ -23,7 +25,7 @@ pub(super) unsafe extern "C-unwind" fn reconfiguring(
     // SAFETY: the VM is calling its allocator.
     let in_vm = unsafe { InVm::assume() };
     if threads::run_ours(|| reconfigure(hook, in_vm)).flatten().is_none() {
-        hook.entry.store(hook.original.load(Relaxed), SeqCst);
+        hook.pass_calls_on();
     }
     // SAFETY: every entry takes these arguments; the host's allocator ignores the last.
     unsafe {
@@ -40,9 +42,11 @@ fn reconfigure(hook: &Hook, in_vm: InVm) -> Option<()> {
         let entry = match demand {
             _ if demand == Demand::default() => hook.original.load(Relaxed),
             Demand { every: true, .. } => recalling as Entry as usize,
-            _ => sampling as Entry as usize,
+            _ => hook.stub(),
         };
         hook.entry.store(entry, SeqCst);
+        // SAFETY: the VM is calling its allocator.
+        hook.take_shortcut(unsafe { chain::pointer_at(chain::address_in(hook.vm(in_vm)?)) });
         // Another thread may have asked for something else, and had its entry overwritten.
         if hook.demand.load(SeqCst) == demand.pack() {
             return Some(());
@@ -50,50 +54,45 @@ fn reconfigure(hook: &Hook, in_vm: InVm) -> Option<()> {
     }
 }
 
-/// Leaves most calls alone, for a subtraction and a look at the filter.
-unsafe extern "C-unwind" fn sampling(
+/// Takes the calls that the stub does not pass on.
+unsafe extern "C-unwind" fn stopped(
     data: *mut c_void,
     block: *mut c_void,
     old_size: usize,
     new_size: usize,
     hook: &Hook,
 ) -> *mut c_void {
-    let may_be_sampled = !block.is_null() && {
-        let (word, bit) = tracked::word_and_bit(block as u64);
-        let word = word & hook.filter_mask.load(Relaxed);
-        // SAFETY: the recorder keeps its filter for as long as this entry is in use.
-        unsafe { hook.filter.load(Relaxed).add(word).read() & bit != 0 }
-    };
-    // SAFETY: the VM's own call, passed on in each case.
+    let entry = hook.entry.load(Relaxed);
+    // SAFETY: the VM is calling its allocator, and the call is passed on once in each case. Every
+    // entry takes these arguments.
     unsafe {
-        if may_be_sampled {
+        if entry != hook.stub() {
+            return std::mem::transmute::<usize, Entry>(entry)(
+                data, block, old_size, new_size, hook,
+            );
+        }
+        let in_vm = InVm::assume();
+        if !hook.lets_pass(in_vm, block as u64, new_size as u64) {
             return recording(data, block, old_size, new_size, hook);
         }
-        if new_size == 0 {
-            return hook.original()(data, block, old_size, new_size);
-        }
-        let countdown = hook.countdown.load(Relaxed).wrapping_sub(new_size as i64);
-        if countdown <= 0 {
-            return recording(data, block, old_size, new_size, hook);
-        }
-        hook.countdown.store(countdown, Relaxed);
-        checking(data, block, old_size, new_size, hook)
+        let new = hook.original()(data, block, old_size, new_size);
+        if new.is_null() && new_size != 0 { refused(new_size, hook, in_vm) } else { new }
     }
 }
 
-/// Apart, so that the paths above need no stack frame.
-#[inline(never)]
-unsafe extern "C-unwind" fn checking(
-    data: *mut c_void,
-    block: *mut c_void,
-    old_size: usize,
+/// Only the last two arguments mean anything.
+unsafe extern "C-unwind" fn refused_in_stub(
+    _: *mut c_void,
+    _: *mut c_void,
+    _: usize,
     new_size: usize,
     hook: &Hook,
 ) -> *mut c_void {
-    // SAFETY: the VM's own call, passed on.
-    let new = unsafe { hook.original()(data, block, old_size, new_size) };
+    if new_size == 0 {
+        return std::ptr::null_mut();
+    }
     // SAFETY: the VM is calling its allocator.
-    if new.is_null() { refused(new_size, hook, unsafe { InVm::assume() }) } else { new }
+    refused(new_size, hook, unsafe { InVm::assume() })
 }
 
 /// Records every call, most of them without leaving the host's stack.
@@ -124,9 +123,9 @@ unsafe extern "C-unwind" fn recalling_stack(
     hook: &Hook,
 ) -> *mut c_void {
     let old = Block { address: block as u64, size: old_size as u64 };
-    let countdown = hook.countdown.load(Relaxed).wrapping_sub(new_size as i64);
     // SAFETY: `recalling` is the caller, and each use ends with its closure.
     let recorder = || unsafe { hook.recorder_unchecked() };
+    let countdown = recorder().countdown.wrapping_sub(new_size as i64);
     // SAFETY: the VM is calling its allocator, and nothing here changes our notes on its code.
     let walking = unsafe { Walking::assume() };
     let in_vm = walking.in_vm();
@@ -144,7 +143,7 @@ unsafe extern "C-unwind" fn recalling_stack(
         if new.is_null() {
             return refused(new_size, hook, in_vm);
         }
-        hook.countdown.store(countdown, Relaxed);
+        recorder().countdown = countdown;
         guard::catch(|| {
             recorder().complete(old, Block { address: new as u64, size: new_size as u64 })
         });

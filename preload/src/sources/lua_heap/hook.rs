@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
 
 use ljprof_core::luajit::walk::VmSlot;
 
@@ -13,15 +13,15 @@ use crate::registry::context::InVm;
 use crate::registry::lua_api::Allocator;
 use crate::registry::vms::{self, SLOTS, Vm};
 use crate::sources::threads;
-use crate::sys::arch::{self, THUNK_SIZE};
+use crate::sys::guard;
 
-/// What the thunk and the sampling entry read, in one cache line.
+/// What the thunk and the stub read is in the first cache line.
 #[repr(C, align(64))]
 pub struct Hook {
     /// First, where the thunk jumps through it.
     pub entry: AtomicUsize,
     pub original: AtomicUsize,
-    /// The bytes that may be allocated before the recorder must be called.
+    /// The bytes that may be allocated before the stub must stop a call.
     pub countdown: AtomicI64,
     /// The recorder's filter of sampled blocks.
     pub filter: AtomicPtr<u64>,
@@ -31,31 +31,20 @@ pub struct Hook {
     pub beats: AtomicU64,
     /// Null, or a box that only the VM's thread uses.
     pub recorder: AtomicPtr<RefCell<Recorder>>,
+    /// Whether the VM may skip the thunk, which takes our hook on `lua_getallocf`.
+    pub has_shortcuts: AtomicBool,
+    /// Whether the host may have got hold of the thunk or the stub.
+    pub is_known: AtomicBool,
 }
 
 pub type Entry =
     unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, usize, usize, &Hook) -> *mut c_void;
 
 // SAFETY: all zeros is a valid value of every atomic.
-static HOOKS: [Hook; SLOTS] = unsafe { std::mem::zeroed() };
+pub static HOOKS: [Hook; SLOTS] = unsafe { std::mem::zeroed() };
 
-arch::thunks!(HOOKS: [Hook; SLOTS]);
-
-pub fn thunk(slot: VmSlot) -> Allocator {
-    unsafe extern "C" {
-        static ljprof_thunks: u8;
-    }
-    let address = &raw const ljprof_thunks as usize + usize::from(slot) * THUNK_SIZE;
-    // SAFETY: each slot has a thunk, which passes an allocator's arguments on.
-    unsafe { std::mem::transmute::<usize, Allocator>(address) }
-}
-
-/// The allocator behind a thunk. A host can hand one VM's allocator to another, which must not
-/// then call the first one's hook: from another thread, or after the first has closed.
-pub fn behind(allocator: usize) -> usize {
-    let slot = allocator.wrapping_sub(thunk(0) as usize) / THUNK_SIZE;
-    HOOKS.get(slot).map_or(allocator, |hook| hook.original.load(SeqCst))
-}
+/// A filter that stops every block.
+static FULL_FILTER: u64 = u64::MAX;
 
 impl Hook {
     pub fn of(slot: VmSlot) -> &'static Self {
@@ -69,9 +58,13 @@ impl Hook {
     }
 
     #[inline(always)]
+    pub fn slot(&self) -> usize {
+        (std::ptr::from_ref(self) as usize - HOOKS.as_ptr() as usize) / size_of::<Self>()
+    }
+
+    #[inline(always)]
     pub fn vm<'a>(&self, in_vm: InVm<'a>) -> Option<&'a Vm> {
-        let offset = std::ptr::from_ref(self) as usize - HOOKS.as_ptr() as usize;
-        vms::get((offset / size_of::<Self>()) as VmSlot, in_vm)
+        vms::get(self.slot() as VmSlot, in_vm)
     }
 
     #[inline(always)]
@@ -90,11 +83,25 @@ impl Hook {
         let (thread, vm) = (threads::current_or_new()?, self.vm(in_vm)?);
         thread.detour(in_vm, |context| {
             let mut recorder = self.recorder(in_vm)?.try_borrow_mut().ok()?;
-            recorder.countdown = self.countdown.load(Relaxed);
+            if recorder.is_sampling_only() {
+                recorder.countdown = self.countdown.load(Relaxed);
+            }
             let result = work(&mut recorder, &Call { vm, thread, context });
             self.follow(&recorder);
             Some(result)
         })?
+    }
+
+    /// Counts a call that the stub has stopped, if there is nothing to record of it. That spares
+    /// most of them the change of stacks.
+    #[inline(always)]
+    pub fn lets_pass(&self, in_vm: InVm, block: u64, size: u64) -> bool {
+        let pass = || {
+            let mut recorder = self.recorder(in_vm)?.try_borrow_mut().ok()?;
+            recorder.countdown = self.countdown.load(Relaxed);
+            recorder.let_pass(self.vm(in_vm)?, block, size).then(|| self.follow(&recorder))
+        };
+        guard::catch(pass).flatten().is_some()
     }
 
     /// # Safety
@@ -108,11 +115,29 @@ impl Hook {
 
     #[inline(always)]
     fn follow(&self, recorder: &Recorder) {
-        let filter = recorder.tracked.filter();
         self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
+        if !recorder.is_sampling_only() {
+            return self.stop_every_call();
+        }
+        let filter = recorder.tracked.filter();
         self.countdown.store(recorder.countdown, Relaxed);
         self.filter.store(filter.as_ptr().cast_mut(), Relaxed);
         self.filter_mask.store(filter.len() - 1, Relaxed);
+    }
+
+    /// Has the stub leave all calls to the entry. A host whose `lua_getallocf` is inlined can
+    /// hold the stub's address, and call that at any time.
+    #[inline(always)]
+    fn stop_every_call(&self) {
+        self.countdown.store(0, Relaxed);
+        self.filter_mask.store(0, Relaxed);
+        self.filter.store((&raw const FULL_FILTER).cast_mut(), Relaxed);
+    }
+
+    /// Has every call go straight to the allocator.
+    pub fn pass_calls_on(&self) {
+        self.stop_every_call();
+        self.entry.store(self.original.load(Relaxed), SeqCst);
     }
 
     /// Readies the recorder for `demand`, and makes one if that needs it.

@@ -1,15 +1,17 @@
 //! The Lua heap: a hook on each VM's allocator. Runs on the thread of its VM, within every
 //! allocation.
 //!
-//! It is installed once and never swapped, since hosts wrap the allocator too. What the VM calls is
-//! a two-instruction thunk, which jumps to whichever entry the recordings need: while none does,
-//! that is the host's own allocator. The allocator's data pointer stays the host's.
+//! The host knows the hook only as a two-instruction thunk, which jumps to whichever entry the
+//! recordings need, and stays good for as long as the VM does. While no wrapper is in front, the VM
+//! itself skips the thunk: it calls the sampling stub, or the host's own allocator if nothing is
+//! recorded. The allocator's data pointer stays the host's.
 
+mod chain;
 mod control;
 mod entries;
 mod hook;
 mod recorder;
 mod tracked;
 
-pub use self::control::{abandon, connect, disconnect, install, release, remove};
-pub use self::hook::behind;
+pub use self::chain::behind;
+pub use self::control::{abandon, connect, install, release, remove, shown_allocator};

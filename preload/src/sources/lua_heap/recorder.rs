@@ -40,7 +40,7 @@ pub struct Call<'a> {
 }
 
 pub struct Recorder {
-    /// The bytes left until the next sample or heartbeat. The hook counts it down too.
+    /// The bytes left until the next sample or heartbeat. The stub counts it down too.
     pub(super) countdown: i64,
     pub(super) tracked: Tracked,
     /// The bytes from the end of the countdown to the next sample.
@@ -111,6 +111,12 @@ impl Recorder {
         self.look(vm, true);
     }
 
+    /// Whether the stub chooses the calls that it sees.
+    #[inline(always)]
+    pub(super) fn is_sampling_only(&self) -> bool {
+        !self.demand.every && self.demand.interval != 0
+    }
+
     /// Exponential gaps make each byte equally likely to be chosen, whatever came before it.
     fn gap(&mut self) -> u64 {
         match self.demand.interval {
@@ -122,6 +128,26 @@ impl Recorder {
     fn count_down(&mut self, gap: u64) {
         self.countdown = gap.min(HEARTBEAT) as i64;
         self.beyond = gap.saturating_sub(HEARTBEAT);
+    }
+
+    /// Counts a call, unless it needs a record. It runs on the host's stack, and does not allocate.
+    #[inline(always)]
+    pub(super) fn let_pass(&mut self, vm: &Vm, old: u64, size: u64) -> bool {
+        if self.tracked.holds(old) {
+            return false;
+        }
+        let Some(excess) = size.checked_sub(self.countdown as u64) else {
+            self.countdown -= size as i64;
+            return true;
+        };
+        let phase = || vm.heap(&own_state()).gc_state(vm.global).map(GcState::phase);
+        let is_plain_beat = excess < self.beyond
+            && phase() == Some(self.last_look.phase())
+            && clock::now() - self.last_look_nanos < HEAP_PERIOD_NANOS;
+        if is_plain_beat {
+            self.count_down(self.beyond - excess);
+        }
+        is_plain_beat
     }
 
     /// Takes the stack for an allocation to come in place of the block at `old`, if that is to be

@@ -4,49 +4,60 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// In cells.
 const SMALLEST_FILTER: usize = 1 << 16;
-/// Filling a larger one would stop the host for too long.
-const LARGEST_FILTER: usize = 1 << 20;
-/// The filter grows so that at most one cell in this many is in use.
-const SPARSENESS: usize = 32;
+/// A larger one would take too much of the host's cache.
+const LARGEST_FILTER: usize = 1 << 22;
+/// The filter grows so that at most one cell in this many is in use: a free that it stops for
+/// nothing costs as much as dozens that it lets pass.
+const SPARSENESS: usize = 512;
 /// A set that grows stops the host while it moves its entries, so each is kept small.
 const SHARDS: usize = 64;
 
-/// Neighbours share a cache line, since a sweep frees them together.
+/// Neighbours share a cache line, since a sweep frees them together. The stub knows this layout.
 #[inline(always)]
 fn cell(address: u64) -> usize {
     (address >> 4) as usize
 }
 
-/// The word of the filter that has an address's cell, before it is masked, and the bit in that.
-#[inline(always)]
-pub fn word_and_bit(address: u64) -> (usize, u64) {
-    (cell(address) / 64, 1 << (cell(address) % 64))
-}
-
 pub struct Tracked {
-    filter: Filter,
-    shards: [FxHashSet<u64>; SHARDS],
+    /// A bit for each cell that has a block.
+    filter: Vec<u64>,
+    shards: [Shard; SHARDS],
     count: usize,
 }
 
-struct Filter {
-    /// Which cells have a block. Each free reads one, so they must take little of the host's cache.
-    bits: Vec<u64>,
-    /// How many each has. A counter that fills up stays full.
-    counters: Counters,
+#[derive(Default)]
+struct Shard {
+    blocks: FxHashSet<u64>,
+    /// For the few cells that have more than one block, how many more.
+    crowded: FxHashMap<u32, u32>,
 }
 
-enum Counters {
-    /// By cell, without the zeros. Most VMs have few sampled blocks.
-    Few(FxHashMap<u32, u8>),
-    Many(Vec<u8>),
+/// The blocks of one cell are all in one shard.
+#[inline(always)]
+fn shard(address: u64) -> usize {
+    cell(address) / (SMALLEST_FILTER / SHARDS) % SHARDS
+}
+
+/// An address's cell in a filter, and the word and the bit of that.
+#[inline(always)]
+fn place(filter: &[u64], address: u64) -> (u32, usize, u64) {
+    let cell = cell(address) & (filter.len() * 64).wrapping_sub(1);
+    (cell as u32, cell / 64, 1 << (cell % 64))
+}
+
+fn mark(filter: &mut [u64], crowded: &mut FxHashMap<u32, u32>, address: u64) {
+    let (cell, word, bit) = place(filter, address);
+    if filter[word] & bit != 0 {
+        *crowded.entry(cell).or_default() += 1;
+    }
+    filter[word] |= bit;
 }
 
 impl Default for Tracked {
     fn default() -> Self {
         Self {
-            filter: Filter::new(SMALLEST_FILTER),
-            shards: std::array::from_fn(|_| FxHashSet::default()),
+            filter: vec![0; SMALLEST_FILTER / 64],
+            shards: std::array::from_fn(|_| Shard::default()),
             count: 0,
         }
     }
@@ -56,73 +67,54 @@ impl Tracked {
     /// Its length is a power of two.
     #[inline]
     pub fn filter(&self) -> &[u64] {
-        &self.filter.bits
+        &self.filter
     }
 
     #[inline(always)]
     pub fn may_hold(&self, address: u64) -> bool {
-        let (bits, (word, bit)) = (&self.filter.bits, word_and_bit(address));
-        let word = || bits.get(word & bits.len().wrapping_sub(1));
-        self.count != 0 && address != 0 && word().is_some_and(|word| word & bit != 0)
+        self.count != 0 && address != 0 && {
+            let (_, word, bit) = place(&self.filter, address);
+            self.filter.get(word).is_some_and(|word| word & bit != 0)
+        }
     }
 
-    fn shard(&mut self, address: u64) -> &mut FxHashSet<u64> {
-        &mut self.shards[(address >> 12) as usize % SHARDS]
+    #[inline]
+    pub fn holds(&self, address: u64) -> bool {
+        self.may_hold(address) && self.shards[shard(address)].blocks.contains(&address)
     }
 
     pub fn insert(&mut self, address: u64) {
-        if !self.shard(address).insert(address) {
+        let Shard { blocks, crowded } = &mut self.shards[shard(address)];
+        if !blocks.insert(address) {
             return;
         }
         self.count += 1;
-        let cells = self.filter.cells();
+        mark(&mut self.filter, crowded, address);
+        let cells = self.filter.len() * 64;
         if self.count * SPARSENESS > cells && cells < LARGEST_FILTER {
-            self.filter = Filter::new(cells * 4);
-            self.shards.iter().flatten().for_each(|&address| self.filter.count(address, 1));
-        } else {
-            self.filter.count(address, 1);
+            self.filter = vec![0; self.filter.len() * 4];
+            for Shard { blocks, crowded } in &mut self.shards {
+                crowded.clear();
+                blocks.iter().for_each(|&address| mark(&mut self.filter, crowded, address));
+            }
         }
     }
 
     /// Whether it was there.
     #[inline]
     pub fn remove(&mut self, address: u64) -> bool {
-        let removed = self.may_hold(address) && self.shard(address).remove(&address);
-        if removed {
-            self.count -= 1;
-            self.filter.count(address, -1);
+        if !self.may_hold(address) || !self.shards[shard(address)].blocks.remove(&address) {
+            return false;
         }
-        removed
-    }
-}
-
-impl Filter {
-    fn new(cells: usize) -> Self {
-        let counters = match cells {
-            SMALLEST_FILTER => Counters::Few(FxHashMap::default()),
-            _ => Counters::Many(vec![0; cells]),
-        };
-        Self { bits: vec![0; cells / 64], counters }
-    }
-
-    fn cells(&self) -> usize {
-        self.bits.len() * 64
-    }
-
-    fn count(&mut self, address: u64, change: i8) {
-        let cell = cell(address) & (self.cells() - 1);
-        let counter = match &mut self.counters {
-            Counters::Few(counters) => counters.entry(cell as u32).or_default(),
-            Counters::Many(counters) => &mut counters[cell],
-        };
-        if *counter != u8::MAX {
-            *counter = counter.saturating_add_signed(change);
+        self.count -= 1;
+        let (cell, word, bit) = place(&self.filter, address);
+        let crowded = &mut self.shards[shard(address)].crowded;
+        match crowded.get_mut(&cell) {
+            None => self.filter[word] &= !bit,
+            Some(1) => _ = crowded.remove(&cell),
+            Some(more) => *more -= 1,
         }
-        let (word, bit) = (&mut self.bits[cell / 64], word_and_bit(address).1);
-        *word = if *counter == 0 { *word & !bit } else { *word | bit };
-        if let (0, Counters::Few(counters)) = (*counter, &mut self.counters) {
-            counters.remove(&(cell as u32));
-        }
+        true
     }
 }
 
@@ -134,7 +126,7 @@ mod tests {
     fn the_filter_never_hides_a_live_block() {
         let mut random = fastrand::Rng::with_seed(7);
         let mut tracked = Tracked::default();
-        // Half of them share one counter, which fills up.
+        // Half of them share one cell.
         let addresses: FxHashSet<u64> = (1..10_000)
             .map(|n| if n % 2 == 0 { n << 32 } else { random.u64(..1 << 40) << 4 })
             .collect();
@@ -144,6 +136,6 @@ mod tests {
             assert!(tracked.remove(address));
             assert!(!tracked.remove(address));
         }
-        assert_eq!(tracked.filter().iter().map(|word| word.count_ones()).sum::<u32>(), 1);
+        assert_eq!(tracked.filter().iter().map(|word| word.count_ones()).sum::<u32>(), 0);
     }
 }

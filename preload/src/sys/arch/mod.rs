@@ -8,6 +8,7 @@ pub(crate) use self::x86_64::linking::hidden_function;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::x86_64::{
     abandon::abandon_call_on_stack,
+    allocator_stubs::{STUB_SIZE, allocator_stubs},
     code::{JUMP_REACH, JUMP_SIZE, PADDING, jump, move_entry, stub},
     context::{Interrupt, registers},
     entries::{THUNK_SIZE, thunks, with_listed_arguments, with_prelude},

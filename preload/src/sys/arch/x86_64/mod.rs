@@ -1,4 +1,5 @@
 pub mod abandon;
+pub mod allocator_stubs;
 pub mod code;
 pub mod context;
 pub mod entries;
