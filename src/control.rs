@@ -9,6 +9,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::budget::{Budget, Cost, Rates};
 use crate::event::Interval;
 
 /// It changes when a field changes its meaning. Fields can be added to a response's end without.
@@ -73,6 +74,8 @@ pub struct Recording {
     pub memory_events: u64,
     pub dropped_samples: u64,
     pub dropped_memory_events: u64,
+    /// With the rates that it allows now, and the cost so far.
+    pub budget: Option<(Budget, Rates, Cost)>,
 }
 
 impl Request {
@@ -143,10 +146,7 @@ impl Recording {
         let numbers = [
             Some(self.id),
             self.hz.map(u64::from),
-            self.memory.map(|interval| match interval {
-                Interval::All => 0,
-                Interval::Mean(bytes) => bytes,
-            }),
+            self.memory.map(Interval::bytes),
             Some(micros(self.elapsed)),
             self.duration.map(micros),
             self.rotate.map(micros),
@@ -156,7 +156,11 @@ impl Recording {
             Some(self.dropped_memory_events),
         ];
         let draft = draft.field(self.path.clone().unwrap_or_default().as_os_str().as_bytes());
-        numbers.into_iter().fold(draft, |draft, number| {
+        let budget = self.budget.into_iter().flat_map(|(budget, rates, cost)| {
+            let (hz, doublings) = (rates.cpu_hz.into(), rates.doublings.into());
+            [budget.millionths.into(), hz, doublings, cost.nanos, cost.process_nanos].map(Some)
+        });
+        numbers.into_iter().chain(budget).fold(draft, |draft, number| {
             draft.field(number.map(|number| number.to_string()).unwrap_or_default())
         })
     }
@@ -176,8 +180,17 @@ impl Recording {
             memory_events: fields.number()?,
             dropped_samples: fields.number()?,
             dropped_memory_events: fields.number()?,
+            budget: (fields.0.len() > 0).then(|| take_budget(fields)).transpose()?,
         })
     }
+}
+
+fn take_budget(fields: &mut Fields) -> Result<(Budget, Rates, Cost), Error> {
+    Ok((
+        Budget { millionths: fields.small()? },
+        Rates { cpu_hz: fields.small()?, doublings: fields.small()? },
+        Cost { nanos: fields.number()?, process_nanos: fields.number()? },
+    ))
 }
 
 struct Draft(Vec<u8>);
@@ -234,6 +247,10 @@ impl Fields {
     fn number(&mut self) -> Result<u64, Error> {
         self.optional()?.ok_or(Error::Malformed)
     }
+
+    fn small<T: TryFrom<u64>>(&mut self) -> Result<T, Error> {
+        self.number()?.try_into().or(Err(Error::Malformed))
+    }
 }
 
 #[cfg(test)]
@@ -259,7 +276,13 @@ mod tests {
             memory_events: 5,
             dropped_samples: 6,
             dropped_memory_events: 7,
+            budget: None,
         };
+        let (rates, cost) =
+            (Rates { cpu_hz: 9, doublings: 10 }, Cost { nanos: 11, process_nanos: 12 });
+        let budget = Some((Budget { millionths: 8 }, rates, cost));
+        let budgeted = Response::Running(Recording { budget, ..recording.clone() });
+        assert_eq!(Response::read(&*budgeted.encode()).unwrap(), budgeted);
         for response in [Response::Done(recording), Response::Idle, Response::Failed("x".into())] {
             assert_eq!(Response::read(&*response.encode()).unwrap(), response);
         }

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use crate::budget::{Budget, Cost, Rates};
 use crate::jit;
 
 /// Text from the host. Cheap to clone: a chunk name can be a whole source file.
@@ -23,6 +24,9 @@ pub struct Meta {
     pub cpu_hz: Option<u32>,
     /// `None` when memory is not recorded.
     pub memory: Option<Interval>,
+    /// With one, the two above are only the densest that it may use, and each block is a
+    /// `BudgetedBlock`.
+    pub budget: Option<Budget>,
 }
 
 /// Which allocations a recording holds.
@@ -40,6 +44,22 @@ impl Interval {
         match self {
             Self::All => 1.0,
             Self::Mean(bytes) => -libm::expm1(-(size as f64) / bytes as f64),
+        }
+    }
+
+    #[inline]
+    pub fn doubled(self, times: u8) -> Self {
+        match self {
+            Self::All => Self::All,
+            Self::Mean(bytes) => Self::Mean(bytes.saturating_mul(1 << times.min(63))),
+        }
+    }
+
+    /// 0 for all.
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::All => 0,
+            Self::Mean(bytes) => bytes,
         }
     }
 }
@@ -266,6 +286,15 @@ pub struct Block {
     pub size: u64,
 }
 
+/// How a block comes to be in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Allocated,
+    Carried,
+    /// Carried, having survived a completed collection.
+    Retained,
+}
+
 /// Where the host was when it loaded a chunk whose name is a relative path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChunkLoad {
@@ -340,6 +369,19 @@ pub enum Event {
         stack: StackId,
         block: Block,
         retained: bool,
+    },
+    /// An `Alloc` or a `Carried` that was sampled at the file's interval, doubled so many times.
+    BudgetedBlock {
+        vm: VmId,
+        stack: StackId,
+        block: Block,
+        doublings: u8,
+        arrival: Arrival,
+    },
+    /// The rates from now on, and the cost since the last such event.
+    Spending {
+        rates: Rates,
+        cost: Cost,
     },
     /// The recording has seen this VM from its start, in earlier files. So although it is `late`
     /// in this one, none of its blocks is unknown.

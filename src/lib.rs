@@ -8,6 +8,7 @@
 
 pub mod analysis;
 pub mod blocks;
+pub mod budget;
 pub mod control;
 pub mod event;
 pub mod format;

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
+use super::heap::Sampled;
 use super::heaps::{Heaps, NO_VM};
 use super::jit::Repeated;
 use super::limits::{self, Limits};
 use super::observer::{CpuSample, Observer};
 use super::tree::Tree;
 use super::{
-    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, ThreadKey, TraceAbort,
-    TraceBarrier, Usage, Vm, VmKey,
+    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, ThreadKey,
+    TraceAbort, TraceBarrier, Usage, Vm, VmKey,
 };
-use crate::event::{Event, Function, Interval, Marker, Meta, StackId, VmId, VmState};
+use crate::event::{Arrival, Event, Function, Interval, Marker, Meta, StackId, VmId, VmState};
 use crate::source::{ReadError, Source};
 
 /// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
@@ -138,7 +139,8 @@ impl<'a> ProfileBuilder<'a> {
         }
         let start_nanos = meta.started_unix_nanos.saturating_sub(self.origin_unix_nanos);
         let process = self.profile.recording.processes.len() - 1;
-        let file = File { meta, process, start_nanos, ..File::default() };
+        let spending = meta.budget.map(Spending::new);
+        let file = File { meta, process, start_nanos, spending, ..File::default() };
         self.reading = Reading { file, clock: start_nanos, ..Reading::default() };
         self.current = None;
         self.tree.renumber();
@@ -187,7 +189,7 @@ impl<'a> ProfileBuilder<'a> {
         }
         if let Event::Alloc { stack, block, .. } | Event::Realloc { stack, new: block, .. } = *event
         {
-            heap.allocate(self.tree.slot(stack), block, scope);
+            heap.allocate(self.tree.slot(stack), Sampled { block, doublings: 0 }, scope);
         }
         self.profile.recording.memory_events += u64::from(scope.has_begun);
     }
@@ -253,10 +255,17 @@ impl<'a> ProfileBuilder<'a> {
                 self.sample(ThreadKey { process, id: thread }, vm, state, stack, nanos);
             }
             Event::Carried { vm, stack, block, retained } => {
-                if let Some(place) = self.place(vm) {
-                    let slot = self.tree.slot(stack);
-                    self.heaps.open[place].carry(slot, block, retained, &mut self.heaps.scope);
-                }
+                let arrival = if retained { Arrival::Retained } else { Arrival::Carried };
+                self.arrive(vm, stack, Sampled { block, doublings: 0 }, arrival);
+            }
+            Event::BudgetedBlock { vm, stack, block, doublings, arrival } => {
+                let File { meta, spending, .. } = &mut self.reading.file;
+                spending.iter_mut().for_each(|it| it.note_block(meta, block.size, doublings));
+                self.arrive(vm, stack, Sampled { block, doublings }, arrival);
+            }
+            Event::Spending { rates, cost } => {
+                let File { meta, spending, .. } = &mut self.reading.file;
+                spending.iter_mut().for_each(|spending| spending.note(meta, rates, cost));
             }
             Event::OutOfMemory { vm, stack, size } => {
                 let slot = *self.tree.slot(stack);
@@ -305,6 +314,17 @@ impl<'a> ProfileBuilder<'a> {
                 self.reading.usage = Some(Usage { process_nanos, profiler_nanos, sampled_nanos });
                 self.reading.clock_is_taken = true;
             }
+        }
+    }
+
+    fn arrive(&mut self, vm: VmId, stack: StackId, sampled: Sampled, arrival: Arrival) {
+        let Some(place) = self.place(vm) else { return };
+        let (heap, scope) = (&mut self.heaps.open[place], &mut self.heaps.scope);
+        if arrival == Arrival::Allocated {
+            heap.allocate(self.tree.slot(stack), sampled, scope);
+            self.profile.recording.memory_events += u64::from(scope.has_begun);
+        } else {
+            heap.carry(self.tree.slot(stack), sampled, arrival == Arrival::Retained, scope);
         }
     }
 

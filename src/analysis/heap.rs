@@ -21,9 +21,36 @@ pub struct Scope<'a> {
     pub observer: Option<&'a mut dyn Observer>,
 }
 
+/// A block, and how often the file's interval had been doubled when it was chosen.
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    pub block: Block,
+    pub doublings: u8,
+}
+
+/// A block's size and its doublings, in one word since there can be millions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Heft(u64);
+
+impl Heft {
+    const SIZE_BITS: u32 = 56;
+
+    #[inline(always)]
+    fn of(Sampled { block, doublings }: Sampled) -> Self {
+        Self(block.size | u64::from(doublings) << Self::SIZE_BITS)
+    }
+
+    /// `interval` is that of its file.
+    #[inline(always)]
+    fn weight(self, interval: Interval) -> Blocks {
+        let (size, doublings) = (self.0 % (1 << Self::SIZE_BITS), self.0 >> Self::SIZE_BITS);
+        Blocks::of(size, interval.doubled(doublings as u8))
+    }
+}
+
 #[derive(Clone, Copy)]
 struct LiveBlock {
-    size: u64,
+    heft: Heft,
     born_nanos: u64,
     account: u32,
     generation: Generation,
@@ -93,14 +120,14 @@ impl Heap {
     }
 
     #[inline(always)]
-    pub fn allocate(&mut self, slot: &mut Slot, block: Block, scope: &mut Scope) {
+    pub fn allocate(&mut self, slot: &mut Slot, sampled: Sampled, scope: &mut Scope) {
         self.settle(scope);
-        let weight = Blocks::of(block.size, self.interval);
+        let weight = Heft::of(sampled).weight(self.interval);
         self.now.allocated += weight.bytes.value;
         if !slot.is_selected() {
-            return self.free(block.address, scope);
+            return self.free(sampled.block.address, scope);
         }
-        let account = self.hold(slot, block, weight, self.generations.current(), scope);
+        let account = self.hold(slot, sampled, weight, self.generations.current(), scope);
         if scope.has_begun {
             let weights = &mut self.accounts[account as usize].weights;
             weights[Metric::AllocBytes] += weight.bytes;
@@ -127,16 +154,17 @@ impl Heap {
         (self.interval, self.is_carrying, self.keeps_time) = (interval, true, false);
     }
 
-    pub fn carry(&mut self, slot: &mut Slot, block: Block, retained: bool, scope: &mut Scope) {
+    pub fn carry(&mut self, slot: &mut Slot, sampled: Sampled, retained: bool, scope: &mut Scope) {
         if !slot.is_selected() {
             return;
         }
         self.is_carrying = true;
-        let (weight, account) = (Blocks::of(block.size, self.interval), self.account_number(slot));
+        let (block, heft) = (sampled.block, Heft::of(sampled));
+        let (weight, account) = (heft.weight(self.interval), self.account_number(slot));
         if let Some((earlier, interval)) = &mut self.earlier
             && let (Some(mut known), interval) = (earlier.remove(block.address), *interval)
         {
-            if (known.size, known.account, interval) == (block.size, account, self.interval) {
+            if (known.heft, known.account, interval) == (heft, account, self.interval) {
                 let age = self.age(known);
                 if retained && age != Age::Retained {
                     self.accounts[account as usize].remove(weight.bytes, age);
@@ -148,7 +176,7 @@ impl Heap {
             self.end(known, interval, scope);
         }
         let generation = if retained { Generation::INHERITED } else { self.generations.current() };
-        self.hold(slot, block, weight, generation, scope);
+        self.hold(slot, sampled, weight, generation, scope);
         if scope.has_begun {
             self.announce(slot.stack, weight, true, scope);
         }
@@ -191,7 +219,7 @@ impl Heap {
         self.blocks.values_mut().for_each(|block| block.born_nanos = self.nanos);
         for (_, block) in self.blocks.iter() {
             let stack = self.accounts[block.account as usize].stack;
-            self.announce(stack, Blocks::of(block.size, self.interval), true, scope);
+            self.announce(stack, block.heft.weight(self.interval), true, scope);
         }
     }
 
@@ -221,7 +249,7 @@ impl Heap {
     /// Its blocks stay in the live metrics, but add to no later peak.
     pub fn close(mut self, scope: &mut Scope) -> (Vec<Account>, Moment) {
         for (_, block) in self.blocks.iter() {
-            let (weight, age) = (Blocks::of(block.size, self.interval), self.age(block));
+            let (weight, age) = (block.heft.weight(self.interval), self.age(block));
             let Account { weights, holding, .. } = &mut self.accounts[block.account as usize];
             holding.remove(weight.bytes, &mut scope.peak);
             weights[Metric::LiveBytes] += weight.bytes;
@@ -237,14 +265,19 @@ impl Heap {
     fn hold(
         &mut self,
         slot: &mut Slot,
-        Block { address, size }: Block,
+        sampled: Sampled,
         weight: Blocks,
         generation: Generation,
         scope: &mut Scope,
     ) -> u32 {
         let number = self.account_number(slot);
-        let block = LiveBlock { size, born_nanos: self.nanos, account: number, generation };
-        self.insert(address, block, scope);
+        let block = LiveBlock {
+            heft: Heft::of(sampled),
+            born_nanos: self.nanos,
+            account: number,
+            generation,
+        };
+        self.insert(sampled.block.address, block, scope);
         let account = &mut self.accounts[number as usize];
         account.holding.add(weight.bytes, &mut scope.peak);
         if generation == Generation::INHERITED {
@@ -265,7 +298,7 @@ impl Heap {
 
     #[inline(always)]
     fn end(&mut self, block: LiveBlock, interval: Interval, scope: &mut Scope) -> Blocks {
-        let (weight, age) = (Blocks::of(block.size, interval), self.age(block));
+        let (weight, age) = (block.heft.weight(interval), self.age(block));
         let account = &mut self.accounts[block.account as usize];
         account.holding.remove(weight.bytes, &mut scope.peak);
         account.remove(weight.bytes, age);

@@ -16,6 +16,7 @@ mod peak;
 mod profile;
 mod recording;
 mod selection;
+mod spending;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -30,3 +31,4 @@ pub use recording::{
     CpuTime, File, Process, Recording, Refusals, Thread, ThreadKey, Usage, Vm, VmKey,
 };
 pub use selection::Selection;
+pub use spending::{Spending, Spread};

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{AddAssign, Range};
 
 use super::jit::Compiler;
-use crate::event::{ChunkLoad, Meta, StackId, Text, Timer, VmId, VmState};
+use super::spending::Spending;
+use crate::event::{ChunkLoad, Interval, Meta, StackId, Text, Timer, VmId, VmState};
 
 #[derive(Debug, Default)]
 pub struct Recording {
-    /// The first file's, but with the earliest start and the coarsest settings of them all.
+    /// The first file's, but with the earliest start and the coarsest settings of them all. Those
+    /// of a file with a budget are the means of what it used.
     pub meta: Meta,
     /// Those of one process are together, the earliest first.
     pub files: Vec<File>,
@@ -27,6 +29,8 @@ pub struct Recording {
     pub unknown_cpu: CpuTime,
     pub dropped_samples: u64,
     pub usage: Option<Usage>,
+    /// Over the files that have a budget.
+    pub spending: Option<Spending>,
     /// Allocations, reallocations and frees, as recorded and not scaled.
     pub memory_events: u64,
     pub dropped_memory_events: u64,
@@ -36,12 +40,13 @@ pub struct Recording {
 
 impl Recording {
     pub(super) fn summarize_files(&mut self, origin_unix_nanos: u64, times: Range<u64>) {
-        let metas = || self.files.iter().map(|file| &file.meta);
+        self.spending = self.files.iter().filter_map(|file| file.spending).reduce(Spending::merge);
         self.meta = Meta {
             started_unix_nanos: origin_unix_nanos,
-            cpu_hz: metas().filter_map(|meta| meta.cpu_hz).min(),
-            memory: metas().filter_map(|meta| meta.memory).max(),
-            ..metas().next().cloned().unwrap_or_default()
+            cpu_hz: self.files.iter().filter_map(File::cpu_hz).min(),
+            memory: self.files.iter().filter_map(File::interval).max(),
+            budget: self.spending.map(|spending| spending.budget),
+            ..self.files.first().map(|file| file.meta.clone()).unwrap_or_default()
         };
         let start = self.files.iter().map(|file| file.start_nanos).min().unwrap_or(0);
         let end = self.files.iter().map(File::end_nanos).max().unwrap_or(0);
@@ -86,9 +91,18 @@ pub struct File {
     pub has_loads: bool,
     /// Of every kind, definitions included.
     pub events: u64,
+    pub spending: Option<Spending>,
 }
 
 impl File {
+    fn cpu_hz(&self) -> Option<u32> {
+        self.spending.and_then(|it| it.cpu_hz()).map(|[_, mean, _]| mean).or(self.meta.cpu_hz)
+    }
+
+    fn interval(&self) -> Option<Interval> {
+        self.spending.and_then(|it| it.mean_interval()).or(self.meta.memory)
+    }
+
     pub fn end_nanos(&self) -> u64 {
         self.start_nanos.saturating_add(self.duration_nanos)
     }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::blocks::Guesses;
 use super::limits;
 use super::wire::{self, Columns, Damage, Input, apply_delta, kind};
+use crate::budget::{Cost, Rates};
 use crate::event::{
-    ChunkLoad, Event, Frame, Function, FunctionId, Marker, Marks, Object, StackId, Text, VmId,
-    VmState,
+    Block, ChunkLoad, Event, Frame, Function, FunctionId, Marker, Marks, Object, StackId, Text,
+    VmId, VmState,
 };
 use crate::jit::{Barrier, Counts, Settings};
 
@@ -150,6 +151,17 @@ impl Decoder {
                 let block = self.guesses.decode_allocated(fields.number()?, size);
                 Event::Carried { vm, stack, block, retained: fields.flag()? }
             }
+            kind::BUDGETED_BLOCK => Event::BudgetedBlock {
+                vm: vm(fields)?,
+                stack: self.stack(fields)?,
+                block: Block { size: block_size(fields)?, address: fields.number()? },
+                doublings: doublings(fields)?,
+                arrival: fields.one_of(&wire::ARRIVALS)?,
+            },
+            kind::SPENDING => Event::Spending {
+                rates: Rates { cpu_hz: fields.number32()?, doublings: doublings(fields)? },
+                cost: Cost { nanos: fields.number()?, process_nanos: fields.number()? },
+            },
             kind::OUT_OF_MEMORY => Event::OutOfMemory {
                 vm: vm(fields)?,
                 stack: self.stack(fields)?,
@@ -294,6 +306,11 @@ fn compiler(fields: &mut Input) -> Result<Event, Damage> {
         *limit = fields.number32()?;
     }
     Ok(Event::Compiler { vm, is_earlier, status: Box::new((counts, settings)) })
+}
+
+fn doublings(input: &mut Input) -> Result<u8, Damage> {
+    let times = u8::try_from(input.number()?).ok().filter(|&times| times <= limits::DOUBLINGS);
+    times.ok_or("the doublings of an interval are over the limit of 63")
 }
 
 fn vm(input: &mut Input) -> Result<VmId, Damage> {

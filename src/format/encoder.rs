@@ -160,6 +160,22 @@ impl Encoder {
                 let fields = [vm.0.into(), stack.0.into(), block.size, address, retained.into()];
                 self.record(kind::CARRIED, &fields);
             }
+            // Its address moves no guess, since an older reader skips it.
+            Event::BudgetedBlock {
+                vm,
+                stack,
+                block: Block { address, size },
+                doublings,
+                arrival,
+            } => {
+                let (doublings, arrival) = (doublings.into(), place_in(&wire::ARRIVALS, &arrival));
+                let fields = [vm.0.into(), stack.0.into(), size, address, doublings, arrival];
+                self.record(kind::BUDGETED_BLOCK, &fields);
+            }
+            Event::Spending { rates, cost } => {
+                let (hz, doublings) = (rates.cpu_hz.into(), rates.doublings.into());
+                self.record(kind::SPENDING, &[hz, doublings, cost.nanos, cost.process_nanos]);
+            }
             Event::OutOfMemory { vm, stack, size } => {
                 self.record(kind::OUT_OF_MEMORY, &[vm.0.into(), stack.0.into(), size]);
             }

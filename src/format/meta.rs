@@ -2,6 +2,7 @@
 
 use super::limits;
 use super::wire::{Damage, Input};
+use crate::budget::Budget;
 use crate::event::{Interval, Meta};
 use crate::leb128::{number_bytes, put_bytes, put_number};
 
@@ -13,18 +14,20 @@ const HOST_NAME: u64 = 5;
 const STARTED: u64 = 6;
 const CPU_HZ: u64 = 7;
 const MEMORY_INTERVAL: u64 = 8;
+const BUDGET: u64 = 9;
+/// In place of `MEMORY_INTERVAL`. A reader that knows no budget sees none of the blocks, and so
+/// must take memory for not recorded.
+const BUDGETED_INTERVAL: u64 = 10;
 
 pub fn encode(meta: &Meta) -> Vec<u8> {
     let mut out = Vec::new();
-    let interval = meta.memory.map(|interval| match interval {
-        Interval::All => 0,
-        Interval::Mean(bytes) => bytes,
-    });
+    let interval_tag = if meta.budget.is_some() { BUDGETED_INTERVAL } else { MEMORY_INTERVAL };
     let numbers = [
         (PID, Some(meta.pid.into())),
         (STARTED, Some(meta.started_unix_nanos)),
         (CPU_HZ, meta.cpu_hz.map(u64::from)),
-        (MEMORY_INTERVAL, interval),
+        (interval_tag, meta.memory.map(Interval::bytes)),
+        (BUDGET, meta.budget.map(|budget| budget.millionths.into())),
     ];
     for (tag, number) in numbers {
         if let Some(number) = number {
@@ -63,7 +66,8 @@ pub fn decode(bytes: &[u8]) -> Result<Meta, Damage> {
             HOST_NAME => meta.host_name = value.0.into(),
             STARTED => meta.started_unix_nanos = value.number()?,
             CPU_HZ => meta.cpu_hz = Some(value.number32()?),
-            MEMORY_INTERVAL => {
+            BUDGET => meta.budget = Some(Budget { millionths: value.number32()? }),
+            MEMORY_INTERVAL | BUDGETED_INTERVAL => {
                 meta.memory = Some(match value.number()? {
                     0 => Interval::All,
                     bytes => Interval::Mean(bytes),

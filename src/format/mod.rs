@@ -41,4 +41,6 @@ pub mod limits {
     pub const DEPTH: u16 = 16_384;
     /// One block of memory: a whole 47-bit address space.
     pub const BLOCK_BYTES: u64 = 1 << 47;
+    /// Of the memory interval, under a budget.
+    pub const DOUBLINGS: u8 = 63;
 }

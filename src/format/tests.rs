@@ -6,6 +6,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::{CaptureReader, Encoder, MAGIC, chunk, limits, wire};
+use crate::budget::{Budget, Cost, Rates};
 use crate::event::*;
 use crate::jit::{Barrier, Counts, Settings};
 use crate::source::{ReadError, Source};
@@ -68,6 +69,7 @@ fn any_meta() -> impl Strategy<Value = Meta> {
                 started_unix_nanos,
                 cpu_hz,
                 memory,
+                budget: (pid % 2 == 0).then_some(Budget { millionths: pid }),
             }
         },
     )
@@ -122,6 +124,17 @@ fn any_event() -> impl Strategy<Value = Event> {
             Event::Realloc { vm, stack, old: block, new },
             Event::Free { vm, stack, block },
             Event::Carried { vm, stack, block, retained: flag },
+            Event::BudgetedBlock {
+                vm,
+                stack,
+                block,
+                doublings: (id % 48) as u8,
+                arrival: wire::ARRIVALS[other as usize % 3],
+            },
+            Event::Spending {
+                rates: Rates { cpu_hz: id, doublings: (id % 48) as u8 },
+                cost: Cost { nanos: number, process_nanos: other },
+            },
             Event::OutOfMemory { vm, stack, size: number },
             Event::Marked { vm },
             Event::Swept { vm },
@@ -156,6 +169,7 @@ fn define_before_use(mut events: Vec<Event>) -> Vec<Event> {
             | Event::Realloc { stack, .. }
             | Event::Free { stack, .. }
             | Event::Carried { stack, .. }
+            | Event::BudgetedBlock { stack, .. }
             | Event::OutOfMemory { stack, .. } => stack.0 %= stacks,
             _ => {}
         }

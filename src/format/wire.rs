@@ -1,6 +1,6 @@
 //! The numbers and primitive encodings that the encoder and the decoder share.
 
-use crate::event::{Marker, Role, Timer};
+use crate::event::{Arrival, Marker, Role, Timer};
 
 /// What is wrong with some bytes, in words for the user.
 pub type Damage = &'static str;
@@ -39,6 +39,8 @@ pub mod kind {
     pub const UNSAMPLED: u8 = 28;
     pub const COMPILER: u8 = 29;
     pub const BARRIER: u8 = 30;
+    pub const BUDGETED_BLOCK: u8 = 32;
+    pub const SPENDING: u8 = 33;
     pub const CHUNK_LOADED: u8 = 34;
 }
 
@@ -55,6 +57,7 @@ pub const MARKERS: [Marker; 8] = [
     Marker::StackGrowth,
 ];
 pub const ROLES: [Role; 4] = [Role::Plain, Role::Compiled, Role::CFunction, Role::Plumbing];
+pub const ARRIVALS: [Arrival; 3] = [Arrival::Allocated, Arrival::Carried, Arrival::Retained];
 pub const TIMERS: [Timer; 2] = [Timer::Perf, Timer::Posix];
 
 /// A value missing from its table gets a number that readers refuse.

@@ -12,12 +12,13 @@ pub use out_pattern::{NameFacts, OutPattern};
 pub use values::{Children, LogLevel, Start, size};
 
 /// Every variable that a user may set.
-pub const VARIABLES: [&str; 13] = [
+pub const VARIABLES: [&str; 14] = [
     "LJPROF",
     "LJPROF_START",
     "LJPROF_OUT",
     "LJPROF_HZ",
     "LJPROF_MEM_INTERVAL",
+    "LJPROF_BUDGET",
     "LJPROF_SIGNAL",
     "LJPROF_DURATION",
     "LJPROF_ROTATE",
@@ -104,6 +105,7 @@ impl Settings {
             "LJPROF_OUT" => self.recording.set("out", value, directory)?,
             "LJPROF_HZ" => self.recording.set("hz", value, directory)?,
             "LJPROF_MEM_INTERVAL" => self.recording.set("mem_interval", value, directory)?,
+            "LJPROF_BUDGET" => self.recording.set("budget", value, directory)?,
             "LJPROF_SIGNAL" => self.signal = values::signal(value)?,
             "LJPROF_DURATION" => self.recording.set("duration", value, directory)?,
             "LJPROF_ROTATE" => self.recording.set("rotate", value, directory)?,
@@ -151,6 +153,7 @@ mod tests {
             ("LJPROF_OUT", "app.ljprof"),
             ("LJPROF_HZ", "100"),
             ("LJPROF_MEM_INTERVAL", "ALL"),
+            ("LJPROF_BUDGET", "2%"),
             ("LJPROF_SIGNAL", "usr2"),
             ("LJPROF_DURATION", "30s"),
             ("LJPROF_ROTATE", "5M"),
@@ -175,6 +178,7 @@ mod tests {
         assert_eq!((recording.hz, recording.interval), (100, Interval::All));
         assert_eq!(recording.duration, Some(Duration::from_secs(30)));
         assert_eq!(recording.rotate, Some(Duration::from_secs(300)));
+        assert_eq!(recording.budget.map(|budget| budget.millionths), Some(20_000));
         assert_eq!(recording.max_disk, 2 << 20);
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{OutPattern, values};
+use crate::budget::Budget;
 use crate::event::Interval;
 
 #[derive(Clone, Debug)]
@@ -14,6 +15,8 @@ pub struct Options {
     /// CPU samples a second.
     pub hz: u32,
     pub interval: Interval,
+    /// As it was given; see [`Self::budget_in_force`].
+    pub budget: Option<Budget>,
     pub out: OutPattern,
     /// Stop after this long.
     pub duration: Option<Duration>,
@@ -31,6 +34,7 @@ impl Default for Options {
             // A prime, so that sampling does not fall into step with the host's own timers.
             hz: 997,
             interval: Interval::Mean(32 << 10),
+            budget: None,
             out: OutPattern::in_folder(&std::env::current_dir().unwrap_or_else(|_| "/".into())),
             duration: None,
             rotate: None,
@@ -40,6 +44,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Whoever asks for every allocation wants exact figures, at a cost that no rate can lower.
+    pub fn budget_in_force(&self) -> Option<Budget> {
+        self.budget.filter(|_| !(self.memory && self.interval == Interval::All))
+    }
+
     /// Applies one option, or says what is accepted and changes nothing.
     /// A relative path is resolved against `directory`.
     pub fn set(&mut self, key: &str, value: &OsStr, directory: &Path) -> Result<(), String> {
@@ -48,11 +57,12 @@ impl Options {
             "out" => self.out = OutPattern::parse(value, directory)?,
             "hz" => self.hz = values::hz(value)?,
             "mem_interval" => self.interval = values::interval(value)?,
+            "budget" => self.budget = values::budget(value)?,
             "duration" => self.duration = values::duration(value)?,
             "rotate" => self.rotate = values::duration(value)?,
             "max_disk" => self.max_disk = values::disk_limit(value)?,
             _ => {
-                let keys = "mode, out, hz, mem_interval, duration, rotate or max_disk";
+                let keys = "mode, out, hz, mem_interval, budget, duration, rotate or max_disk";
                 return Err(format!("no such option; expected {keys}"));
             }
         }

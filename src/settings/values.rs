@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use crate::budget::Budget;
 use crate::event::Interval;
 
 const MAX_HZ: u32 = 10_000;
@@ -114,6 +115,21 @@ pub fn interval(value: &OsStr) -> Result<Interval, &'static str> {
     }
 }
 
+/// A bare `0.5` could mean half a percent or half of the time, so the sign is required. It can be
+/// doubled, as systemd's files write it.
+pub fn budget(value: &OsStr) -> Result<Option<Budget>, &'static str> {
+    if is_off(value) {
+        return Ok(None);
+    }
+    let text = normalized(value).replace(',', ".");
+    let number = text.strip_suffix("%%").or(text.strip_suffix('%'));
+    let percent = number.and_then(|number| number.trim_end().parse::<f64>().ok());
+    let percent = percent
+        .filter(|percent| (0.01..=100.0).contains(percent))
+        .ok_or("expected a share from 0.01% to 100%, with its percent sign, or none")?;
+    Ok(Some(Budget { millionths: (percent * 1e4).round() as u32 }))
+}
+
 pub fn disk_limit(value: &OsStr) -> Result<u64, &'static str> {
     if is_off(value) {
         return Ok(u64::MAX);
@@ -213,6 +229,18 @@ mod tests {
             assert!(interval(bad.as_ref()).is_err(), "{bad}");
         }
         assert_eq!(disk_limit("none".as_ref()), Ok(u64::MAX));
+    }
+
+    #[test]
+    fn a_budget_is_a_percentage_however_it_is_typed() {
+        let read = |text: &str| budget(text.as_ref()).map(|it| it.map(|it| it.to_string()));
+        for text in ["0.5%", " 0.5 % ", "0,5%", ".5%", "0,50\u{a0}%", "0.5%%"] {
+            assert_eq!(read(text), Ok(Some("0.5%".into())), "{text}");
+        }
+        assert_eq!([read("100%"), read("None")], [Ok(Some("100%".into())), Ok(None)]);
+        for bad in ["1", "0.01", "%", "0%", "-1%", "101%", "0.001%", "nan%", "1%x", "1,0,0%"] {
+            assert!(read(bad).is_err(), "{bad}");
+        }
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! The facts of a recording that several outputs give, so that they all give them alike.
 
-use ljprof_core::analysis::{Metric, Recording};
+use ljprof_core::analysis::{Metric, Recording, Spread, Unit};
+use ljprof_core::budget::{Budget, Cost};
 use ljprof_core::event::{Meta, Timer, VmState};
 
-use crate::text::{counted, plain, time};
+use crate::text::{counted, plain, quantity, time};
 
 /// The VM's states, grouped as a Lua programmer thinks of them.
 pub const STATE_GROUPS: [(&str, &[VmState]); 9] = [
@@ -41,7 +42,34 @@ pub fn heading_facts(recording: &Recording) -> Vec<String> {
     facts
 }
 
-/// The time between samples that was asked for; a millisecond when there are none.
+/// `212 Hz on average (106 to 997)`, if a budget has chosen the rate.
+pub fn budgeted_rate(recording: &Recording) -> Option<String> {
+    let [lowest, mean, highest] = recording.spending?.cpu_hz()?;
+    let range = (lowest < highest).then(|| format!(" on average ({lowest} to {highest})"));
+    Some(format!("{mean} Hz{}", range.unwrap_or_default()))
+}
+
+/// `32.0 KiB`, or `480 KiB on average (32.0 KiB to 1.00 MiB)`. `bytes` is the coarsest of any file.
+pub fn sampling_interval(recording: &Recording, bytes: u64) -> String {
+    let size = |bytes| quantity(bytes as f64, Unit::Bytes);
+    match recording.spending.and_then(|spending| spending.intervals) {
+        Some(spread @ Spread { least, most, .. }) if least < most && bytes <= most => {
+            format!("{} on average ({} to {})", size(spread.mean()), size(least), size(most))
+        }
+        _ => size(bytes),
+    }
+}
+
+/// `sampling took 0.84% of the CPU time, within its budget of 1%`
+pub fn budget_outcome(budget: Budget, cost: Cost) -> String {
+    let percent = 100.0 * cost.nanos as f64 / cost.process_nanos.max(1) as f64;
+    // Rounded up, so that what is over never reads as equal.
+    let percent = (percent * 100.0).ceil() / 100.0;
+    let verdict = if budget.covers(cost) { "within" } else { "over" };
+    format!("sampling took {percent:.2}% of the CPU time, {verdict} its budget of {budget}")
+}
+
+/// The time between samples, or its mean under a budget; a millisecond when there are none.
 pub fn cpu_period_nanos(meta: &Meta) -> u64 {
     (1_000_000_000 / u64::from(meta.cpu_hz.unwrap_or(1000).max(1))).max(1)
 }

@@ -4,6 +4,7 @@
 //! hands the chunks to that recording's writer thread. Others reach it through [`Pipeline`].
 
 mod aborts;
+mod budget;
 mod bypass;
 mod capture;
 mod flush;

@@ -33,7 +33,7 @@ impl Pipeline {
 
     /// A capture of the whole process, for a caller that will stop it.
     pub fn capture_plan(&self, name: &'static str, options: Options) -> Plan {
-        capture::plan(Terms { name, options, vm: None, is_unattended: false }, &self.ledger)
+        capture::plan(Terms::new(name, options, None), &self.ledger)
     }
 
     /// Returns when the file is open and the hooks are set.

@@ -94,6 +94,8 @@ pub trait ThreadControl: Send {
     fn hasten_first_tick(&self);
     /// From this time on, all threads let the pipeline's run first.
     fn give_way_from(&self, time: Option<u64>);
+    /// The nanoseconds that a perf timer's interrupt takes, if there are such timers. It is slow.
+    fn measure_interrupt(&self) -> Option<u64>;
     /// The thread that made the ring, if it still has it and has a timer.
     fn first_thread(&self) -> Option<SampledThread>;
 }
@@ -121,6 +123,8 @@ pub struct Costs {
     /// The ticks, and those of them that took an interrupt of their own.
     pub signals: AtomicU64,
     pub interrupts: AtomicU64,
+    /// How many more allocations are to be timed by the dearer clock.
+    pub doubts: AtomicU64,
 }
 
 pub struct Unsampled {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ljprof_core::budget::{Budget, Cost, Rates};
 use ljprof_core::settings::Options;
 
 use super::recording::Counts;
@@ -18,6 +19,8 @@ pub struct Summary {
     pub elapsed: Duration,
     pub recorded: Counts,
     pub dropped: Counts,
+    /// With the rates that it allows now, and the cost so far.
+    pub budget: Option<(Budget, Rates, Cost)>,
 }
 
 #[derive(Clone, Debug)]

@@ -51,6 +51,10 @@ impl ThreadControl for Asked {
         None
     }
 
+    fn measure_interrupt(&self) -> Option<u64> {
+        None
+    }
+
     fn give_way_from(&self, _: Option<u64>) {}
 
     fn set_period(&self, period: Option<u64>, _: bool) {

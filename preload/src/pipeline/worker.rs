@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use ljprof_core::event::VmId;
 
+use super::budget::Budgets;
 use super::capture::{self, PROCESS_RECORDING};
 use super::handle::Pipeline;
 use super::inputs::{self, Inputs};
@@ -44,6 +45,7 @@ pub struct Worker {
     oom_holds: Option<Receiver<()>>,
     exec_holds: Option<Receiver<()>>,
     meter: CpuMeter,
+    budgets: Budgets,
 }
 
 impl Worker {
@@ -61,6 +63,7 @@ impl Worker {
             oom_holds: None,
             exec_holds: None,
             meter: CpuMeter::default(),
+            budgets: Budgets::new(&pipeline.costs),
         }
     }
 
@@ -87,7 +90,8 @@ impl Worker {
             self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
             if inbox.is_empty() {
-                self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(TICK));
+                let patience = TICK.min(self.budgets.patience());
+                self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(patience));
             }
         }
         while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())
@@ -107,7 +111,7 @@ impl Worker {
 
     fn checkpoint(&mut self) {
         self.inputs.drain_and_look(&mut self.recordings);
-        self.meter.report();
+        self.account();
         let outputs = self.recordings.iter_mut().map(|recording| &mut recording.output);
         outputs.filter(|output| output.has_file()).for_each(Output::checkpoint);
     }
@@ -179,7 +183,23 @@ impl Worker {
         Some(progress)
     }
 
+    /// Brings our thread's CPU time and the budgets up to date.
+    fn account(&mut self) {
+        self.meter.report();
+        self.budgets.charge(&mut self.recordings);
+    }
+
+    fn keep_budgets(&mut self) {
+        self.budgets.calibrate(&self.inputs);
+        self.account();
+        let steer = |has_changed, it: &mut Recording| it.output.steer() | has_changed;
+        if self.inputs.has_vms() && self.recordings.iter_mut().fold(false, steer) {
+            self.serve();
+        }
+    }
+
     fn serve(&mut self) {
+        self.budgets.serve(&self.recordings);
         self.pipeline.first_demand.store(inputs::demand(&self.recordings, None).pack(), SeqCst);
         self.inputs.serve(&mut self.recordings);
         self.pipeline.is_recording.store(!self.recordings.is_empty(), SeqCst);
@@ -214,7 +234,11 @@ impl Worker {
             return answer(reply, Err(Refusal::Failed(failure)));
         }
         self.inputs.drain(&mut self.recordings);
-        self.meter.report();
+        self.account();
+        let options = &plan.terms.options;
+        if options.budget != options.budget_in_force() {
+            log::warn!("the budget does not apply, since every allocation is to be recorded");
+        }
         self.last_number += 1;
         let (pipeline, number) = (self.pipeline, self.last_number);
         let reporter = Box::new(move |report| pipeline.send(Message::Written(number, report)));
@@ -241,6 +265,7 @@ impl Worker {
     fn stop(&mut self, name: &str, reply: Option<Reply<Answer>>) {
         let Some(index) = self.position(name) else { return answer(reply, Err(Refusal::Idle)) };
         self.inputs.drain_and_look(&mut self.recordings);
+        self.account();
         if let Some(progress) = self.progress(index) {
             progress.on_end.extend(reply);
             progress.stopped = Some(clock::now());
@@ -260,7 +285,7 @@ impl Worker {
         if let Some(progress) = self.progress(index) {
             progress.on_close.push_back(reply);
         }
-        self.meter.report();
+        self.account();
         let recording = &mut self.recordings[index];
         let before = recording.output.recorded;
         recording.output.next_file();
@@ -287,7 +312,7 @@ impl Worker {
         }
         let now = clock::now();
         let is_due = self.last_sync.is_none_or(|last| now - last >= SYNC_NANOS);
-        self.meter.report();
+        self.account();
         for recording in self.recordings.iter_mut().filter(|recording| recording.output.has_file())
         {
             // A disk that has yet to finish the last request is not waited for again.
@@ -317,7 +342,7 @@ impl Worker {
 
     fn keep_time(&mut self) {
         let now = clock::now();
-        self.meter.report();
+        self.keep_budgets();
         self.inputs.check_hooks(now, &mut self.recordings);
         let has_passed = |since: u64, span: Option<Duration>| {
             span.is_some_and(|span| Duration::from_nanos(now.saturating_sub(since)) >= span)
@@ -393,5 +418,6 @@ fn summary(recording: &Recording) -> Summary {
         elapsed: Duration::from_nanos(clock::now() - recording.output.started),
         recorded: recording.output.recorded,
         dropped: recording.output.dropped,
+        budget: recording.output.governor.as_ref().map(|it| (it.budget, it.rates, it.cost)),
     }
 }

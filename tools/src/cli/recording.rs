@@ -49,6 +49,10 @@ pub struct RecordingArgs {
     #[arg(long, value_name = "SIZE", value_parser = like("LJPROF_MEM_INTERVAL"))]
     mem_interval: Option<Assignment>,
 
+    /// Lower both rates as needed, to keep their cost within this share of CPU time, such as 1%
+    #[arg(long, value_name = "SHARE", value_parser = like("LJPROF_BUDGET"))]
+    budget: Option<Assignment>,
+
     /// Stop recording after this long, such as 30s
     #[arg(long, value_name = "TIME", value_parser = like("LJPROF_DURATION"))]
     duration: Option<Assignment>,
@@ -65,7 +69,10 @@ pub struct RecordingArgs {
 impl RecordingArgs {
     /// The flags that were given.
     pub fn assignments(self) -> Vec<Assignment> {
-        let Self { out, mode, hz, mem_interval, duration, rotate, max_disk } = self;
-        [out, mode, hz, mem_interval, duration, rotate, max_disk].into_iter().flatten().collect()
+        let Self { out, mode, hz, mem_interval, budget, duration, rotate, max_disk } = self;
+        [out, mode, hz, mem_interval, budget, duration, rotate, max_disk]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::Targets;
 use super::describe::{describe, file};
+use crate::facts::budget_outcome;
 use crate::text::{counted, plain, plain_path, quantity, time};
 
 const SCHEMA: u32 = 1;
@@ -49,11 +50,12 @@ fn details(recording: &Recording) -> Vec<String> {
     let mut clock = format!("for {}", span(recording.elapsed));
     clock.extend(recording.duration.map(|duration| format!(" of {}", span(duration))));
     clock.extend(recording.rotate.map(|period| format!(", in a new file every {}", span(period))));
-    let cpu = recording.hz.map(|hz| {
+    let (hz, interval) = rates(recording);
+    let cpu = hz.map(|hz| {
         let (samples, dropped) = (counted(recording.samples, "sample"), recording.dropped_samples);
         format!("CPU at {hz} Hz: {samples}, {dropped} dropped")
     });
-    let memory = recording.memory.map(|interval| {
+    let memory = interval.map(|interval| {
         let every = match interval {
             Interval::All => "allocation".into(),
             Interval::Mean(bytes) => quantity(bytes as f64, Unit::Bytes),
@@ -61,7 +63,14 @@ fn details(recording: &Recording) -> Vec<String> {
         let events = counted(recording.memory_events, "event");
         format!("memory at every {every}: {events}, {} dropped", recording.dropped_memory_events)
     });
-    [Some(clock), cpu, memory].into_iter().flatten().collect()
+    let budget = recording.budget.map(|(budget, _, cost)| budget_outcome(budget, cost));
+    [Some(clock), cpu, memory, budget].into_iter().flatten().collect()
+}
+
+/// Those in force, which a budget may have lowered.
+fn rates(&Recording { hz, memory, budget, .. }: &Recording) -> (Option<u32>, Option<Interval>) {
+    let Some((_, rates, _)) = budget else { return (hz, memory) };
+    (hz.and(Some(rates.cpu_hz)), memory.map(|interval| interval.doubled(rates.doublings)))
 }
 
 fn as_json(pid: u32, response: &Response) -> Value {
@@ -80,10 +89,15 @@ fn as_json(pid: u32, response: &Response) -> Value {
             "duration_us": recording.duration.map(micros),
             "rotate_us": recording.rotate.map(micros),
             "cpu_hz": recording.hz,
-            "memory_interval": recording.memory.map(|interval| match interval {
-                Interval::All => 0,
-                Interval::Mean(bytes) => bytes,
-            }),
+            "memory_interval": recording.memory.map(Interval::bytes),
+            "budget": recording.budget.map(|(budget, _, cost)| json!({
+                "limit_ppm": budget.millionths,
+                "cost_us": cost.nanos / 1000,
+                "process_us": cost.process_nanos / 1000,
+                "met": budget.covers(cost),
+                "cpu_hz": rates(recording).0,
+                "memory_interval": rates(recording).1.map(Interval::bytes),
+            })),
             "samples": recording.samples,
             "memory_events": recording.memory_events,
             "dropped_samples": recording.dropped_samples,

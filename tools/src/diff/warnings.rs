@@ -61,11 +61,13 @@ fn settings(recording: &Recording, metric: Metric) -> Vec<(&'static str, String)
         Interval::All => "all".into(),
         Interval::Mean(bytes) => quantity(bytes as f64, Unit::Bytes),
     });
+    let budgets = metas().map(|meta| meta.budget.map_or("none".into(), |it| it.to_string()));
     let mut settings = vec![
         ("the program", list(metas().map(|meta| plain(base_name(&meta.executable))))),
         ("LuaJIT's version", list(recording.vms.values().map(|vm| plain(&vm.version)))),
         // It bears on CPU time too, since sampling memory takes some.
         ("LJPROF_MEM_INTERVAL", list(intervals)),
+        ("LJPROF_BUDGET", list(budgets)),
     ];
     if metric == Metric::Cpu {
         let timers = recording.timers().map(|timer| timer_name(timer).into());

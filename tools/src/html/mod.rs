@@ -13,14 +13,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ljprof_core::analysis::{Metric, Unit};
+use ljprof_core::analysis::Metric;
 use ljprof_core::event::Interval;
 use serde::Serialize;
 
-use crate::facts::{heading_facts, other_programs};
+use crate::facts::{
+    budget_outcome, budgeted_rate, heading_facts, other_programs, sampling_interval,
+};
 use crate::input::{Input, Inputs, Origin, Warning, print_warning};
 use crate::output::{Content, Output};
-use crate::text::{command_line, counted, grouped, plain_path, quantity};
+use crate::text::{command_line, counted, grouped, plain_path};
 use crate::view::{By, Frames, ViewOptions};
 use series::{Axis, Timeline, Weights};
 use slices::Slices;
@@ -117,13 +119,15 @@ fn facts(input: &Input) -> Vec<String> {
     if recording.meta.cpu_hz.is_some() {
         let samples = counted(recording.cpu.samples, "CPU sample");
         facts.push(format!("{samples} ({} unknown)", grouped(recording.unknown_cpu.samples)));
+        facts.extend(budgeted_rate(recording));
     }
     facts.extend(recording.meta.memory.map(|interval| match interval {
         Interval::All => "every allocation".into(),
         Interval::Mean(bytes) => {
-            format!("memory sampled every {}", quantity(bytes as f64, Unit::Bytes))
+            format!("memory sampled every {}", sampling_interval(recording, bytes))
         }
     }));
+    facts.extend(recording.spending.map(|it| budget_outcome(it.budget, it.cost)));
     let dropped = recording.dropped_samples.saturating_add(recording.dropped_memory_events);
     facts.push(format!("{} dropped", counted(dropped, "event")));
     facts

@@ -9,6 +9,7 @@ use super::warning::{
     unsampled_message,
 };
 use super::{Input, InputFile, Origin};
+use crate::facts::budget_outcome;
 use crate::text::{counted, percent, plain_path, quantity, time};
 use crate::view::View;
 
@@ -103,6 +104,14 @@ impl Input {
         if let Some(message) = self.folded_message(metrics) {
             warn(Code::FoldedStacks, &message);
         }
+        if let Some(spending) = recording.spending.filter(|it| !it.budget.covers(it.cost)) {
+            let message = format!(
+                "{}; some costs do not fall with the rates, and weigh most in a short recording or \
+                 an idle process",
+                budget_outcome(spending.budget, spending.cost)
+            );
+            warn(Code::OverBudget, &message);
+        }
         warnings
     }
 
@@ -186,9 +195,10 @@ fn settings(meta: &Meta, metrics: &[Metric]) -> String {
             format!("an allocation every {}", quantity(bytes as f64, Unit::Bytes))
         }
     };
-    match metrics {
+    let rates = match metrics {
         [Metric::Cpu] => cpu,
         _ if metrics.contains(&Metric::Cpu) => format!("{cpu} and {memory}"),
         _ => memory,
-    }
+    };
+    rates + &meta.budget.map_or(String::new(), |budget| format!(" within a budget of {budget}"))
 }

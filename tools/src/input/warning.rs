@@ -36,6 +36,7 @@ pub enum Code {
     OutOfMemory,
     UnknownStacks,
     FoldedStacks,
+    OverBudget,
     SysprofFile,
     MemprofFile,
     Skipped,

@@ -40,6 +40,7 @@ fn judge(mut source: impl Source, thorough: bool) -> Result<Option<String>, Read
                 Event::Sample { .. }
                 | Event::Alloc { .. }
                 | Event::Realloc { .. }
+                | Event::BudgetedBlock { .. }
                 | Event::Carried { .. } => has_data = true,
                 Event::Unsampled { thread, name, .. } => silent_thread = Some((thread, name)),
                 Event::Dropped { samples, memory_events } => {

@@ -87,6 +87,7 @@ impl Capture {
             started_unix_nanos: 1_700_000_000_000_000_000,
             cpu_hz: Some(997),
             memory: Some(Interval::All),
+            budget: None,
         };
         Self { meta, events: Vec::new(), stacks: Stacks::default() }
     }

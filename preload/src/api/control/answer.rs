@@ -57,7 +57,8 @@ fn status(pipeline: &Pipeline) -> Response {
     }
 }
 
-fn recording(Summary { number, path, options, elapsed, recorded, dropped }: Summary) -> Recording {
+fn recording(summary: Summary) -> Recording {
+    let Summary { number, path, options, elapsed, recorded, dropped, budget } = summary;
     Recording {
         id: number,
         path: (!path.as_os_str().is_empty()).then_some(path),
@@ -70,5 +71,6 @@ fn recording(Summary { number, path, options, elapsed, recorded, dropped }: Summ
         memory_events: recorded.memory_events,
         dropped_samples: dropped.samples,
         dropped_memory_events: dropped.memory_events,
+        budget,
     }
 }

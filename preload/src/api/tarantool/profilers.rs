@@ -163,7 +163,7 @@ impl Profiler {
             return Err(Error::Refused(Refusal::Running));
         }
         let options = Options { max_disk: u64::MAX, ..options };
-        let terms = Terms { name: self.name, options, vm: Some(vm.id), is_unattended: false };
+        let terms = Terms::new(self.name, options, Some(vm.id));
         let plan = Plan { terms, subscriber, format, destination, waits_for_lua: false };
         // If we have tired of waiting for the file to open, the recording is still there.
         let started = pipeline::running()

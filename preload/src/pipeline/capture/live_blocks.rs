@@ -9,6 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::pipeline::gc_cycles::Milestone;
 use crate::pipeline::records::Record;
 
+const SIZE_BITS: u32 = 56;
+
 /// Events come in long runs of one VM, so that one's blocks are kept at hand.
 #[derive(Default)]
 pub struct BlocksByVm {
@@ -52,6 +54,7 @@ pub struct Blocks {
 
 #[derive(Clone, Copy)]
 struct Live {
+    /// With its doublings above `SIZE_BITS`, since there can be millions of these.
     size: u64,
     stack: StackId,
     generation: Generation,
@@ -59,9 +62,10 @@ struct Live {
 
 impl Blocks {
     #[inline(always)]
-    pub fn insert(&mut self, block: Block, stack: StackId) {
-        let generation = self.generations.current();
-        self.live.insert(block.address, Live { size: block.size, stack, generation });
+    pub fn insert(&mut self, block: Block, stack: StackId, doublings: u8) {
+        let (size, generation) =
+            (block.size | u64::from(doublings) << SIZE_BITS, self.generations.current());
+        self.live.insert(block.address, Live { size, stack, generation });
     }
 
     /// Whether it was live.
@@ -74,10 +78,10 @@ impl Blocks {
     pub fn follow(&mut self, records: &[Record]) {
         for &record in records {
             match record {
-                Record::Alloc { stack, block, .. } => self.insert(block, stack),
+                Record::Alloc { stack, block, .. } => self.insert(block, stack, 0),
                 Record::Realloc { stack, old, new, .. } => {
                     self.remove(old);
-                    self.insert(new, stack);
+                    self.insert(new, stack, 0);
                 }
                 Record::Free { block, .. } => _ = self.remove(block),
                 _ => {}
@@ -92,13 +96,14 @@ impl Blocks {
         }
     }
 
-    /// Each block, its stack, and whether it has survived a collection.
-    pub fn iter(&self) -> impl Iterator<Item = (Block, StackId, bool)> {
+    /// Each block, its stack, the doublings of its interval, and whether it has survived a collection.
+    pub fn iter(&self) -> impl Iterator<Item = (Block, StackId, u8, bool)> {
         let live = self.live.iter();
         live.map(|(address, live)| {
             (
-                Block { address, size: live.size },
+                Block { address, size: live.size % (1 << SIZE_BITS) },
                 live.stack,
+                (live.size >> SIZE_BITS) as u8,
                 self.generations.has_survived(live.generation),
             )
         })

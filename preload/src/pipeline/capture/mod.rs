@@ -26,5 +26,5 @@ pub fn plan(terms: Terms, ledger: &SharedLedger) -> Plan {
 }
 
 pub fn process_plan(options: Options, ledger: &SharedLedger) -> Plan {
-    plan(Terms { name: PROCESS_RECORDING, options, vm: None, is_unattended: true }, ledger)
+    plan(Terms { is_unattended: true, ..Terms::new(PROCESS_RECORDING, options, None) }, ledger)
 }

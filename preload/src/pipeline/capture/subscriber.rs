@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ljprof_core::event::{Block, ChunkLoad, Event, Interval, StackId, VmId};
+use ljprof_core::event::{Arrival, Block, ChunkLoad, Event, Interval, StackId, VmId};
 use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::trace::aborts::{Kind, Setback};
 use ljprof_core::stacks::{Renumbering, Stacks};
@@ -91,6 +91,11 @@ impl Subscriber for CaptureSubscriber {
             }
             Some(own) => own,
         };
+        let is_budgeted = output.governor.is_some();
+        // The VM may have chosen these before it heard of a narrower interval.
+        let lag = (0..u8::MAX).find(|&lag| !is_budgeted || own.doubled(lag).bytes() >= interval);
+        let lag = lag.unwrap_or(0);
+        let (own, doublings) = (own.doubled(lag), output.terms.rates.doublings + lag);
         for &record in records {
             let (freed, made) = match record {
                 Record::Alloc { stack, block, is_sampled: true } => (None, Some((stack, block))),
@@ -109,8 +114,12 @@ impl Subscriber for CaptureSubscriber {
             }
             let is_kept = |&(_, Block { size, .. }): &_| self.memory.keeps(size, own, interval);
             if let Some((stack, block)) = made.filter(is_kept) {
-                self.blocks.of(vm).insert(block, stack);
-                output.memory(stack, stacks, |stack| Event::Alloc { vm, stack, block });
+                self.blocks.of(vm).insert(block, stack, doublings);
+                let arrival = Arrival::Allocated;
+                output.memory(stack, stacks, |stack| match is_budgeted {
+                    true => Event::BudgetedBlock { vm, stack, block, doublings, arrival },
+                    false => Event::Alloc { vm, stack, block },
+                });
             }
         }
     }
@@ -171,9 +180,14 @@ impl Subscriber for CaptureSubscriber {
 
     /// Gives the new file the blocks that are still live.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {
+        let is_budgeted = output.governor.is_some();
         for (vm, blocks) in self.blocks.each() {
-            for (block, stack, retained) in blocks.iter() {
-                output.memory(stack, stacks, |stack| Event::Carried { vm, stack, block, retained });
+            for (block, stack, doublings, retained) in blocks.iter() {
+                let arrival = if retained { Arrival::Retained } else { Arrival::Carried };
+                output.memory(stack, stacks, |stack| match is_budgeted {
+                    true => Event::BudgetedBlock { vm, stack, block, doublings, arrival },
+                    false => Event::Carried { vm, stack, block, retained },
+                });
             }
         }
     }

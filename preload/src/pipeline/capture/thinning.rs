@@ -7,7 +7,11 @@ use crate::sys::clock;
 
 /// For each thread, the CPU time of the ticks that were passed over.
 #[derive(Default)]
-pub struct CpuThinning(FxHashMap<u32, u64>);
+pub struct CpuThinning {
+    unsampled: FxHashMap<u32, u64>,
+    /// The period that those times are parts of.
+    period: u64,
+}
 
 impl CpuThinning {
     /// The time that a tick of `nanos` stands for, if it is kept.
@@ -18,19 +22,23 @@ impl CpuThinning {
         own_period: u64,
         gathered: u64,
     ) -> Option<u64> {
+        // On average, what is lost here equals the head start that each thread was given.
+        if std::mem::replace(&mut self.period, own_period) != own_period {
+            self.unsampled.clear();
+        }
         if own_period <= gathered {
             return Some(nanos);
         }
         // From 0, a thread shorter than the period would never be seen.
         let first = || fastrand::Rng::with_seed(clock::now()).u64(..own_period);
-        let unsampled = self.0.entry(thread).or_insert_with(first);
+        let unsampled = self.unsampled.entry(thread).or_insert_with(first);
         let owed = *unsampled + nanos;
         *unsampled = owed % own_period;
         (owed >= own_period).then_some(owed - *unsampled)
     }
 
     pub fn forget(&mut self, thread: u32) {
-        self.0.remove(&thread);
+        self.unsampled.remove(&thread);
     }
 }
 

@@ -70,7 +70,12 @@ impl Inputs {
     /// Sets every hook and timer to what `recordings` need.
     pub fn serve(&mut self, recordings: &mut [Recording]) {
         self.vms.serve(recordings);
-        self.threads.serve(recordings.iter().filter_map(|it| it.terms().period()).min());
+        let period = recordings.iter().filter_map(|it| it.terms().period()).min();
+        self.threads.serve(period, recordings);
+    }
+
+    pub fn measure_interrupt(&self) -> Option<u64> {
+        self.threads.measure_interrupt()
     }
 
     pub fn drain(&mut self, recordings: &mut [Recording]) {

@@ -68,12 +68,16 @@ impl Threads {
         self.owes_example = true;
     }
 
-    pub fn serve(&mut self, period: Option<u64>) {
-        match std::mem::replace(&mut self.period, period) {
-            before if before == period => return,
-            None => self.inputs.values().for_each(|it| it.source.control.restart_silence()),
-            Some(_) => {}
+    pub fn serve(&mut self, period: Option<u64>, recordings: &mut [Recording]) {
+        if period == self.period {
+            return;
         }
+        // A silence that is usual at a long period would be alarming at a short one.
+        if period.is_some_and(|period| self.period.is_none_or(|before| period < before)) {
+            self.check_silence(None, recordings);
+            self.inputs.values().for_each(|it| it.source.control.restart_silence());
+        }
+        self.period = period;
         self.expect_turn(0);
         self.set_periods(true);
         self.allow_perf();
@@ -117,6 +121,11 @@ impl Threads {
             );
         }
         tell(&Event::Unsampled { thread, name, nanos }, recordings);
+    }
+
+    pub fn measure_interrupt(&self) -> Option<u64> {
+        let input = self.inputs.values().next().filter(|_| self.perf_permit.is_some())?;
+        input.source.control.measure_interrupt()
     }
 
     pub fn readers(&mut self) -> impl Iterator<Item = &mut RecordReader> {

@@ -132,6 +132,7 @@ fn meta(terms: &Terms) -> Meta {
         host_name: text(&nix::unistd::gethostname().unwrap_or_default()),
         started_unix_nanos: clock::unix(),
         cpu_hz: terms.options.cpu.then_some(terms.options.hz),
-        memory: terms.memory(),
+        memory: terms.options.memory.then_some(terms.options.interval),
+        budget: terms.options.budget_in_force(),
     }
 }

@@ -1,10 +1,12 @@
 //! One recording: a subscriber that chooses its events, and an output that takes them to a sink.
 
 mod file;
+mod governor;
 mod output;
 mod subscriber;
 mod terms;
 
+pub use self::governor::Spent;
 pub use self::output::{Counts, Output};
 pub use self::subscriber::Subscriber;
 pub use self::terms::Terms;

@@ -7,6 +7,7 @@ use ljprof_core::settings::Options;
 use ljprof_core::stacks::Stacks;
 
 use super::file::FileEncoder;
+use super::governor::Governor;
 use super::terms::Terms;
 use crate::pipeline::records::Record;
 use crate::pipeline::sinks::{Command, MakeFormat, WriteQueue, WriterHandle};
@@ -28,6 +29,7 @@ pub struct Output {
     pub recorded: Counts,
     pub dropped: Counts,
     pub file: FileEncoder,
+    pub governor: Option<Governor>,
     format: MakeFormat,
     writer: WriteQueue,
     unreported: Counts,
@@ -131,7 +133,8 @@ impl Output {
 impl Output {
     pub fn new(terms: Terms, format: MakeFormat, writer: WriteQueue) -> Self {
         let file = FileEncoder::new(&format, &terms);
-        Self {
+        let mut output = Self {
+            governor: Governor::new(&terms.options),
             started: file.started,
             recorded: Counts::default(),
             dropped: Counts::default(),
@@ -145,7 +148,21 @@ impl Output {
             is_congested: false,
             has_file: false,
             terms,
+        };
+        output.push_spending();
+        output
+    }
+
+    /// Whether its budget now allows other rates.
+    pub fn steer(&mut self) -> bool {
+        let Some(governor) = &mut self.governor else { return false };
+        let has_changed = governor.steer();
+        self.terms.rates = governor.rates;
+        // It waits for the next flush, so a file that is whole as far as it goes stays so.
+        if has_changed {
+            self.push_spending();
         }
+        has_changed
     }
 
     pub fn open(&mut self) {
@@ -210,6 +227,7 @@ impl Output {
         self.end_file();
         self.writer.send(Command::Close);
         self.file = FileEncoder::new(&self.format, &self.terms);
+        self.push_spending();
         self.writer.send(Command::Open);
     }
 
@@ -243,7 +261,15 @@ impl Output {
         if samples + memory_events > 0 {
             self.file.push(&Event::Dropped { samples, memory_events });
         }
+        self.push_spending();
         self.file.push_usage();
+    }
+
+    fn push_spending(&mut self) {
+        if let Some(governor) = &mut self.governor {
+            let (rates, cost) = (governor.rates, governor.take_unreported());
+            self.file.push(&Event::Spending { rates, cost });
+        }
     }
 
     fn end_file(&mut self) {

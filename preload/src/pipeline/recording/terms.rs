@@ -1,8 +1,10 @@
 //! What a recording has been asked for.
 
+use ljprof_core::budget::Rates;
 use ljprof_core::event::{Interval, VmId};
 use ljprof_core::settings::Options;
 
+use super::governor::Governor;
 use crate::sys::clock;
 
 #[derive(Clone)]
@@ -15,16 +17,24 @@ pub struct Terms {
     /// No caller in the host waits to hear how it goes. So it tells the log, it ends when it fails
     /// or has used its disk, and a forked child goes on with it.
     pub is_unattended: bool,
+    /// What its budget allows just now, or else what the options ask for.
+    pub rates: Rates,
 }
 
 impl Terms {
+    pub fn new(name: &'static str, options: Options, vm: Option<VmId>) -> Self {
+        let full = Rates { cpu_hz: options.hz, doublings: 0 };
+        let rates = Governor::new(&options).map_or(full, |governor| governor.rates);
+        Self { name, options, vm, is_unattended: false, rates }
+    }
+
     pub fn memory(&self) -> Option<Interval> {
-        self.options.memory.then_some(self.options.interval)
+        self.options.memory.then(|| self.options.interval.doubled(self.rates.doublings))
     }
 
     /// The CPU time between two samples.
     pub fn period(&self) -> Option<u64> {
-        self.options.cpu.then(|| clock::SECOND / u64::from(self.options.hz))
+        self.options.cpu.then(|| clock::SECOND / u64::from(self.rates.cpu_hz))
     }
 
     #[inline]

@@ -10,10 +10,10 @@ use ljprof_core::event::Timer;
 
 use super::pace::Tick;
 use super::perf::PerfTimer;
-use super::posix;
 use super::silence::Silence;
 use super::this_thread::{HeldTicks, own_name};
 use super::timers::Timers;
+use super::{interrupt, posix};
 use crate::pipeline::records::{RecordReader, SampledThread};
 use crate::pipeline::{News, Pipeline, Sampling, ThreadControl, ThreadSource, Unsampled};
 use crate::sys::errno::describe;
@@ -270,6 +270,10 @@ impl ThreadControl for Remote {
         }
         self.control.shared().has_perf.store(idle.is_ok(), Relaxed);
         Box::new(idle)
+    }
+
+    fn measure_interrupt(&self) -> Option<u64> {
+        self.control.has_perf().then(|| background::isolated(interrupt::measure))??
     }
 
     fn first_thread(&self) -> Option<SampledThread> {

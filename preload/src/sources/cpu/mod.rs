@@ -2,6 +2,7 @@
 
 mod control;
 mod gaps;
+mod interrupt;
 mod observer;
 mod pace;
 mod perf;

@@ -6,7 +6,7 @@ mod numbers;
 
 use std::io::{self, Write};
 
-use ljprof_core::analysis::{CpuTime, File, Metric, Recording};
+use ljprof_core::analysis::{CpuTime, File, Metric, Recording, Spending};
 use ljprof_core::event::{Interval, VmState};
 use serde_json::{Map, Value, json};
 
@@ -41,6 +41,7 @@ pub fn write(
         "threads": threads(recording),
         "cpu": recording.meta.cpu_hz.map(|_| cpu(recording)),
         "memory": recording.meta.memory.map(|interval| memory(recording, interval)),
+        "budget": recording.spending.map(budget),
         "filters": input.filters,
         "by": view.options.by,
         "frames": view.options.frames,
@@ -76,10 +77,21 @@ fn origin((input, file): (&InputFile, &File)) -> Value {
         "duration_us": micros(file.duration_nanos),
         "complete": file.complete,
         "cpu_hz": meta.cpu_hz,
-        "memory_interval": meta.memory.map(|interval| match interval {
-            Interval::All => 0,
-            Interval::Mean(bytes) => bytes,
-        }),
+        "memory_interval": meta.memory.map(Interval::bytes),
+        "budget": file.spending.map(budget),
+    })
+}
+
+fn budget(spending: Spending) -> Value {
+    let range =
+        |[least, mean, most]: [u64; 3]| json!({ "least": least, "mean": mean, "most": most });
+    json!({
+        "limit_ppm": spending.budget.millionths,
+        "cost_us": micros(spending.cost.nanos),
+        "process_us": micros(spending.cost.process_nanos),
+        "met": spending.budget.covers(spending.cost),
+        "cpu_hz": spending.cpu_hz().map(|rates| range(rates.map(u64::from))),
+        "memory_interval": spending.intervals.map(|it| range([it.least, it.mean(), it.most])),
     })
 }
 

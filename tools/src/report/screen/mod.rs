@@ -11,7 +11,10 @@ use ljprof_core::analysis::{Metric, Recording, Unit};
 use ljprof_core::event::Interval;
 
 use super::topic::Topic;
-use crate::facts::{STATE_GROUPS, describe_metric, heading_facts, other_programs, timer_name};
+use crate::facts::{
+    STATE_GROUPS, budget_outcome, budgeted_rate, describe_metric, heading_facts, other_programs,
+    sampling_interval, timer_name,
+};
 use crate::input::{Input, Origin};
 use crate::style::{ALARM, TITLE};
 use crate::text::{command_line, counted, estimate, grouped, percent, quantity, time};
@@ -35,6 +38,9 @@ pub fn write(
     screen.heading()?;
     if let Some(filters) = &input.filters {
         writeln!(screen.out, "Filtered by {filters}")?;
+    }
+    if let Some(spending) = recording.spending {
+        writeln!(screen.out, "Budget: {}", budget_outcome(spending.budget, spending.cost))?;
     }
     let metric = match topic {
         Topic::Functions(metric) => *metric,
@@ -104,6 +110,9 @@ impl Screen<'_> {
         )?;
         if threads.len() > 1 {
             write!(self.out, " on {} threads", threads.len())?;
+        }
+        if let Some(rate) = budgeted_rate(self.recording) {
+            write!(self.out, " at {rate}")?;
         }
         let timers: Vec<_> = self.recording.timers().map(timer_name).collect();
         if !timers.is_empty() {
@@ -201,7 +210,10 @@ impl Screen<'_> {
         let method = match interval {
             Interval::All => "every allocation".into(),
             Interval::Mean(bytes) => {
-                format!("estimated from a sample every {}", quantity(bytes as f64, Unit::Bytes))
+                format!(
+                    "estimated from a sample every {}",
+                    sampling_interval(self.recording, bytes)
+                )
             }
         };
         let collections = match self.recording.collections() {
