@@ -2,6 +2,7 @@
 
 mod list;
 mod loaded;
+mod remembered;
 mod rules;
 mod table;
 mod unwinder;

@@ -1,5 +1,7 @@
 //! What an object's unwind table says of one instruction, and the caller that gives. Signal-safe.
 
+use std::ops::Range;
+
 use gimli::{
     CfaRule, EhFrame, Encoding, EndianSlice, Evaluation, EvaluationResult, EvaluationStorage,
     LittleEndian, Location, Piece, Register, RegisterRule, UnwindContext, UnwindContextStorage,
@@ -39,7 +41,8 @@ pub struct PlainRule {
 }
 
 pub enum Found {
-    Plain(PlainRule),
+    /// With the addresses in the file that it holds for.
+    Plain(PlainRule, Range<u64>),
     /// By a rule that is not plain. It is running if a signal has interrupted it.
     Caller(NativeFrame),
     Root,
@@ -66,17 +69,28 @@ impl PlainRule {
         Some(Self { base: register.0, offset: offset.try_into().ok()?, lands_exceptions, saved })
     }
 
-    #[inline]
-    pub fn caller(&self, memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
+    /// The caller's `pc` and `sp`.
+    #[inline(always)]
+    pub fn place(&self, memory: &impl Memory, frame: &NativeFrame) -> Option<(u64, u64)> {
         let sp = frame.get(self.base)?.checked_add_signed(self.offset.into())?;
-        let mut caller = *frame;
-        caller.return_to(memory.u64(sp.wrapping_add_signed(RETURN_SLOT))?);
-        caller.registers.sp = sp;
-        for (at, number) in self.saved.into_iter().zip(NativeFrame::PRESERVED) {
+        Some((memory.u64(sp.wrapping_add_signed(RETURN_SLOT))?, sp))
+    }
+
+    /// Makes `frame` its caller's, which is at that place.
+    #[inline(always)]
+    pub fn go_to(&self, (pc, sp): (u64, u64), memory: &impl Memory, frame: &mut NativeFrame) {
+        frame.return_to(pc);
+        frame.registers.sp = sp;
+        for (&at, number) in self.saved.iter().zip(NativeFrame::PRESERVED) {
             if at != 0 {
-                caller.set(number, memory.u64(sp.wrapping_add_signed(at.into())));
+                frame.set(number, memory.u64(sp.wrapping_add_signed(at.into())));
             }
         }
+    }
+
+    pub fn caller(&self, memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
+        let mut caller = *frame;
+        self.go_to(self.place(memory, frame)?, memory, &mut caller);
         Some(caller)
     }
 }
@@ -98,7 +112,7 @@ pub fn find(
         return Some(Found::Root);
     };
     if let Some(rule) = PlainRule::of(row) {
-        return Some(Found::Plain(rule));
+        return Some(Found::Plain(rule, row.start_address()..row.end_address()));
     }
     let evaluator = Evaluator { section, encoding: entry.cie().encoding(), memory, frame };
     let cfa = match *row.cfa() {

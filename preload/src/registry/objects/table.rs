@@ -1,6 +1,6 @@
 //! The loaded objects, for stack walks. Reading it is signal-safe.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
@@ -9,6 +9,8 @@ use super::loaded::Loaded;
 pub struct Table {
     /// By address.
     objects: Vec<Arc<Loaded>>,
+    /// The code of each, and whether that is ours, close together for the search.
+    code: Vec<(Range<u64>, bool)>,
     /// No two tables have the same.
     pub(super) generation: u64,
 }
@@ -55,8 +57,10 @@ impl SharedTable {
     pub fn publish(&self, objects: &[Arc<Loaded>], retired: &mut Retired) {
         static PUBLISHED: AtomicU64 = AtomicU64::new(0);
         let generation = PUBLISHED.fetch_add(1, SeqCst);
-        let mut table = Table { objects: objects.to_vec(), generation };
-        table.objects.sort_by_key(|object| object.code.start);
+        let mut objects = objects.to_vec();
+        objects.sort_by_key(|object| object.code.start);
+        let code = objects.iter().map(|object| (object.code.clone(), object.is_ours)).collect();
+        let table = Table { objects, code, generation };
         retired.0.push(self.current.swap(Box::into_raw(Box::new(table)), SeqCst).into());
         if self.readers.load(SeqCst) == 0 {
             for old in retired.0.drain(..).map(AtomicPtr::into_inner).filter(|old| !old.is_null()) {
@@ -74,7 +78,18 @@ impl SharedTable {
 
 impl Table {
     pub fn find(&self, address: u64) -> Option<&Loaded> {
-        let after = self.objects.partition_point(|object| object.code.start <= address);
-        Some(&**self.objects[..after].last()?).filter(|object| address < object.code.end)
+        Some(&self.objects[self.position(address)?])
+    }
+
+    /// `None` if no object has that code.
+    #[inline]
+    pub fn is_ours(&self, address: u64) -> Option<bool> {
+        Some(self.code[self.position(address)?].1)
+    }
+
+    #[inline]
+    fn position(&self, address: u64) -> Option<usize> {
+        let after = self.code.partition_point(|(code, _)| code.start <= address);
+        after.checked_sub(1).filter(|&index| address < self.code[index].0.end)
     }
 }

@@ -1,73 +1,110 @@
 //! Goes from a native frame to its caller's, and never by a guess. Signal-safe, once it is made.
 
+use std::ops::Range;
+
 use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::arch::{Emulator, caller_by_code, follows_call};
 use ljprof_core::luajit::walk::{NativeFrame, Step};
 
-use super::rules::{self, Found, PlainRule};
+use super::remembered::{Remembered, Return, Rule};
+use super::rules::{self, Found};
 use super::table::Table;
 use crate::sys::arch;
 use crate::sys::elf::unwind::UnwindInfo;
 
-const REMEMBERED: usize = 509;
-
-#[derive(Clone, Copy)]
-enum Rule {
-    Plain(PlainRule),
-    Root,
-    /// Neither a table nor the code tells.
-    Lost,
-}
-
-/// Why an address can be on a stack as one to return to.
-#[derive(Clone, Copy)]
-enum Return {
-    Call,
-    /// The start of a function, which whoever made the stack has put at its bottom.
-    Bottom,
-}
+/// No function has a larger frame.
+const LARGEST_FRAME: u64 = 8 << 20;
 
 /// Remembers what it has found, by address.
 pub struct Unwinder {
     /// That of the table which it was found in.
     generation: u64,
-    rules: [Option<(u64, Rule)>; REMEMBERED],
-    returns: [Option<(u64, Return)>; REMEMBERED],
     context_end: u64,
+    known: Remembered,
 }
 
 impl Unwinder {
     pub fn new() -> Self {
         Emulator::prepare();
-        let context_end = arch::context_end();
-        Self { generation: 0, rules: [None; REMEMBERED], returns: [None; REMEMBERED], context_end }
+        Self { generation: 0, context_end: arch::context_end(), known: Remembered::new() }
     }
 
+    #[inline]
     pub fn step(&mut self, table: &Table, memory: &impl Memory, frame: &mut NativeFrame) -> Step {
-        if std::mem::replace(&mut self.generation, table.generation) != table.generation {
-            self.rules.fill(None);
-            self.returns.fill(None);
+        if self.generation != table.generation {
+            self.generation = table.generation;
+            self.known.clear();
+        }
+        match self.rule_of(frame) {
+            Some(Rule::Root) => return Step::Root,
+            Some(Rule::Lost) => return Step::Lost,
+            // Nearly every frame is a plain one, with a caller that has been seen before.
+            Some(Rule::Plain(rule)) if !rule.lands_exceptions => {
+                if let Some((pc, sp)) = rule.place(memory, frame)
+                    && is_near(frame, sp)
+                    && self.known.caller(pc).is_some_and(|it| it.why == Some(Return::Call))
+                {
+                    rule.go_to((pc, sp), memory, frame);
+                    return Step::Caller;
+                }
+            }
+            _ => {}
+        }
+        self.unusual_step(table, memory, frame)
+    }
+
+    #[inline(always)]
+    fn rule_of(&self, frame: &NativeFrame) -> Option<&Rule> {
+        match frame.is_running {
+            true => self.known.leaf(frame.registers.pc),
+            false => self.known.caller(frame.registers.pc)?.rule.as_ref(),
+        }
+    }
+
+    /// `code` is where the rule holds.
+    fn remember(&mut self, frame: &NativeFrame, code: Range<u64>, rule: Rule) {
+        match frame.is_running {
+            true => self.known.add_leaf(frame.registers.pc, code, rule),
+            false => self.known.caller_mut(frame.registers.pc).rule = Some(rule),
+        }
+    }
+
+    fn look_up(
+        &mut self,
+        table: &Table,
+        memory: &impl Memory,
+        frame: &NativeFrame,
+    ) -> Option<Found> {
+        if let Some(&Rule::Plain(rule)) = self.rule_of(frame) {
+            return Some(Found::Plain(rule, 0..0));
         }
         let address = frame.address();
-        let known = &mut self.rules[address as usize % REMEMBERED];
-        let found = match *known {
-            Some((at, Rule::Plain(rule))) if at == address => Some(Found::Plain(rule)),
-            Some((at, Rule::Root)) if at == address => return Step::Root,
-            Some((at, Rule::Lost)) if at == address => return Step::Lost,
-            _ => unwind_info(table, memory, address)
-                .and_then(|(info, bias)| rules::find(&info, address - bias, memory, frame)),
-        };
+        let (info, bias) = unwind_info(table, memory, address)?;
+        let found = rules::find(&info, address - bias, memory, frame)?;
+        match &found {
+            Found::Plain(rule, code) => {
+                self.remember(frame, bias + code.start..bias + code.end, Rule::Plain(*rule))
+            }
+            Found::Root => self.remember(frame, address..address + 1, Rule::Root),
+            Found::Caller(_) => {}
+        }
+        Some(found)
+    }
+
+    #[inline(never)]
+    fn unusual_step(
+        &mut self,
+        table: &Table,
+        memory: &impl Memory,
+        frame: &mut NativeFrame,
+    ) -> Step {
+        let found = self.look_up(table, memory, frame);
         let is_hopeless = found.is_none() && !frame.is_running;
-        let lands_exceptions = matches!(found, Some(Found::Plain(rule)) if rule.lands_exceptions);
+        let lands_exceptions =
+            matches!(found, Some(Found::Plain(rule, _)) if rule.lands_exceptions);
         let caller = match found {
-            Some(Found::Plain(rule)) => {
-                *known = Some((address, Rule::Plain(rule)));
-                rule.caller(memory, frame)
-            }
-            Some(Found::Root) => {
-                *known = Some((address, Rule::Root));
-                return Step::Root;
-            }
+            Some(Found::Plain(rule, _)) => rule.caller(memory, frame),
+            Some(Found::Root) => return Step::Root,
             Some(Found::Caller(caller)) => Some(caller),
             None => None,
         };
@@ -76,7 +113,7 @@ impl Unwinder {
             .and_then(|caller| self.go_to(caller, table, memory, frame))
             .or_else(|| self.go_to(caller_by_code(memory, frame)?, table, memory, frame));
         if step.is_none() && is_hopeless {
-            self.rules[address as usize % REMEMBERED] = Some((address, Rule::Lost));
+            self.known.caller_mut(frame.registers.pc).rule = Some(Rule::Lost);
         }
         match step {
             Some(Step::Caller) if lands_exceptions => Step::CallerOfThrow,
@@ -93,8 +130,6 @@ impl Unwinder {
         memory: &impl Memory,
         frame: &mut NativeFrame,
     ) -> Option<Step> {
-        /// No function has a larger frame.
-        const LARGEST_FRAME: u64 = 8 << 20;
         let pc = caller.registers.pc;
         if self.context_end != 0 && pc.wrapping_sub(self.context_end) < arch::CONTEXT_END_BYTES {
             let linked = linked_context(memory, &caller);
@@ -104,8 +139,7 @@ impl Unwinder {
             *frame = linked;
             return Some(Step::OtherStack);
         }
-        let size = caller.registers.sp.wrapping_sub(frame.registers.sp);
-        let is_near = (1..LARGEST_FRAME).contains(&size);
+        let is_near = is_near(frame, caller.registers.sp);
         if pc == 0 || !caller.is_running && matches!(self.why(table, memory, pc)?, Return::Bottom) {
             return is_near.then_some(Step::Root);
         }
@@ -115,12 +149,16 @@ impl Unwinder {
 
     #[inline]
     fn why(&mut self, table: &Table, memory: &impl Memory, pc: u64) -> Option<Return> {
-        let known = &mut self.returns[pc as usize % REMEMBERED];
-        if known.is_none_or(|(at, _)| at != pc) {
-            *known = Some((pc, explain_return(table, memory, pc)?));
-        }
-        known.map(|(_, why)| why)
+        let known = self.known.caller(pc).and_then(|caller| caller.why);
+        let why = known.or_else(|| explain_return(table, memory, pc))?;
+        self.known.caller_mut(pc).why = Some(why);
+        Some(why)
     }
+}
+
+#[inline(always)]
+fn is_near(frame: &NativeFrame, callers_sp: u64) -> bool {
+    (1..LARGEST_FRAME).contains(&callers_sp.wrapping_sub(frame.registers.sp))
 }
 
 fn linked_context(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
