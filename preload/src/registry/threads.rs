@@ -12,9 +12,9 @@ use once_cell::sync::OnceCell;
 use super::attached::Attached;
 use super::context::{Exclusive, InAllocator, InHandler, InVm, Walking};
 use super::spares::Spares;
-use crate::sys::alternate_stack::AlternateStack;
+use crate::sys::alternate_stack::{self, AlternateStack};
 use crate::sys::stack::Stack;
-use crate::sys::{arch, cancellation, guard, heap, local, signal_mask};
+use crate::sys::{arch, cancellation, faults, guard, heap, local, signal_mask};
 
 /// Pages that are never touched cost nothing, so the stacks are generous.
 const WORK_STACK: usize = 2 << 20;
@@ -104,6 +104,12 @@ unsafe extern "C" fn on_thread_exit(thread: *mut c_void) {
     });
 }
 
+/// Its frame is large, and must not be part of one on a stack that may be small.
+#[inline(never)]
+fn contain_apart(work: impl FnOnce()) {
+    guard::contain(work);
+}
+
 impl Thread {
     fn new(end: fn(&Self) -> bool) -> io::Result<&'static Self> {
         Ok(Box::leak(Box::new(Self {
@@ -157,7 +163,7 @@ impl Thread {
         self.leave_host(Place::Detour, || work(InAllocator::new(self.caller.get())))
     }
 
-    /// Runs the handler's work on a stack of its own. An allocation there is reported as a bug.
+    /// Runs the handler's work on a stack of ours. An allocation there is reported as a bug.
     #[inline(always)]
     pub fn handle_signal<'a>(&self, handler: InHandler<'a>, work: impl FnOnce(Interrupted<'a>)) {
         let interrupted = match self.place.get() {
@@ -166,9 +172,18 @@ impl Thread {
             Place::Busy => Interrupted::Busy,
         };
         let work = || heap::without_allocating(|| work(interrupted));
+        let work = || contain_apart(work);
+        // There, the kernel puts the frame of a fault below ours, and not over it.
+        if alternate_stack::room() >= SIGNAL_STACK / 2 {
+            return work();
+        }
+        if faults::have_been_handled() {
+            signal_mask::change_real(libc::SIG_BLOCK, faults::MASK);
+            faults::note_mask(faults::MASK);
+        }
         // SAFETY: only the handler uses that stack, it runs with all signals blocked, and
         // `contain` stops every panic.
-        unsafe { self.handler_stack.run(|| _ = guard::contain(work)) };
+        unsafe { self.handler_stack.run(work) };
     }
 
     #[inline(always)]

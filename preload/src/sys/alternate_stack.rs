@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::{SS_DISABLE, SS_ONSTACK, stack_t};
 
 use super::stack::Stack;
-use super::{local, next};
+use super::{arch, local, next};
 
 const BYTES: usize = 512 << 10;
 /// A host's stack of this size has room for its handlers and a tick.
@@ -49,6 +49,13 @@ impl AlternateStack {
 pub fn ours() -> Range<usize> {
     let bottom = local::with(|local| local.stacks.ours.load(Relaxed));
     bottom..if bottom == 0 { 0 } else { bottom + BYTES }
+}
+
+/// The bytes of ours that are free below the caller, or 0 if it runs elsewhere.
+#[inline]
+pub fn room() -> usize {
+    let (ours, here) = (ours(), arch::registers().sp as usize);
+    if ours.contains(&here) { here - ours.start } else { 0 }
 }
 
 /// The stack that the host has set, if it is kept aside.

@@ -20,6 +20,16 @@ pub struct Local {
     pub has_handled: AtomicBool,
     pub mask: Mask,
     pub stacks: Stacks,
+    pub faults: Faults,
+}
+
+/// For `faults`.
+pub struct Faults {
+    pub are_caught: AtomicBool,
+    /// How many more times that holds, before the kernel is asked.
+    pub reuses: AtomicU8,
+    /// During a sample, where a signal that someone has sent is to wait. Otherwise null.
+    pub held: AtomicPtr<c_void>,
 }
 
 /// For `signal_mask`.

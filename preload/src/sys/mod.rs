@@ -12,6 +12,7 @@ pub mod elf;
 pub mod environment;
 pub mod errno;
 pub mod failure;
+pub mod faults;
 pub mod guard;
 pub mod heap;
 pub mod local;

@@ -1,11 +1,13 @@
-//! Reads memory through pointers that may be wild, with no SIGSEGV handler. Signal-safe.
+//! Reads memory through pointers that may be wild. Signal-safe.
+//!
+//! The kernel is asked before the first read of a page. If that page goes away later, a read of it
+//! faults and fails. Where [`faults`] would not be caught, the kernel is asked again instead.
 
 use std::cell::Cell;
 
 use ljprof_core::luajit::Memory;
-use nix::errno::Errno;
 
-use super::arch;
+use super::{arch, faults};
 
 const PAGE_BITS: u32 = arch::PAGE.ilog2();
 const LOWEST_PAGE: u64 = 16;
@@ -23,6 +25,8 @@ pub struct PageTable<const ENTRIES: usize> {
     entries: Box<[Cell<u64>; ENTRIES]>,
     /// A multiple of `ALL_PAGES`, but never 0.
     era: Cell<u64>,
+    /// Whether it keeps pages only because a fault would be caught.
+    needs_handler: Cell<bool>,
 }
 
 impl<const ENTRIES: usize> Default for PageTable<ENTRIES> {
@@ -38,11 +42,33 @@ impl<const ENTRIES: usize> PageTable<ENTRIES> {
         let zeros = Box::into_raw(vec![0_u64; ENTRIES].into_boxed_slice());
         // SAFETY: there are so many, and a cell is laid out as its value is.
         let entries = unsafe { Box::from_raw(zeros.cast()) };
-        Self { entries, era: Cell::new(ALL_PAGES) }
+        Self { entries, era: Cell::new(ALL_PAGES), needs_handler: Cell::new(false) }
     }
 
-    /// To be called whenever a page may have been unmapped since it was read.
+    /// To be called whenever a page may have been unmapped since it was read. From then on, each
+    /// return from the host's code needs a [`Self::resume`], and [`Known`] needs a `forget`.
+    #[inline]
+    pub fn doubt(&self) {
+        if faults::are_caught() { self.needs_handler.set(true) } else { self.forget() }
+    }
+
+    /// The host may have blocked or taken the signals since the last read.
+    #[inline]
+    pub fn resume(&self) {
+        if self.needs_handler.get() {
+            self.doubt();
+        }
+    }
+
+    /// Whether a page may go away even during a read.
+    #[inline]
+    pub fn are_faults_caught(&self) -> bool {
+        self.needs_handler.get()
+    }
+
+    /// As `doubt`, but the kernel is asked about every page again.
     pub fn forget(&self) {
+        self.needs_handler.set(false);
         self.era.set(self.era.get().checked_add(ALL_PAGES).unwrap_or_else(|| {
             self.entries.iter().for_each(|entry| entry.set(0));
             ALL_PAGES
@@ -81,6 +107,13 @@ impl<const ENTRIES: usize> PageTable<ENTRIES> {
         &self.entries[page as usize % ENTRIES]
     }
 
+    /// Pages seldom go one at a time.
+    #[cold]
+    fn fail(&self) -> Option<()> {
+        self.forget();
+        None
+    }
+
     #[cold]
     fn ask(&self, address: u64, length: usize) -> bool {
         let Some(last) = address.checked_add(length.saturating_sub(1) as u64) else { return false };
@@ -101,21 +134,21 @@ fn is_readable(page: u64) -> bool {
 /// The kernel copies a new signal mask before it checks what to do with it, so a request that makes
 /// no sense fails with EINVAL for good memory and with EFAULT for bad.
 fn kernel_can_read(address: u64) -> bool {
+    let arguments = [usize::MAX, address as usize, 0, 8, 0, 0];
     // SAFETY: the request is invalid, so the call changes nothing.
-    let result = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8) };
-    result == -1 && Errno::last() == Errno::EINVAL
+    unsafe { arch::system_call(libc::SYS_rt_sigprocmask, arguments) == -i64::from(libc::EINVAL) }
 }
 
 impl<const ENTRIES: usize> Memory for PageTable<ENTRIES> {
     #[inline(always)]
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
-        let readable = self.is_known(address, into.len()) || self.ask(address, into.len());
-        // SAFETY: every page of the source is mapped and readable.
-        readable.then(|| unsafe { copy(address, into) })
+        (self.is_known(address, into.len()) || self.ask(address, into.len())).then_some(())?;
+        // SAFETY: every page of the source is readable, or else the fault is caught.
+        unsafe { arch::load(address, into) }.then_some(()).or_else(|| self.fail())
     }
 }
 
-/// Reads only what needs no question to the kernel, and so leaves `errno` alone.
+/// Reads only what needs no question to the kernel, and never counts on a handler.
 pub struct Known<'a>(pub &'a Pages);
 
 impl Memory for Known<'_> {
@@ -140,8 +173,7 @@ impl Memory for OnePage {
             }
         }
         // SAFETY: every page of the source is mapped and readable.
-        unsafe { copy(address, into) };
-        Some(())
+        unsafe { arch::load(address, into) }.then_some(())
     }
 }
 

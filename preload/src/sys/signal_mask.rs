@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use libc::{SIG_BLOCK, SIG_UNBLOCK, sigset_t};
 use once_cell::sync::OnceCell;
 
-use super::{local, next, process};
+use super::{arch, local, next, process};
 
 pub const PROFILING: u64 = bit(libc::SIGPROF);
 
@@ -58,8 +58,9 @@ pub unsafe fn put_profiling(set: *mut sigset_t, is_in: bool) {
 /// Changes the kernel's mask, and gives the one before.
 pub fn change_real(how: c_int, bits: u64) -> u64 {
     let mut old = 0_u64;
+    let arguments = [how as usize, &raw const bits as usize, &raw mut old as usize, 8, 0, 0];
     // SAFETY: both sets outlive the call.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &raw const bits, &raw mut old, 8) };
+    unsafe { arch::system_call(libc::SYS_rt_sigprocmask, arguments) };
     old
 }
 

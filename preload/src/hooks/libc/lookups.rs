@@ -3,7 +3,7 @@
 //!
 //! Each of these calls depends on who makes it, so we come before it, and leave no frame.
 
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::loader;
 use crate::hooks::luajit;
 use crate::sys::arch::{self, FIRST_VERSION};
-use crate::sys::guard;
 use crate::sys::next::Next;
+use crate::sys::{faults, guard};
 
 type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -36,7 +36,10 @@ fn or_fail(original: Option<usize>) -> usize {
     original.unwrap_or(fail as *const () as usize)
 }
 
-extern "C" fn before_dlopen() -> usize {
+extern "C" fn before_dlopen(_: *const c_char, flags: c_int) -> usize {
+    if flags & libc::RTLD_DEEPBIND != 0 {
+        faults::note_bypass();
+    }
     let original = DLOPEN.get();
     loader::expect_change();
     or_fail(original)
@@ -45,6 +48,7 @@ extern "C" fn before_dlopen() -> usize {
 extern "C" fn before_dlmopen() -> usize {
     let original = DLMOPEN.get();
     loader::expect_change();
+    faults::note_bypass();
     HAS_NEW_NAMESPACE.store(true, Relaxed);
     or_fail(original)
 }

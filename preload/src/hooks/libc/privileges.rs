@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use libc::{gid_t, uid_t};
 use nix::errno::Errno;
 
+use super::signals;
 use crate::pipeline::{self, Threads};
 use crate::registry::threads;
 use crate::sys::next::Next;
-use crate::sys::{arch, background, failure, guard};
+use crate::sys::{arch, background, failure, faults, guard};
 
 #[derive(Clone, Copy)]
 enum Change {
@@ -68,6 +69,9 @@ fn ours<T>(work: impl FnOnce() -> T) -> Option<T> {
 
 #[cold]
 fn make<T: Copy + Into<c_long>>(change: Change, call: impl Fn() -> T) -> T {
+    if matches!(change, Change::Seccomp) {
+        ours(signals::release_faults);
+    }
     let pipeline = pipeline::current().filter(|_| !background::is_ours());
     let Some(mut threads) = pipeline.and_then(|pipeline| ours(|| pipeline.threads())) else {
         pipeline.map(|pipeline| guard::contain_always(|| pipeline.wait_after_failure()));
@@ -189,6 +193,13 @@ pub unsafe extern "C-unwind" fn syscall(
     f: usize,
 ) -> c_long {
     let arguments = [a, b, c, d, e, f];
+    match number {
+        libc::SYS_rt_sigaction if b != 0 && faults::SIGNALS.contains(&(a as c_int)) => {
+            faults::note_bypass()
+        }
+        libc::SYS_rt_sigprocmask if b != 0 => faults::note_mask(faults::MASK),
+        _ => {}
+    }
     // SAFETY: the host's own call, passed on.
     let call = move || unsafe {
         if let Some(syscall) = HAS_SYSCALL.load(Relaxed).then(|| SYSCALL.get()).flatten() {

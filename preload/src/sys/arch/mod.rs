@@ -12,6 +12,7 @@ pub(crate) use self::x86_64::{
     code::{JUMP_REACH, JUMP_SIZE, PADDING, jump, move_entry, stub},
     context::{Interrupt, registers},
     entries::{THUNK_SIZE, thunks, with_listed_arguments, with_prelude},
+    loads::{fail_load, is_refused_instruction, load},
     platform::{ADDRESS_BITS, FIRST_VERSION, JumpBuffer, LOADER, PAGE, SPAWN_VERSION},
     signal_frame::{RESTORER_FLAG, SignalFrame, signal_entry},
     system_call::{SIGNAL_RETURN, system_call},

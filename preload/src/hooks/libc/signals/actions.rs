@@ -1,20 +1,25 @@
 //! Stands in for `sigaction`.
 //!
 //! For a shared signal our handler stays installed, whatever the host asks. For any other, the
-//! kernel has the host's own action, but enters its handler by way of ours.
+//! kernel has the host's own action, but enters its handler by way of ours. See [`crashes`] for
+//! SIGSEGV and SIGBUS.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
 
 use libc::{SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_IGN, SIGPROF};
 
-use super::handler;
 use super::table::{self, Kept, action, exchange_real, has_handler};
+use super::{crashes, handler};
 use crate::hooks::libc::stand_in::exports;
 use crate::hooks::state::{HOOKS, Hooks, Origin};
-use crate::sys::{arch, next, process};
+use crate::sys::{arch, faults, next, process};
 
 pub fn claim(toggle: Option<c_int>) {
+    let is_preloaded = HOOKS.get().is_some_and(|hooks| hooks.origin == Origin::Preload);
+    if is_preloaded {
+        crashes::claim(handler::address());
+    }
     for number in [SIGPROF].into_iter().chain(toggle) {
         if let Some((kept, host)) = table::kept(number).zip(exchange_real(number, None)) {
             kept.set(&host);
@@ -22,9 +27,11 @@ pub fn claim(toggle: Option<c_int>) {
             install(number, kept);
         }
     }
-    if HOOKS.get().is_some_and(|hooks| hooks.origin == Origin::Preload) {
+    if is_preloaded {
         next::note_that_we_are_in_front();
-        for number in (1..=table::SIGNALS).filter(|&number| !table::is_shared(number)) {
+        for number in (1..=table::SIGNALS)
+            .filter(|&number| !table::is_shared(number) && !crashes::is_shared(number))
+        {
             if let Some(host) = exchange_real(number, None).filter(has_handler) {
                 exchange(number, Some(&host));
             }
@@ -81,7 +88,7 @@ pub fn install(number: c_int, kept: &Kept) {
     loop {
         let (was_spawning, host) = (is_spawning(), kept.get());
         let steps_aside = was_spawning && host.sa_sigaction == SIG_IGN;
-        exchange_real(number, Some(&if steps_aside { host } else { ours(&host) }));
+        exchange_real(number, Some(&if steps_aside { host } else { ours(number, &host) }));
         // Another thread may have installed the opposite meanwhile, and been overwritten.
         if was_spawning == is_spawning() {
             return;
@@ -89,11 +96,13 @@ pub fn install(number: c_int, kept: &Kept) {
     }
 }
 
-pub fn ours(host: &libc::sigaction) -> libc::sigaction {
+pub fn ours(number: c_int, host: &libc::sigaction) -> libc::sigaction {
     // A host that handles the signal may count on it to interrupt a call.
     let restart = if has_handler(host) { host.sa_flags & SA_RESTART } else { SA_RESTART };
-    // No other handler may start while we are on a stack that the kernel does not know.
-    action(handler::address(), SA_SIGINFO | SA_ONSTACK | restart, u64::MAX)
+    // No handler of the host's may start within ours.
+    let mask =
+        if number == SIGPROF && crashes::are_shared() { crashes::TICK_MASK } else { u64::MAX };
+    action(handler::address(), SA_SIGINFO | SA_ONSTACK | restart, mask)
 }
 
 pub fn is_ours(action: &libc::sigaction) -> bool {
@@ -103,15 +112,27 @@ pub fn is_ours(action: &libc::sigaction) -> bool {
 /// Gives the host's action before the call, or sets `errno`.
 pub fn exchange(number: c_int, new: Option<&libc::sigaction>) -> Option<libc::sigaction> {
     let Some(kept) = table::kept(number) else { return exchange_real(number, new) };
-    let (before, is_shared) = (kept.get(), table::is_shared(number));
+    let (before, is_fault) = (kept.get(), crashes::is_shared(number));
+    let is_shared = is_fault || table::is_shared(number);
     // The child of `vfork` shares our memory, but has handlers of its own.
     if is_shared && process::is_current() {
+        // A host that has gone round us to set the action gets that back.
+        let real = is_fault.then(|| exchange_real(number, None)).flatten();
+        let before = real.filter(|real| !is_ours(real)).unwrap_or(before);
         // A host that went round us to save the action would make our handler call itself.
         if let Some(new) = new.filter(|new| !is_ours(new)) {
             kept.set(&libc::sigaction { sa_flags: new.sa_flags | arch::RESTORER_FLAG, ..*new });
-            install(number, kept);
+            if !is_fault {
+                install(number, kept);
+            }
+        }
+        if is_fault && new.is_some() {
+            crashes::install(number, kept, handler::address());
         }
         return Some(before);
+    }
+    if is_fault {
+        faults::note_mask(faults::MASK);
     }
     let is_led_in = |new: &&libc::sigaction| {
         next::are_we_in_front() && has_handler(new) && !is_ours(new) && process::is_current()

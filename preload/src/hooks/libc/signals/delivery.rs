@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SIG_DFL, SIG_IGN, siginfo_t, ucontext_t};
 
+use super::crashes;
 use super::table::{self, Kept};
 use crate::sys::alternate_stack::{self, AUTODISARM};
 use crate::sys::arch::SignalFrame;
-use crate::sys::local;
 use crate::sys::signal_mask::{self, Block, PROFILING, bit};
+use crate::sys::{faults, local};
 
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut ucontext_t);
 
@@ -41,7 +42,8 @@ pub unsafe fn deliver(
 
 #[inline(never)]
 fn act_without_handler(number: c_int, kept: &Kept) {
-    if number == libc::SIGPROF && kept.handler.load(SeqCst) == SIG_DFL {
+    let is_ours_to_end = number == libc::SIGPROF || crashes::is_shared(number);
+    if is_ours_to_end && kept.handler.load(SeqCst) == SIG_DFL {
         table::exchange_real(number, Some(&kept.get()));
         // SAFETY: raising a signal has no preconditions.
         unsafe { libc::raise(number) };
@@ -99,11 +101,13 @@ impl Before {
             // SAFETY: the same.
             unsafe { signal_mask::put_profiling(&raw mut (*context).uc_sigmask, true) };
         }
-        // For any other signal, the kernel has done this.
-        if table::is_shared(number) {
-            if kept.flags() & SA_RESETHAND != 0 {
-                kept.handler.store(SIG_DFL, SeqCst);
-            }
+        faults::note_mask(kept.mask() | bit(number));
+        // For any other signal, the kernel has done these.
+        let is_shared = table::is_shared(number);
+        if kept.flags() & SA_RESETHAND != 0 && (is_shared || crashes::is_shared(number)) {
+            kept.handler.store(SIG_DFL, SeqCst);
+        }
+        if is_shared {
             let itself = if kept.flags() & SA_NODEFER == 0 { bit(number) } else { 0 };
             signal_mask::change_real(libc::SIG_SETMASK, interrupted | kept.mask() | itself);
         }
@@ -116,6 +120,7 @@ impl Before {
         // SAFETY: the caller vouches for the context, whose mask the handler may have changed.
         unsafe {
             let mask = &raw mut (*context).uc_sigmask;
+            faults::note_mask(signal_mask::bits(&*mask));
             let is_blocked = signal_mask::bits(&*mask) & PROFILING != 0;
             signal_mask::set_block(if is_blocked { self.block } else { Block::Plain });
             if self.block != Block::Plain {

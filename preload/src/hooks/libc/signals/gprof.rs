@@ -27,7 +27,10 @@ fn following<T>(call: impl FnOnce() -> T) -> T {
     let was_running = IS_RUNNING.load(SeqCst);
     if was_running {
         // A signal is blocked in its own handler anyway, so this only tells our action from the saved one.
-        let marked = libc::sigaction { sa_mask: set_of(!PROFILING), ..actions::ours(&kept.get()) };
+        let marked = libc::sigaction {
+            sa_mask: set_of(!PROFILING),
+            ..actions::ours(libc::SIGPROF, &kept.get())
+        };
         exchange_real(SIGPROF, Some(&marked));
     }
     let result = call();

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{SIGPROF, siginfo_t, ucontext_t};
 
-use super::{delivery, pending, table};
+use super::{crashes, delivery, pending, table};
 use crate::pipeline::PIPELINE;
 use crate::registry::context::InHandler;
 use crate::sources::cpu;
@@ -28,8 +28,17 @@ unsafe extern "C-unwind" fn on_signal(
 ) {
     // SAFETY: this is the handler, and these are its arguments.
     unsafe {
-        if !(table::is_shared(number) && take(number, info, context)) {
-            delivery::deliver(number, info, context, SignalFrame::of(info, context, stack));
+        let frame = SignalFrame::of(info, context, stack);
+        let is_taken = match table::is_shared(number) {
+            true => take(number, info, context),
+            false => {
+                crashes::is_shared(number)
+                    && frame.is_some()
+                    && crashes::take(number, info, context)
+            }
+        };
+        if !is_taken {
+            delivery::deliver(number, info, context, frame);
         }
     }
 }
@@ -44,7 +53,8 @@ unsafe fn take(number: c_int, info: *mut siginfo_t, context: *mut ucontext_t) ->
     }
     // SAFETY: the caller is the handler, and the kernel gave it both.
     unsafe {
-        if cancellation::out_of_reach(|| cpu::on_signal(InHandler::assume(), &*info, &*context)) {
+        let sample = || cpu::on_signal(InHandler::assume(), &*info, &*context);
+        if cancellation::out_of_reach(|| crashes::during_sample(context, sample)) {
             local::with(|local| local.has_ticked.store(true, Relaxed));
             return true;
         }

@@ -7,6 +7,7 @@ use libc::{sigset_t, ucontext_t};
 
 use crate::hooks::libc::stand_in::originals;
 use crate::sys::arch::{self, JumpBuffer};
+use crate::sys::faults;
 use crate::sys::signal_mask::{self, Block};
 
 const SPARE_WORD: usize = 15;
@@ -22,6 +23,7 @@ unsafe fn recall(mask: *const sigset_t) {
     // SAFETY: the caller passes a whole set.
     let (word, saved) =
         unsafe { (mask.cast::<u64>().add(SPARE_WORD).read(), signal_mask::bits(&*mask)) };
+    faults::note_mask(saved);
     let block = match (word == HIDDEN, saved & signal_mask::PROFILING != 0) {
         (false, _) => Block::Plain,
         (true, false) => Block::Hidden,

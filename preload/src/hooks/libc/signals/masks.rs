@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t};
 
 use crate::hooks::libc::stand_in::{exports, fail, originals};
+use crate::sys::faults;
 use crate::sys::signal_mask::{self, Block, PROFILING, bits, set_of};
 
 originals! {
@@ -13,6 +14,15 @@ originals! {
 
 /// As `pthread_sigmask`.
 unsafe fn exchange(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+    // SAFETY: the caller passes null or a valid set.
+    let blocked = unsafe { new.as_ref() }.filter(|_| how != SIG_UNBLOCK).map_or(0, bits);
+    // SAFETY: the host's own call.
+    let error = unsafe { exchange_hiding(how, new, old) };
+    faults::note_mask(blocked);
+    error
+}
+
+unsafe fn exchange_hiding(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
     let Some(original) = originals::pthread_sigmask.get() else { return libc::ENOSYS };
     // SAFETY: the caller passes null or a valid set.
     let asked = unsafe { new.as_ref() }.map(bits);

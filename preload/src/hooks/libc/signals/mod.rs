@@ -1,6 +1,7 @@
 //! Shares signals with the host, which finds each as it would without us. Signal-safe.
 
 mod actions;
+mod crashes;
 mod delivery;
 mod gprof;
 mod handler;
@@ -13,6 +14,7 @@ mod table;
 mod waits;
 
 pub use self::actions::{claim, take_over, while_ignoring_as_the_host};
+pub use self::crashes::release as release_faults;
 pub use self::pending::discard_pending_ticks;
 
 pub fn resolve_originals() {

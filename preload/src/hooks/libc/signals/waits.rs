@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use libc::sigset_t;
 
 use crate::hooks::libc::stand_in::{fail, stand_ins};
-use crate::sys::local;
 use crate::sys::signal_mask::{self, Block, PROFILING, bits, revealed};
+use crate::sys::{faults, local};
 
 type Opaque = *mut c_void;
 type Mask = *const sigset_t;
@@ -15,7 +15,10 @@ type Mask = *const sigset_t;
 /// A mask that opens SIGPROF must let in the host's own, and not end the wait for a tick.
 unsafe fn waiting(mask: Mask, call: impl Fn() -> c_int) -> c_int {
     // SAFETY: the caller passes null or a valid set.
-    let opens = || unsafe { mask.as_ref() }.is_some_and(|mask| bits(mask) & PROFILING == 0);
+    let mask = unsafe { mask.as_ref() }.map(bits);
+    // A tick that ends the wait has this mask, and its context shows the one before.
+    faults::note_mask(mask.unwrap_or(0));
+    let opens = || mask.is_some_and(|mask| mask & PROFILING == 0);
     if signal_mask::block() == Block::Plain || !opens() {
         return call();
     }

@@ -4,6 +4,7 @@ pub mod code;
 pub mod context;
 pub mod entries;
 pub mod linking;
+pub mod loads;
 pub mod platform;
 pub mod signal_frame;
 pub mod system_call;
