@@ -76,9 +76,13 @@ impl Definitions {
         self.get(proto).map(|known| known.marks).unwrap_or_default()
     }
 
+    pub fn is_worth_pruning(&self) -> bool {
+        self.known.len() >= FIRST_PRUNING.max(2 * self.kept_by_last_pruning)
+    }
+
     /// Forgets collected functions, whenever the table has doubled.
     pub fn prune<M: Memory>(&mut self, heap: Heap<M>) {
-        if self.known.len() >= FIRST_PRUNING.max(2 * self.kept_by_last_pruning) {
+        if self.is_worth_pruning() {
             self.known.retain(|&proto, known| shape(heap.proto(proto)) == Some(known.shape));
             self.kept_by_last_pruning = self.known.len();
         }

@@ -16,6 +16,7 @@ mod embedders;
 mod endings;
 mod faults;
 mod hard_stacks;
+mod harm_faults;
 mod harm_files;
 mod harm_loading;
 mod harm_memory;

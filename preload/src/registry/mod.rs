@@ -3,9 +3,11 @@
 pub mod attached;
 pub mod code_lock;
 pub mod context;
+pub mod epochs;
 pub mod lua_api;
 pub mod objects;
 pub mod runtimes;
+mod slot_index;
 mod spares;
 pub mod threads;
 pub mod vms;

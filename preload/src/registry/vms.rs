@@ -18,7 +18,8 @@ use super::code_lock::{CodeLock, Reading};
 use super::context::{Exclusive, InVm, Walking};
 use super::lua_api::State;
 use super::runtimes::{self, BuildInfo, Runtime};
-use super::threads;
+use super::slot_index::SlotIndex;
+use super::{epochs, threads};
 use crate::sys::log;
 use crate::sys::pages::FewPages;
 
@@ -73,24 +74,8 @@ static TABLE: [Slot; SLOTS] =
     [const { Slot { global: AtomicU64::new(0), vm: AtomicPtr::new(std::ptr::null_mut()) } }; SLOTS];
 static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
 static LAST_ID: AtomicU32 = AtomicU32::new(0);
-
-/// Goes up whenever an address may have come to mean other code: what is cached by address is then
-/// stale.
-static CODE_EPOCH: AtomicU64 = AtomicU64::new(1);
-/// Set for a LuaJIT that can load code behind our back. Nothing can then be cached.
-static MISSES_LOADS: AtomicBool = AtomicBool::new(false);
-
-#[inline]
-pub fn code_epoch() -> u64 {
-    if MISSES_LOADS.load(Relaxed) {
-        code_changed();
-    }
-    CODE_EPOCH.load(Relaxed)
-}
-
-pub fn code_changed() {
-    CODE_EPOCH.fetch_add(1, Relaxed);
-}
+/// By global state.
+static INDEX: SlotIndex = SlotIndex::new();
 
 fn used() -> &'static [Slot] {
     &TABLE[..SLOTS_USED.load(Acquire)]
@@ -103,9 +88,10 @@ pub fn get(slot: VmSlot, _: InVm<'_>) -> Option<&Vm> {
 }
 
 pub fn by_global(global: u64, in_vm: InVm<'_>) -> Option<&Vm> {
+    let is_it = |&slot: &VmSlot| TABLE[usize::from(slot)].global.load(Relaxed) == global;
     let slot = match threads::current().and_then(|thread| thread.closing.get()) {
         Some((closing, slot)) if closing == global => slot,
-        _ => used().iter().position(|slot| slot.global.load(Relaxed) == global)? as VmSlot,
+        _ => INDEX.candidates(global).find(is_it)?,
     };
     get(slot, in_vm)
 }
@@ -138,7 +124,10 @@ pub fn add<'a>(
     build: &'static BuildInfo,
     in_vm: InVm<'a>,
 ) -> Option<&'a Vm> {
-    let claim = |slot: &Slot| slot.global.compare_exchange(0, global, SeqCst, Relaxed).is_ok();
+    let claim = |slot: &Slot| {
+        slot.global.load(Relaxed) == 0
+            && slot.global.compare_exchange(0, global, SeqCst, Relaxed).is_ok()
+    };
     let Some(index) = TABLE.iter().position(claim) else {
         static SAID: AtomicBool = AtomicBool::new(false);
         if !SAID.swap(true, Relaxed) {
@@ -160,8 +149,11 @@ pub fn add<'a>(
     });
     TABLE[index].vm.store(Box::into_raw(vm), Release);
     SLOTS_USED.fetch_max(index + 1, SeqCst);
-    MISSES_LOADS.fetch_or(!build.shows_loads, Relaxed);
-    code_changed();
+    if !build.shows_loads {
+        epochs::expect_hidden_loads();
+    }
+    epochs::code_changed(index as VmSlot);
+    INDEX.insert(global, index as VmSlot);
     get(index as VmSlot, in_vm)
 }
 
@@ -171,7 +163,9 @@ pub unsafe fn remove(slot: VmSlot) {
     let slot = &TABLE[usize::from(slot)];
     let vm = slot.vm.swap(std::ptr::null_mut(), SeqCst);
     // SAFETY: `add` leaked this box, and nothing can reach it now.
-    drop(unsafe { Box::from_raw(vm) });
+    let vm = unsafe { Box::from_raw(vm) };
+    INDEX.remove(vm.global, vm.slot);
+    drop(vm);
     slot.global.store(0, SeqCst);
 }
 

@@ -10,8 +10,9 @@ use ljprof_core::luajit::proto::Proto;
 
 use crate::pipeline;
 use crate::registry::context::Exclusive;
+use crate::registry::epochs;
 use crate::registry::lua_api::State;
-use crate::registry::vms::{self, Vm};
+use crate::registry::vms::Vm;
 use crate::sys::pages::Trusted;
 
 const REGISTRY_INDEX: libc::c_int = -10_000;
@@ -31,12 +32,14 @@ pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
         vm.change_code(exclusive, |code| {
             code.definitions.registry = registry;
             code.definitions.add(heap.proto(proto));
-            code.pages.forget();
-            code.definitions.prune(vm.heap(&code.pages));
+            if code.definitions.is_worth_pruning() {
+                code.pages.forget();
+                code.definitions.prune(vm.heap(&code.pages));
+            }
         });
     }
     // Last, since another thread's walk can come at any point before.
-    vms::code_changed();
+    epochs::code_changed(vm.slot);
 }
 
 /// A relative name means a file only along with the directory that the host is in just now.

@@ -5,7 +5,7 @@ use super::machine::Machine;
 use crate::luajit::Memory;
 use crate::luajit::arch::cframe::ALIGNMENT;
 use crate::luajit::arch::{self, NativeFrame, Registers, interpreter};
-use crate::luajit::heap::Heap;
+use crate::luajit::heap::{Activity, Heap};
 use crate::luajit::layout::{Layout, kind};
 
 /// How far above the stack pointer a C frame can be: past a trace's spills and saved registers.
@@ -42,6 +42,26 @@ impl<'a, M: Machine> CFrame<'a, M> {
             }
             _ => None,
         }
+    }
+
+    /// That of the trace which `frame` is in, if the VM is the usual one. A search would take the
+    /// trace's spilled values for pointers.
+    pub(super) fn of_usual_trace(machine: &'a M, frame: &NativeFrame) -> Option<Self> {
+        let global = machine.usual_global()?;
+        // Any other layout would make wild pointers of the VM's fields.
+        let layout = machine.layouts().next().filter(|_| machine.layouts().nth(1).is_none())?;
+        let heap = Heap { memory: machine, layout };
+        let address = heap.likely_cframe(global);
+        (address.wrapping_sub(frame.registers.sp) < NEAR).then_some(())?;
+        let cframe = Self::at(machine, layout, address, 0).filter(|it| it.global == global)?;
+        let is_in = |number| {
+            heap.trace(global, number).is_some_and(|it| it.code.contains(&frame.address()))
+        };
+        let is_announced =
+            matches!(heap.activity(global)?, Activity::Trace(number) if is_in(number));
+        let is_own = cframe.has_lua_frames()?
+            && (is_announced || machine.trace_at(cframe.vm, frame.address()).is_some_and(is_in));
+        is_own.then_some(cframe)
     }
 
     /// The nearest one at or above `sp`.

@@ -53,6 +53,17 @@ pub struct LuaFrame {
 }
 
 impl RawFrame {
+    #[inline]
+    pub fn vm(&self) -> Option<VmSlot> {
+        match *self {
+            Self::Lua(LuaFrame { vm, .. })
+            | Self::Builtin { vm, .. }
+            | Self::C { vm, .. }
+            | Self::Trace { vm, .. } => Some(vm),
+            Self::Native { .. } | Self::Marker(_) => None,
+        }
+    }
+
     /// Whether the two would be shown alike. A frame's base only helps to find its name.
     #[inline]
     pub fn looks_like(&self, other: &Self) -> bool {

@@ -42,6 +42,10 @@ pub trait Machine: Memory {
     /// Every LuaJIT in the process.
     fn layouts(&self) -> impl Iterator<Item = &Layout>;
     fn vm(&self, global: u64, layout: &Layout) -> Option<VmSlot>;
+    /// A guess at the global state of the innermost VM, which may be gone.
+    fn usual_global(&self) -> Option<u64> {
+        None
+    }
     /// Whether threads take turns in the VM, as far as their walks have shown.
     fn is_shared(&self, vm: VmSlot) -> bool;
     /// Warns that the reads to come are guesses.

@@ -168,7 +168,10 @@ impl<M: Machine> Walker<'_, M> {
             let on_this_stack = || CFrame::search(machine, registers.sp, stop, expected);
             let elsewhere = || outcome.vm.is_none().then(|| CFrame::on_own_stack(machine))?;
             let cframe = match stop {
-                Stop::Interpreter | Stop::Generated => likely.or_else(on_this_stack)?,
+                Stop::Interpreter => likely.or_else(on_this_stack)?,
+                Stop::Generated => likely
+                    .or_else(|| CFrame::of_usual_trace(machine, &frame))
+                    .or_else(on_this_stack)?,
                 Stop::Lost => on_this_stack().or_else(elsewhere)?,
                 Stop::Detached => match elsewhere() {
                     Some(cframe) => cframe,

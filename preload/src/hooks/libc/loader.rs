@@ -13,7 +13,7 @@ use super::fork;
 use crate::hooks::luajit;
 use crate::hooks::state::{HOOKS, Origin};
 use crate::registry::objects::OBJECTS;
-use crate::registry::{runtimes, threads, vms};
+use crate::registry::{epochs, runtimes, threads};
 use crate::sys::elf::identity::Source;
 use crate::sys::next::Next;
 use crate::sys::{guard, local, manifest};
@@ -67,7 +67,7 @@ pub fn catch_up() {
         runtimes::all().next().is_some()
     });
     if has_changed {
-        vms::code_changed();
+        epochs::invalidate_all();
     }
 }
 

@@ -31,6 +31,8 @@ struct Sampled {
 struct Sampler {
     /// The thread that the ring has last named, and its timer.
     named: Option<(u32, Timer)>,
+    /// The global state of the last VM that a sample was in, or 0.
+    last_global: u64,
     stacks: StackSender,
     workspace: Box<Workspace>,
 }
@@ -54,8 +56,12 @@ pub fn unwatch(thread: &Thread) -> bool {
 
 fn announce<'a>(thread: &'a Thread, pipeline: &'static Pipeline) -> io::Result<&'a Sampled> {
     let (writer, records) = records::channel(RING_BYTES, &pipeline.waker)?;
-    let sampler =
-        Sampler { named: None, stacks: StackSender::new(writer), workspace: Workspace::new() };
+    let sampler = Sampler {
+        named: None,
+        last_global: 0,
+        stacks: StackSender::new(writer),
+        workspace: Workspace::new(),
+    };
     signal_mask::ON_HOLD.get_or_init(|| pause);
     let control = Control::announce(pipeline, records);
     Ok(thread.attached.add(Box::new(Sampled { control, sampler: sampler.into() })))
@@ -144,8 +150,9 @@ impl Sampler {
         }
         .unzip();
         let Workspace { frames, pages, unwinding } = &mut *self.workspace;
-        pages.forget();
-        let view = View::new(pages, unwinding, walking);
+        pages.doubt();
+        let mut view = View::new(pages, unwinding, walking);
+        view.usually_in(self.last_global);
         frames.clear();
         let idle = Outcome { vm: None, state: VmState::Host };
         let Outcome { vm, state } =
@@ -154,7 +161,9 @@ impl Sampler {
             // At the greatest depth there is no room, and the frame below takes the time.
             let _ = frames.try_insert(0, RawFrame::Marker(Marker::Profiler));
         }
-        let vm = vm.and_then(|slot| view.vm_at(slot)).map(|vm| vm.id);
+        let vm = vm.and_then(|slot| view.vm_at(slot));
+        self.last_global = vm.map_or(self.last_global, |vm| vm.global);
+        let vm = vm.map(|vm| vm.id);
         let observer = OBSERVER.get();
         let intervals = observer.map_or(0, |observer| observer.count(handler, vm, state, nanos));
         if let Some(observer) = observer.filter(|_| intervals > 0) {

@@ -103,6 +103,7 @@ impl Recorder {
         }
         self.demand = demand;
         self.cache = None;
+        self.next_check = 0;
         self.stacks.records.set_patient(demand.every || demand.interval < DENSE_INTERVAL);
         self.stacks.records.interval(demand.interval);
         let gap = self.gap();
@@ -250,7 +251,7 @@ impl Recorder {
         self.walks += 1;
         if self.walks >= self.next_check {
             self.next_check = self.walks + WALKS_BETWEEN_CHECKS;
-            self.pages.forget();
+            if self.demand.every { self.pages.forget() } else { self.pages.doubt() }
         }
         // SAFETY: the VM is calling its allocator on this thread.
         let code = unsafe { vm.running_code(context.walking()) };

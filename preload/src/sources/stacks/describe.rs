@@ -16,11 +16,18 @@ use crate::pipeline::records::{RecordWriter, Whereabouts};
 use crate::registry::runtimes;
 use crate::registry::vms::{Code, Vm};
 
-/// Frames with one key have one description, for as long as no code is loaded.
+/// Frames with one key have one description, for as long as their VM loads no code.
 pub type Key = (u64, u64);
 
 #[inline]
 pub fn key(frame: RawFrame, stored: NameId, caller: Option<RawFrame>) -> Key {
+    let (code, place) = key_within_vm(frame, stored, caller);
+    // One VM can get the memory that another has freed. These bits lie above any address.
+    (code, place ^ frame.vm().map_or(0, |vm| u64::from(vm) << 48))
+}
+
+#[inline]
+fn key_within_vm(frame: RawFrame, stored: NameId, caller: Option<RawFrame>) -> Key {
     // No bytecode has an address this low.
     const BUILTIN: u64 = 2;
     const NATIVE: u64 = 3;
@@ -40,7 +47,7 @@ pub fn key(frame: RawFrame, stored: NameId, caller: Option<RawFrame>) -> Key {
             Some(RawFrame::Lua(caller)) if !lua.called_by_c => (lua.proto, caller.pc),
             _ => (lua.proto, lua.called_by_c.into()),
         },
-        RawFrame::Builtin { vm, number } => (u64::from(vm) << 8 | u64::from(number), BUILTIN),
+        RawFrame::Builtin { number, .. } => (number.into(), BUILTIN),
         RawFrame::Native { address } => (address, NATIVE),
         RawFrame::Trace { number, start, has_lines, .. } => {
             (start | u64::from(has_lines) | u64::from(number) << 48, TRACE)

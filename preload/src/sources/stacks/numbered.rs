@@ -40,6 +40,7 @@ impl NumberedStacks {
             sender.records.start_generation();
         }
         let generation = sender.refresh();
+        view.running_vm().inspect(|&vm| sender.watch.include(vm));
         (Numbering { stacks: self, sender, view, generation }, generation)
     }
 }

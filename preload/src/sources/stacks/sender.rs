@@ -9,7 +9,7 @@ use super::describe::{self, Description, Key};
 use super::searches::{NameId, Searches};
 use super::view::View;
 use crate::pipeline::records::{RecordWriter, SLOT_BITS, SLOTS, Standing};
-use crate::registry::vms;
+use crate::registry::epochs::Watch;
 
 /// While new stacks come too fast, a deeper one than this is folded.
 pub const SHALLOW_DEPTH: usize = 32;
@@ -25,7 +25,7 @@ pub struct StackSender {
     node: Option<Node>,
     /// The generation of `records` that those two hold for.
     generation: u64,
-    code_epoch: u64,
+    pub(super) watch: Watch,
     /// What each slot holds, and the generation in which it was described.
     slots: Vec<(Key, u64)>,
     /// How many descriptions have taken the place of one that still held.
@@ -57,7 +57,7 @@ impl StackSender {
             current: Vec::with_capacity(MAX_DEPTH + 8),
             node: None,
             generation: 0,
-            code_epoch: 0,
+            watch: Watch::default(),
             slots: vec![((0, 0), 0); slots],
             evictions: 0,
             searches: Searches::default(),
@@ -99,6 +99,7 @@ impl StackSender {
 
     /// The frame, and the name under which its function object is stored.
     pub(super) fn named(&mut self, view: &View, frame: RawFrame) -> (RawFrame, NameId) {
+        frame.vm().inspect(|&vm| self.watch.include(vm));
         (frame, self.searches.id(view, frame, self.generation))
     }
 
@@ -125,9 +126,8 @@ impl StackSender {
     /// Forgets what may be stale. Nodes hold for as long as the number that this gives stays the same.
     #[inline(always)]
     pub fn refresh(&mut self) -> u64 {
-        let code_epoch = vms::code_epoch();
-        if self.code_epoch != code_epoch || self.generation != self.records.generation() {
-            self.forget(code_epoch);
+        if self.watch.is_stale() || self.generation != self.records.generation() {
+            self.forget();
         }
         self.generation
     }
@@ -178,9 +178,10 @@ impl StackSender {
     }
 
     #[cold]
-    fn forget(&mut self, code_epoch: u64) {
+    fn forget(&mut self) {
         self.records.start_generation();
-        (self.generation, self.code_epoch) = (self.records.generation(), code_epoch);
+        self.generation = self.records.generation();
+        self.watch.restart();
         self.node = None;
         self.current.clear();
     }

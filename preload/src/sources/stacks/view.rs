@@ -9,8 +9,8 @@ use ljprof_core::luajit::walk::{Code, Frames, Machine, NativeFrame, RawFrame, St
 
 use crate::registry::context::Walking;
 use crate::registry::objects::{Lease, OBJECTS, Table, Unwinder};
-use crate::registry::runtimes;
 use crate::registry::vms::{self, CodeLease, Vm};
+use crate::registry::{epochs, runtimes};
 use crate::sys::pages::Pages;
 use crate::sys::stack;
 
@@ -54,6 +54,8 @@ pub struct View<'a> {
     leases: OnceCell<Leases<'a>>,
     /// The probe's VM, in place of those.
     scratch: Option<Scratch<'a>>,
+    /// The global state that this thread was last found in, or 0.
+    usual_global: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +73,7 @@ impl<'a> View<'a> {
         unwinding: &'a RefCell<Unwinder>,
         walking: Option<Walking<'a>>,
     ) -> Self {
+        pages.resume();
         Self {
             pages,
             objects: OnceCell::new(),
@@ -79,6 +82,7 @@ impl<'a> View<'a> {
             running: None,
             leases: OnceCell::new(),
             scratch: None,
+            usual_global: 0,
         }
     }
 
@@ -90,6 +94,14 @@ impl<'a> View<'a> {
     pub fn running(mut self, slot: VmSlot, code: &'a vms::Code) -> Self {
         self.running = Some((slot, code));
         self
+    }
+
+    pub fn usually_in(&mut self, global: u64) {
+        self.usual_global = global;
+    }
+
+    pub fn running_vm(&self) -> Option<VmSlot> {
+        self.running.map(|(slot, _)| slot)
     }
 
     pub fn of_scratch_vm(self, scratch: Scratch<'a>) -> Self {
@@ -115,7 +127,7 @@ impl<'a> View<'a> {
         let take = || {
             let lease = vm.read_code(walking);
             // What this walk makes of the VM's frames must not be remembered.
-            lease.is_none().then(vms::code_changed);
+            lease.is_none().then(epochs::invalidate_all);
             (slot, lease)
         };
         let leases = self.leases.get_or_init(Leases::default);
@@ -149,21 +161,26 @@ impl Machine for View<'_> {
         std::ptr::eq(&vm.build.layout, layout).then_some(vm.slot)
     }
 
+    fn usual_global(&self) -> Option<u64> {
+        // Another thread may be closing that VM.
+        Some(self.usual_global).filter(|&global| global != 0 && self.pages.are_faults_caught())
+    }
+
     fn is_shared(&self, vm: VmSlot) -> bool {
         self.vm_at(vm).is_some_and(Vm::is_shared)
     }
 
     fn expect_wild_pointers(&self) {
-        self.pages.forget();
+        self.pages.doubt();
     }
 
     fn code(&self, address: u64) -> Code {
         if self.layouts().any(|layout| layout.interpreter.contains(&address)) {
             return Code::Interpreter;
         }
-        match self.objects().and_then(|objects| objects.find(address)) {
-            Some(object) if object.is_ours => Code::Profiler,
-            Some(_) => Code::Native,
+        match self.objects().and_then(|objects| objects.is_ours(address)) {
+            Some(true) => Code::Profiler,
+            Some(false) => Code::Native,
             None => Code::Generated,
         }
     }
