@@ -264,6 +264,8 @@ impl Worker {
     /// The answer comes when the file is complete.
     fn stop(&mut self, name: &str, reply: Option<Reply<Answer>>) {
         let Some(index) = self.position(name) else { return answer(reply, Err(Refusal::Idle)) };
+        self.meter.report();
+        self.recordings[index].output.file.end_cpu_time();
         self.inputs.drain_and_look(&mut self.recordings);
         self.account();
         if let Some(progress) = self.progress(index) {
@@ -276,7 +278,6 @@ impl Worker {
             self.pipeline.set_unattended(None);
         }
         self.serve();
-        self.meter.report();
         output.stop();
     }
 

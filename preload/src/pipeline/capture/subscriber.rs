@@ -64,7 +64,7 @@ impl Subscriber for CaptureSubscriber {
         let Record::Cpu(CpuTick { vm, state, stack, time, nanos, .. }) = record else { return };
         let nanos =
             output.terms.period().and_then(|own| self.cpu.weigh(thread, nanos, own, period));
-        let Some(nanos) = nanos else { return };
+        let Some(nanos) = nanos.filter(|_| output.file.covers_cpu_time(time)) else { return };
         let is_kept = !output.is_congested();
         if is_kept {
             output.file.set_clock(time);

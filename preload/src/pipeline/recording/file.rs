@@ -15,10 +15,25 @@ pub struct FileEncoder {
     pub started: u64,
     /// The bytes that have gone to the writer.
     pub sealed: u64,
-    process_cpu_before: u64,
-    profiler_cpu_before: u64,
+    usage_before: Usage,
+    /// Once the recording has stopped.
+    last_usage: Option<Usage>,
     clock: Option<u64>,
     numbers: Numbers,
+}
+
+/// The kernel's account of CPU time, as of `time`.
+#[derive(Clone, Copy)]
+struct Usage {
+    time: u64,
+    process: u64,
+    profiler: u64,
+}
+
+impl Usage {
+    fn now() -> Self {
+        Self { process: clock::process_cpu(), profiler: background::cpu_used(), time: clock::now() }
+    }
 }
 
 /// By the pipeline's own numbers. 0 is "not yet defined", so functions are one higher.
@@ -36,8 +51,8 @@ impl FileEncoder {
             format: format(&meta(terms)),
             started: clock::now(),
             sealed: 0,
-            process_cpu_before: clock::process_cpu(),
-            profiler_cpu_before: background::cpu_used(),
+            usage_before: Usage::now(),
+            last_usage: None,
             clock: None,
             numbers: Numbers::default(),
         }
@@ -65,11 +80,22 @@ impl FileEncoder {
         }
     }
 
+    /// Among many busy threads, ours can take long to complete the file. Its samples and the
+    /// kernel's account must still end at one instant, which is now.
+    pub fn end_cpu_time(&mut self) {
+        self.last_usage = Some(Usage::now());
+    }
+
+    pub fn covers_cpu_time(&self, time: u64) -> bool {
+        self.last_usage.is_none_or(|last| time <= last.time)
+    }
+
     pub fn push_usage(&mut self) {
+        let (usage, before) = (self.last_usage.unwrap_or_else(Usage::now), self.usage_before);
         self.set_clock(clock::now());
         self.push(&Event::Usage {
-            process_nanos: clock::process_cpu().saturating_sub(self.process_cpu_before),
-            profiler_nanos: background::cpu_used().saturating_sub(self.profiler_cpu_before),
+            process_nanos: usage.process.saturating_sub(before.process),
+            profiler_nanos: usage.profiler.saturating_sub(before.profiler),
         });
     }
 
