@@ -38,7 +38,8 @@ fn lua_symbols(object: &Loaded) -> Option<(Symbols, &'static str)> {
         }
         complete_api(&symbols).ok().map(drop)
     };
-    search(&own, SHT_DYNSYM, ".dynsym").or_else(|| match own.table(SHT_SYMTAB) {
+    let exported = own.may_export("lua_gettop").then(|| search(&own, SHT_DYNSYM, ".dynsym"));
+    exported.flatten().or_else(|| match own.table(SHT_SYMTAB) {
         Some(_) => search(&own, SHT_SYMTAB, ".symtab"),
         None => search(&debug_file(object.file, Some(&own))?, SHT_SYMTAB, "its debug file"),
     });

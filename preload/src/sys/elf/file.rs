@@ -1,4 +1,4 @@
-//! The symbols of an ELF file. Allocates, but never in proportion to the file.
+//! The symbols of an ELF file. Allocates, but a search never does in proportion to the file.
 //!
 //! It is read a piece at a time. A mapping would raise SIGBUS once another program had cut it short.
 
@@ -8,8 +8,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::section_header::{SHN_UNDEF, SHT_NOTE, SectionHeader};
-use goblin::elf::sym::Symtab;
+use goblin::elf::section_header::{SHN_UNDEF, SHT_GNU_HASH, SHT_NOTE, SectionHeader};
+use goblin::elf::sym::{STB_LOCAL, STT_FUNC, st_bind, st_type};
 use goblin::elf::{Elf, Header, note};
 
 use super::identity::{ObjectFile, Source};
@@ -46,6 +46,20 @@ pub struct Symbol {
     pub is_global: bool,
 }
 
+impl Symbol {
+    /// goblin's parser serves every class and byte order, and is slow for it.
+    fn parse(entry: &[u8; SYMBOL_SIZE]) -> Option<Self> {
+        let word = |index: usize| u64::from_le_bytes(entry.as_chunks().0[index]);
+        let (info, section) = (entry[4], u16::from_le_bytes([entry[6], entry[7]]));
+        (st_type(info) == STT_FUNC && u32::from(section) != SHN_UNDEF).then_some(Self {
+            address: word(1),
+            size: word(2).try_into().ok()?,
+            name: word(0) as u32,
+            is_global: st_bind(info) != STB_LOCAL,
+        })
+    }
+}
+
 impl Contents {
     pub fn open(path: &Path) -> Option<Self> {
         // A pipe may have taken the file's place.
@@ -54,7 +68,10 @@ impl Contents {
 
     /// The first [`PIECE`] of these bytes.
     pub fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        let length = PIECE.min(length as usize);
+        self.read_whole(offset, PIECE.min(length as usize))
+    }
+
+    fn read_whole(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
         match self {
             Self::Memory(bytes) => Some(bytes.get(offset as usize..)?.get(..length)?.into()),
             Self::File(file) => {
@@ -138,6 +155,24 @@ impl ElfFile {
         Some(link[..memchr::memchr(0, &link)?].into())
     }
 
+    /// False if the Bloom filter of its exports rules the name out, which spares reading them.
+    pub fn may_export(&self, name: &str) -> bool {
+        let is_in_filter = || {
+            let table = self.sections.iter().find(|section| section.sh_type == SHT_GNU_HASH)?;
+            let header = self.contents.read(table.sh_offset, 16)?;
+            let [_, _, words, shift] =
+                <[_; 4]>::try_from(header.as_chunks().0).ok()?.map(u32::from_le_bytes);
+            let hash = name
+                .bytes()
+                .fold(5381_u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+            let at = 16 + 8 * u64::from((hash / 64).checked_rem(words)?);
+            let word = self.contents.read(table.sh_offset.checked_add(at)?, 8)?;
+            let bits = 1 << (hash % 64) | 1 << (hash.checked_shr(shift)? % 64);
+            Some(u64::from_le_bytes(word.try_into().ok()?) & bits == bits)
+        };
+        is_in_filter().unwrap_or(true)
+    }
+
     /// The symbols of one kind: `SHT_DYNSYM` or `SHT_SYMTAB`.
     pub fn table(&self, kind: u32) -> Option<SymbolTable<'_>> {
         let symbols = self.sections.iter().find(|section| section.sh_type == kind)?;
@@ -173,38 +208,17 @@ impl SymbolTable<'_> {
 
     pub fn functions(&self) -> impl Iterator<Item = Symbol> {
         self.contents.pieces(self.symbols.clone(), 0).flat_map(|(_, piece)| {
-            let symbols = Symtab::parse(&piece, 0, piece.len() / SYMBOL_SIZE, FORMAT);
-            let symbols = symbols.unwrap_or_default();
-            let defined =
-                symbols.iter().filter(|s| s.is_function() && s.st_shndx != SHN_UNDEF as usize);
-            let functions = defined.filter_map(|symbol| {
-                Some(Symbol {
-                    address: symbol.st_value,
-                    size: symbol.st_size.try_into().ok()?,
-                    name: symbol.st_name.try_into().ok()?,
-                    is_global: symbol.st_bind() != goblin::elf::sym::STB_LOCAL,
-                })
-            });
-            functions.collect::<Vec<_>>()
+            let count = piece.len() / SYMBOL_SIZE;
+            (0..count).filter_map(move |index| Symbol::parse(&piece.as_chunks().0[index]))
         })
     }
 
-    /// Gives `take` each function whose name can be read. A name is cut at [`PIECE`] bytes.
-    pub fn each_named_function(&self, mut take: impl FnMut(Symbol, &[u8])) -> Option<()> {
-        let mut functions: Vec<_> = self.functions().collect();
-        functions.sort_unstable_by_key(|function| function.name);
-        let (mut start, mut piece) = (0, Vec::new());
-        for function in functions {
-            let at = function.name as usize;
-            if piece.get(at - start..).and_then(|rest| memchr::memchr(0, rest)).is_none() {
-                let offset = self.names.start.checked_add(at as u64)?;
-                (start, piece) =
-                    (at, self.contents.read(offset, self.names.end.checked_sub(offset)?)?);
-            }
-            let rest = &piece[at - start..];
-            take(function, &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]);
-        }
-        Some(())
+    /// All of its names, each of which ends with a NUL.
+    pub fn names(&self) -> Option<Vec<u8>> {
+        let length = u32::try_from(self.names.end - self.names.start).ok()?;
+        // A damaged header must not make us ask for gigabytes.
+        self.contents.read(self.names.end.checked_sub(1)?, 1)?;
+        self.contents.read_whole(self.names.start, length as usize)
     }
 }
 

@@ -38,6 +38,14 @@ pub fn move_entry(code: &[u8], entry: u64, to: u64) -> Option<Vec<u8>> {
     if earlier.iter().any(is_unfit) || ends_badly || is_landed_on {
         return None;
     }
+    // Most entries can be copied, and the encoder's tables take a millisecond to set up.
+    let is_plain = |instruction: &Instruction| {
+        instruction.flow_control() == FlowControl::Next && !instruction.is_ip_rel_memory_operand()
+    };
+    if moved.iter().all(is_plain) {
+        let length = rest - entry;
+        return Some([&code[..length as usize], &jump(to + length, rest)].concat());
+    }
     moved.push(Instruction::with_branch(Code::Jmp_rel32_64, rest).ok()?);
     let block = InstructionBlock::new(&moved, to);
     Some(BlockEncoder::encode(64, block, BlockEncoderOptions::NONE).ok()?.code_buffer)
