@@ -124,7 +124,7 @@ pub enum Function {
         start_line: u32,
         /// Whether the frames before it show what it inlines, and their running lines. If not, as
         /// for a trace compiled before we could watch, all of it is charged to where it starts.
-        has_lines: bool,
+        lines: jit::Lines,
     },
     Marker(Marker),
 }

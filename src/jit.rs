@@ -110,3 +110,30 @@ impl Barrier {
     pub const ALL: [Self; 5] =
         [Self::MaxSide, Self::TrySide, Self::Blacklisted, Self::SwitchedOff, Self::Builtin];
 }
+
+/// Whether the lines that a trace was running are known, or why not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Lines {
+    Known,
+    /// Nobody watched it being compiled, or the sample is on the way into it or out of it.
+    Unknown,
+    /// It is past a limit on the notes on one trace, or on the work of aligning it.
+    TooLarge,
+    /// New traces got samples faster than they may be aligned.
+    OverBudget,
+}
+
+impl Lines {
+    /// Every case, such that `ALL[lines as usize] == lines`.
+    pub const ALL: [Self; 4] = [Self::Known, Self::Unknown, Self::TooLarge, Self::OverBudget];
+
+    /// What a report says of it.
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Known => "lines known",
+            Self::Unknown => "lines unknown",
+            Self::TooLarge => "lines unknown: too large",
+            Self::OverBudget => "lines unknown: too many new traces",
+        }
+    }
+}

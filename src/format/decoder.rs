@@ -11,7 +11,7 @@ use crate::event::{
     Block, ChunkLoad, Event, Frame, Function, FunctionId, Marker, Marks, Object, StackId, Text,
     VmId, VmState,
 };
-use crate::jit::{Barrier, Counts, Settings};
+use crate::jit::{Barrier, Counts, Lines, Settings};
 
 /// Few enough to stay in the processor's cache until they are used.
 const BATCH_EVENTS: usize = 512;
@@ -225,7 +225,14 @@ impl Decoder {
                 chunk: self.text(fields)?,
                 defined_line: fields.number32()?,
                 start_line: fields.number32()?,
-                has_lines: fields.0.is_empty() || fields.flag()?,
+                lines: match fields.0.is_empty() || fields.flag()? {
+                    true => Lines::Known,
+                    false if fields.0.is_empty() => Lines::Unknown,
+                    // A later version may know more reasons.
+                    false => {
+                        *Lines::ALL[1..].get(fields.number32()? as usize).unwrap_or(&Lines::Unknown)
+                    }
+                },
             },
             _ => Function::Marker(match fields.one_of(&wire::MARKERS)? {
                 Marker::Truncated if !fields.0.is_empty() && fields.flag()? => Marker::Folded,

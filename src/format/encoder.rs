@@ -7,6 +7,7 @@ use super::blocks::Guesses;
 use super::wire::{self, Columns, delta, kind, place_in};
 use super::{CHUNK_BYTES, MAGIC, VERSION, chunk, limits, meta};
 use crate::event::{Block, Event, Function, Marker, Meta, StackId, Text, VmId};
+use crate::jit::Lines;
 use crate::leb128::{number_bytes, put_bytes, put_number};
 
 /// Gathers events, and turns them into a capture one chunk at a time.
@@ -228,14 +229,15 @@ impl Encoder {
                     &[name, path, id, object.bias, offset, lua_name],
                 );
             }
-            Function::Trace { number, ref chunk, defined_line, start_line, has_lines } => {
+            Function::Trace { number, ref chunk, defined_line, start_line, lines } => {
                 let [chunk] = self.number_texts([chunk]);
                 let fields = [
                     number.into(),
                     chunk,
                     defined_line.into(),
                     start_line.into(),
-                    has_lines.into(),
+                    (lines == Lines::Known).into(),
+                    (lines as u64).saturating_sub(1),
                 ];
                 self.record(kind::TRACE, &fields);
             }

@@ -80,14 +80,14 @@ fn any_function() -> impl Strategy<Value = Function> {
     (texts, any::<[u32; 3]>(), any::<[u64; 2]>(), select(&Marker::ALL)).prop_flat_map(
         |([name, chunk, build_id], [number, line, start_line], [bias, offset], marker)| {
             let object = Arc::new(Object { path: chunk.clone(), build_id, bias });
-            let has_lines = offset % 2 == 0;
+            let lines = crate::jit::Lines::ALL[offset as usize % 4];
             let marks =
                 crate::event::Marks { ordinal: number, digest: start_line, shows_digest: false };
             select(vec![
                 Function::Lua { name: name.clone(), chunk: chunk.clone(), line, marks },
                 Function::Builtin { name: name.clone(), number },
                 Function::Native { name, object, offset, lua_name: chunk.clone() },
-                Function::Trace { number, chunk, defined_line: line, start_line, has_lines },
+                Function::Trace { number, chunk, defined_line: line, start_line, lines },
                 Function::Marker(marker),
             ])
         },

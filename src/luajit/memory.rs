@@ -34,6 +34,17 @@ pub trait Memory {
     }
 }
 
+/// For pointers that are either sound or null.
+pub struct AboveNull<M>(pub M);
+
+impl<M: Memory> Memory for AboveNull<M> {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        // No field is this far into its object, or before it, and no system maps these pages.
+        (address as i64 >= 4096).then(|| self.0.read(address, into))?
+    }
+}
+
 /// Writes that have not been made, oldest first: an address, a size and perhaps a value.
 #[derive(Default)]
 pub struct Writes(ArrayVec<(u64, usize, Option<u64>), 64>);

@@ -18,4 +18,4 @@ pub mod stored;
 pub mod trace;
 pub mod walk;
 
-pub use self::memory::Memory;
+pub use self::memory::{AboveNull, Memory};

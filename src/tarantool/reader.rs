@@ -11,6 +11,7 @@ use super::wire::{CPU_HEADER, GAPS, INTERPRETER};
 use crate::event::{
     Event, Frame, Function, Interval, Marker, Meta, Object, Role, StackId, Text, VmId, VmState,
 };
+use crate::jit::Lines;
 use crate::source::{ReadError, Source};
 use crate::stacks::Stacks;
 
@@ -224,7 +225,11 @@ fn trace(symbols: &Symbols, number: u64) -> Unnumbered {
     let start = symbols.traces.get(&number).copied().unwrap_or_default();
     let (chunk, defined_line) = chunk_and_line(symbols, start.address);
     let (number, start_line) = (narrow(number), narrow(start.line));
-    (Function::Trace { number, chunk, defined_line, start_line, has_lines: false }, 0, Role::Plain)
+    (
+        Function::Trace { number, chunk, defined_line, start_line, lines: Lines::Unknown },
+        0,
+        Role::Plain,
+    )
 }
 
 /// The file does not say which object a symbol is from.

@@ -163,6 +163,16 @@ impl Thread {
         self.leave_host(Place::Detour, || work(InAllocator::new(self.caller.get())))
     }
 
+    /// For a part of a walk, during which the handler must not begin another. Signal-safe.
+    #[inline(always)]
+    pub fn unseen<T>(&self, work: impl FnOnce() -> T) -> T {
+        let place = self.place.get();
+        self.enter(Place::Busy);
+        let result = work();
+        self.enter(place);
+        result
+    }
+
     /// Runs the handler's work on a stack of ours. An allocation there is reported as a bug.
     #[inline(always)]
     pub fn handle_signal<'a>(&self, handler: InHandler<'a>, work: impl FnOnce(Interrupted<'a>)) {

@@ -2,7 +2,7 @@
 //!
 //! The table describes the address space, and so holds in a forked child as it is.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
@@ -34,6 +34,9 @@ pub struct Vm {
     pub runtime: &'static Runtime,
     pub build: &'static BuildInfo,
     pub attached: Attached,
+    pub watcher: RefCell<Watcher>,
+    /// Whether a recording would sooner wait than have a trace with no lines.
+    pub needs_all_lines: Cell<bool>,
     is_closing: Cell<bool>,
     /// The one thread that has been sampled in it: 0 before any, and `usize::MAX` after a second.
     sampled_thread: AtomicUsize,
@@ -46,8 +49,7 @@ pub struct Vm {
 pub struct Code {
     pub definitions: Definitions,
     pub traces: TraceMaps,
-    pub watcher: Watcher,
-    /// What the watcher reads through, and the pruning of `definitions`.
+    /// For the watcher's doubtful pointers, and the pruning of `definitions`.
     pub pages: FewPages,
 }
 
@@ -142,6 +144,8 @@ pub fn add<'a>(
         runtime,
         build,
         attached: Attached::default(),
+        watcher: RefCell::default(),
+        needs_all_lines: Cell::new(false),
         is_closing: Cell::new(false),
         sampled_thread: AtomicUsize::new(0),
         code_lock: CodeLock::default(),

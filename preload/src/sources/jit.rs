@@ -10,13 +10,14 @@ use ljprof_core::luajit::layout::Compiler;
 use ljprof_core::luajit::trace::aborts::Setback;
 use ljprof_core::luajit::trace::parameters;
 use ljprof_core::luajit::trace::watch::{Step, TraceRecorder};
+use ljprof_core::luajit::{AboveNull, Memory};
 
 use crate::pipeline::{JitGauge, News, PIPELINE};
-use crate::registry::context::Exclusive;
+use crate::registry::context::{Exclusive, Walking};
 use crate::registry::lua_api::State;
 use crate::registry::runtimes::BuildInfo;
 use crate::registry::vms::{Code, Vm};
-use crate::sys::pages::{FewPages, OnePage};
+use crate::sys::pages::{OnePage, Trusted};
 
 /// The VM's thread counts with no lock and no message, and the pipeline's looks now and then.
 struct Gauge {
@@ -92,26 +93,32 @@ pub fn abandon(vm: &Vm) {
     vm.attached.add::<Connection>(Box::new(None));
 }
 
-pub fn follow(vm: &Vm, state: State, step: Step, exclusive: &Exclusive) -> Option<()> {
-    let compiler = vm.build.compiler.as_ref()?;
-    let mut setback = vm.change_code(exclusive, |code| {
-        let Code { definitions, traces, watcher, pages } = code;
-        let recorder = TraceRecorder {
-            heap: vm.heap::<FewPages>(pages),
-            compiler,
-            global: vm.global,
-            thread: state.address(),
-        };
-        if step.pause.is_some() {
-            pages.forget();
-            let stubs = compiler.parameters.map_or(0, |known| known.exit_stubs);
-            let compiler_state = vm.global + compiler.state;
-            for address in [state.address(), vm.global, compiler_state, compiler_state + stubs] {
-                // SAFETY: these are parts of the live VM that is making this call.
-                unsafe { pages.vouch_for(address) };
-            }
-        }
-        let outcomes = watcher.step(&recorder, step, definitions, traces)?;
+/// Takes a step of the recorder on the host's stack, with no system call. `None` leaves it to `follow`.
+///
+/// # Safety
+/// The VM must be calling its recorder on this thread.
+#[inline(always)]
+pub unsafe fn try_follow(
+    vm: &Vm,
+    recorder: &TraceRecorder<impl Memory>,
+    step: &Step,
+) -> Option<()> {
+    // SAFETY: the caller vouches for the thread, and nothing here changes the notes.
+    let code = unsafe { vm.running_code(Walking::assume()) };
+    vm.watcher.try_borrow_mut().ok()?.try_step(recorder, step, &code.definitions)
+}
+
+/// # Safety
+/// `state` must just have made this step of the VM's recorder.
+pub unsafe fn follow(vm: &Vm, state: State, step: &Step, exclusive: &Exclusive) -> Option<()> {
+    // SAFETY: the caller vouches for the moment, at which a recorder's pointers are sound or null.
+    let memory = AboveNull(unsafe { Trusted::new() });
+    let (heap, compiler) = (vm.heap(&memory), vm.build.compiler.as_ref()?);
+    let recorder = &TraceRecorder { heap, compiler, global: vm.global, thread: state.address() };
+    let mut watcher = vm.watcher.try_borrow_mut().ok()?;
+    let mut setback = vm.change_code(exclusive, |Code { definitions, traces, pages }| {
+        pages.forget();
+        let outcomes = watcher.step((recorder, vm.heap(pages)), step, definitions, traces)?;
         let counts = std::mem::take(&mut outcomes.counts);
         gauge(vm).inspect(|gauge| gauge.add(counts));
         outcomes.setback.take()

@@ -3,7 +3,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Call,
-    Exit(usize),
+    Exit(u16),
     FloatAdd,
     FloatSubtract,
     FloatMultiply,

@@ -1,10 +1,9 @@
 //! Where and why the JIT compiler left code to the interpreter. Allocates.
 
 use super::ir::{self, BIAS};
-use super::maps::NodeFunction;
 use super::reasons::{self as why, number};
 pub use super::reasons::{Bearing, Reason};
-use super::recorder::TraceRecorder;
+use super::recorder::{Running, TraceRecorder};
 use crate::event::{Function, Text};
 use crate::jit::{Barrier, Limit};
 use crate::luajit::Memory;
@@ -41,11 +40,11 @@ impl Setback {
         kind: Kind,
         (heap, definitions): (Heap<M>, &Definitions),
         (proto, start): (u64, u64),
-        frames: &[(NodeFunction, u64)],
+        frames: &[(Running, u64)],
     ) -> Option<Self> {
         let stack = frames.iter().rev().filter_map(|&(frame, _)| match frame {
-            NodeFunction::Lua { proto, pc } => place(heap.proto(proto), pc, definitions),
-            NodeFunction::Builtin(number) => {
+            Running::Lua { proto, pc } => place(heap.proto(proto), pc, definitions),
+            Running::Builtin(number) => {
                 Some((Function::Builtin { name: Text::default(), number: number.into() }, 0))
             }
         });

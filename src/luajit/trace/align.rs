@@ -2,56 +2,90 @@
 
 use std::ops::Range;
 
-/// The most pairs that one alignment may weigh: about a millisecond's work.
-const BUDGET: usize = 500_000;
+use super::bounded::Bounded;
 
-/// For each item on the left, its match on the right, such that the total score is greatest.
-///
-/// Item `i` can match only within `bands[i]`, whose two ends must never fall as `i` grows. A score
-/// of 0 is no match. `None` when the bands are too wide.
-pub fn align(
-    bands: &[Range<usize>],
-    score: impl Fn(usize, usize) -> u32,
-) -> Option<Vec<Option<usize>>> {
-    let mut rows = Vec::with_capacity(bands.len());
-    let mut cells = 0;
-    for band in bands {
-        rows.push(cells);
-        cells += band.len() + 1;
+/// The most pairs that one alignment may weigh: about a millisecond's work.
+const MOST_PAIRS: usize = 500_000;
+
+/// An item on the left.
+#[derive(Clone, Copy, Debug, Default)]
+struct Row {
+    /// Its band.
+    start: u32,
+    end: u32,
+    /// Where its totals begin: one for each item in its band, and one before those.
+    totals: u32,
+    matched: Option<u32>,
+}
+
+impl Row {
+    /// The best total for the items up to this one against the first `right`.
+    #[inline]
+    fn best(self, totals: &[u32], right: u32) -> u32 {
+        totals[(self.totals + right.min(self.end).saturating_sub(self.start)) as usize]
     }
-    if cells > BUDGET {
-        return None;
+}
+
+#[derive(Debug, Default)]
+pub struct Aligner {
+    /// The first stands for no item.
+    rows: Bounded<Row>,
+    totals: Bounded<u32>,
+    /// How many it has weighed in all.
+    pub pairs: u64,
+}
+
+impl Aligner {
+    /// For sequences up to these lengths. Allocates.
+    pub fn make_room(&mut self, left: usize, right: usize) {
+        self.totals.clear();
+        self.rows.make_room(left + 1);
+        self.totals.make_room(MOST_PAIRS.min(left * (right + 1) + 1));
     }
-    // The best total for the first `left` items against the first `right`.
-    let best = |totals: &[u32], left: usize, right: usize| {
-        left.checked_sub(1).map_or(0, |row| {
-            let band = &bands[row];
-            totals[rows[row] + right.saturating_sub(band.start).min(band.len())]
-        })
-    };
-    let mut totals = Vec::with_capacity(cells);
-    for (left, band) in bands.iter().enumerate() {
-        let mut total = best(&totals, left, band.start);
-        totals.push(total);
-        for right in band.clone() {
-            total = total
-                .max(best(&totals, left, right + 1))
-                .max(best(&totals, left, right) + score(left, right));
-            totals.push(total);
+
+    /// For each item on the left, its match on the right, such that the total score is greatest.
+    ///
+    /// Each can match only within its band, whose two ends must never fall from one to the next. A
+    /// score of 0 is no match. `None` when the bands are too wide.
+    pub fn align<B: Iterator<Item = Range<usize>>, S: Fn(usize, usize) -> u32>(
+        &mut self,
+        bands: B,
+        score: S,
+    ) -> Option<impl Iterator<Item = Option<usize>> + Clone + use<'_, B, S>> {
+        let (rows, mut cells) = (&mut self.rows, 1);
+        rows.refill([Row::default()].into_iter())?;
+        for band in bands {
+            let (start, end) = (band.start as u32, band.end.max(band.start) as u32);
+            rows.push(Row { start, end, totals: cells as u32, matched: None })?;
+            cells = Some(cells + band.len() + 1).filter(|&cells| cells <= MOST_PAIRS)?;
         }
+        self.totals.clear();
+        self.totals.resize(cells, 0)?;
+        self.pairs += cells as u64;
+        for (left, (above, row)) in rows.iter().zip(&rows[1..]).enumerate() {
+            let (earlier, own) = self.totals.split_at_mut(row.totals as usize);
+            let mut diagonal = above.best(earlier, row.start);
+            let mut total = diagonal;
+            own[0] = total;
+            for (right, cell) in (row.start..row.end).zip(&mut own[1..]) {
+                let unmatched = above.best(earlier, right + 1);
+                total = total.max(unmatched).max(diagonal + score(left, right as usize));
+                (*cell, diagonal) = (total, unmatched);
+            }
+        }
+        let mut end = u32::MAX;
+        for left in (0..rows.len() - 1).rev() {
+            let (above, row) = (rows[left], &mut rows[left + 1]);
+            let total = row.best(&self.totals, end);
+            let is_best = |&right: &u32| {
+                let score = score(left, right as usize);
+                score > 0 && above.best(&self.totals, right) + score == total
+            };
+            row.matched = (row.start..row.end.min(end)).rev().find(is_best);
+            end = row.matched.unwrap_or(end);
+        }
+        Some(rows[1..].iter().map(|row| Some(row.matched? as usize)))
     }
-    let mut matches = vec![None; bands.len()];
-    let mut end = usize::MAX;
-    for (left, band) in bands.iter().enumerate().rev() {
-        let total = best(&totals, left + 1, end.max(band.start));
-        let is_best = |&right: &usize| {
-            let score = score(left, right);
-            score > 0 && best(&totals, left, right) + score == total
-        };
-        matches[left] = (band.start..band.end.min(end)).rev().find(is_best);
-        end = matches[left].unwrap_or(end);
-    }
-    Some(matches)
 }
 
 #[cfg(test)]
@@ -60,6 +94,15 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    fn align(
+        bands: &[Range<usize>],
+        score: impl Fn(usize, usize) -> u32,
+    ) -> Option<Vec<Option<usize>>> {
+        let mut aligner = Aligner::default();
+        aligner.make_room(bands.len(), 8);
+        Some(aligner.align(bands.iter().cloned(), score)?.collect())
+    }
 
     fn best_total(left: &[u32], right: &[u32]) -> u32 {
         let (Some((a, left_rest)), Some((b, right_rest))) =

@@ -1,12 +1,14 @@
 //! A finished trace's IR.
 
-use super::align::align;
+use super::bounded::Bounded;
 use crate::luajit::Memory;
 use crate::luajit::heap::Heap;
 use crate::luajit::layout::{Compiler, Snapshots};
 
 /// References count from here. Constants and literal operands are below.
 pub const BIAS: u32 = 0x8000;
+/// More values than any exit hands on.
+pub const MOST_LIVE: usize = 512;
 
 /// The operations whose numbers hold in every LuaJIT 2.1.
 pub mod op {
@@ -37,6 +39,14 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    #[inline]
+    fn read(memory: &impl Memory, ir: u64, index: u16) -> Option<Self> {
+        let [a, b, c, d, kind, op, register, spill] =
+            memory.array(ir + (u64::from(BIAS) + u64::from(index)) * 8)?;
+        let operands = [u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d])];
+        Some(Self { operands, op, kind, register, spill })
+    }
+
     fn value_type(self) -> u8 {
         self.kind & 0x1f
     }
@@ -64,40 +74,38 @@ impl Instruction {
     }
 }
 
+#[derive(Debug, Default)]
 pub struct Ir {
     /// The first, at `BIAS`, names the parent trace.
-    pub instructions: Vec<Instruction>,
+    pub instructions: Bounded<Instruction>,
     /// The index at which each snapshot starts to hold. A guard leaves by that snapshot's exit.
-    pub snapshots: Vec<usize>,
+    pub snapshots: Bounded<u16>,
 }
 
 impl Ir {
-    /// `trace` is the address of the trace's object.
-    pub fn read<M: Memory>(heap: Heap<M>, shape: Snapshots, trace: u64) -> Option<Self> {
-        let (memory, objects) = (heap.memory, &heap.layout.objects);
-        let address = heap.pointer(trace + objects.trace_ir)?;
-        let end = memory.u32(trace + objects.kind + 3).filter(|&end| end <= 2 * BIAS)?;
-        let instructions = (BIAS..end).map(|reference| {
-            let [a, b, c, d, kind, op, register, spill] =
-                memory.array(address + u64::from(reference) * 8)?;
-            let operands = [u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d])];
-            Some(Instruction { operands, op, kind, register, spill })
-        });
-        let first_snapshot = heap.pointer(trace + objects.trace_ir + 16)?;
-        let first_reference = first_snapshot + if shape == Snapshots::Wide { 4 } else { 2 };
-        let snapshots = (0..snapshot_count(heap, shape, trace)?).map(|number| {
-            let reference = memory.u16(first_reference + u64::from(number) * shape as u64)?;
-            Some(u32::from(reference).checked_sub(BIAS).filter(|&index| BIAS + index <= end)?
-                as usize)
-        });
-        let snapshots =
-            snapshots.collect::<Option<Vec<_>>>().filter(|snapshots| snapshots.is_sorted())?;
-        Some(Self { instructions: instructions.collect::<Option<_>>()?, snapshots })
+    /// For traces up to this [`size`]. Allocates.
+    pub fn make_room(&mut self, size: usize) {
+        self.instructions.make_room(size);
+        self.snapshots.make_room(size);
     }
 
-    /// The trace that this one branches from, or 0, and the exit.
-    pub fn parent(&self) -> [u16; 2] {
-        self.instructions.first().map_or([0, 0], |base| base.operands)
+    /// `trace` is the address of the trace's object.
+    pub fn read<M: Memory>(&mut self, heap: Heap<M>, shape: Snapshots, trace: u64) -> Option<()> {
+        let (memory, objects) = (heap.memory, &heap.layout.objects);
+        let (address, length) = (heap.pointer(trace + objects.trace_ir)?, length(heap, trace)?);
+        self.instructions.clear();
+        for index in 0..length {
+            self.instructions.push(Instruction::read(memory, address, index)?)?;
+        }
+        let first_snapshot = heap.pointer(trace + objects.trace_ir + 16)?;
+        let first_reference = first_snapshot + if shape == Snapshots::Wide { 4 } else { 2 };
+        self.snapshots.clear();
+        for number in 0..snapshot_count(heap, shape, trace)? {
+            let reference = memory.u16(first_reference + u64::from(number) * shape as u64)?;
+            let index = reference.checked_sub(BIAS as u16).filter(|&index| index <= length)?;
+            self.snapshots.push(index)?;
+        }
+        self.snapshots.is_sorted().then_some(())
     }
 
     pub fn operand(&self, instruction: Instruction, which: usize) -> Option<Instruction> {
@@ -105,54 +113,23 @@ impl Ir {
             .get(usize::from(instruction.operands[which]).checked_sub(BIAS as usize)?)
             .copied()
     }
+}
 
-    /// For each instruction, the recorded one that it stands for. The optimizer copies a loop's
-    /// body in order, leaving out what does not change from one round to the next.
-    pub fn originals(&self) -> Vec<Option<usize>> {
-        let all = &self.instructions;
-        let recorded =
-            all.iter().position(|instruction| instruction.op == op::LOOP).unwrap_or(all.len());
-        let is_real =
-            |&index: &usize| !matches!(all[index].op, op::NOP | op::LOOP | op::PHI | op::RENAME);
-        let (body, copy): (Vec<_>, Vec<_>) =
-            (1..all.len()).filter(is_real).partition(|&index| index < recorded);
-        // The copy can hold a few conversions that the body lacks.
-        const SLACK: usize = 16;
-        let left_out = body.len().saturating_sub(copy.len());
-        let band = |at: usize| {
-            at.saturating_sub(SLACK).min(body.len())..(at + left_out + SLACK).min(body.len())
-        };
-        let bands: Vec<_> = (0..copy.len()).map(band).collect();
-        let matches = align(&bands, |c, b| self.likeness(all[copy[c]], all[body[b]]));
+fn length<M: Memory>(heap: Heap<M>, trace: u64) -> Option<u16> {
+    let end = heap.memory.u32(trace + heap.layout.objects.kind + 3)?;
+    end.checked_sub(BIAS).filter(|&length| length <= BIAS).map(|length| length as u16)
+}
 
-        let mut originals: Vec<_> =
-            (0..all.len()).map(|index| (index < recorded).then_some(index)).collect();
-        if let Some(matches) = matches {
-            let mut last = matches.iter().flatten().next().copied();
-            for (&index, matched) in copy.iter().zip(matches) {
-                last = matched.or(last);
-                originals[index] = last.map(|at| body[at]);
-            }
-        }
-        originals
-    }
+/// How many instructions a trace has, or snapshots if those are more.
+#[inline]
+pub fn size<M: Memory>(heap: Heap<M>, shape: Snapshots, trace: u64) -> Option<usize> {
+    Some(length(heap, trace)?.max(snapshot_count(heap, shape, trace)?).into())
+}
 
-    #[inline]
-    fn likeness(&self, copy: Instruction, original: Instruction) -> u32 {
-        if copy.op != original.op {
-            return 0;
-        }
-        let operand_likeness =
-            |which: usize| match (self.operand(copy, which), self.operand(original, which)) {
-                _ if copy.operands[which] == original.operands[which] => 3,
-                (Some(a), Some(b)) if a.op == b.op => 2 + u32::from(a.operands[1] == b.operands[1]),
-                (Some(_), Some(_)) => 1,
-                _ => 0,
-            };
-        2 + operand_likeness(0)
-            + operand_likeness(1)
-            + u32::from(copy.is_sunk() == original.is_sunk())
-    }
+/// The trace that this one branches from, or 0, and the exit.
+pub fn parent<M: Memory>(heap: Heap<M>, trace: u64) -> Option<[u16; 2]> {
+    let address = heap.pointer(trace + heap.layout.objects.trace_ir)?;
+    Some(Instruction::read(heap.memory, address, 0)?.operands)
 }
 
 pub fn snapshot_count<M: Memory>(heap: Heap<M>, shape: Snapshots, trace: u64) -> Option<u16> {
@@ -170,7 +147,7 @@ pub fn live_at_exit<M: Memory>(
     shape: Snapshots,
     trace: u64,
     exit: u16,
-) -> Option<Vec<usize>> {
+) -> Option<impl Iterator<Item = u16>> {
     let (memory, objects) = (heap.memory, &heap.layout.objects);
     let entry_number = |address| match shape {
         Snapshots::Wide => memory.u32(address),
@@ -182,13 +159,9 @@ pub fn live_at_exit<M: Memory>(
     let end = entry_number(if is_last { entry_count } else { snapshot + shape as u64 })?;
     let entries = heap.pointer(trace + objects.trace_ir + 24)?;
     let references = (entry_number(snapshot)?..end)
-        .take(512)
-        .map_while(|at| memory.u16(entries + u64::from(at) * 4));
-    Some(
-        references
-            .filter_map(|reference| usize::from(reference).checked_sub(BIAS as usize))
-            .collect(),
-    )
+        .take(MOST_LIVE)
+        .map_while(move |at| memory.u16(entries + u64::from(at) * 4));
+    Some(references.filter_map(|reference| reference.checked_sub(BIAS as u16)))
 }
 
 /// Completes `compiler` from a trace that stores a new key in a new table.
@@ -198,7 +171,10 @@ pub fn learn_from_trace<M: Memory>(
     trace: u64,
 ) -> Option<Compiler> {
     [Snapshots::Wide, Snapshots::Narrow].into_iter().find_map(|snapshots| {
-        let (new_table, new_key) = learn_operations(&Ir::read(heap, snapshots, trace)?)?;
+        let mut ir = Ir::default();
+        ir.make_room(size(heap, snapshots, trace)?);
+        ir.read(heap, snapshots, trace)?;
+        let (new_table, new_key) = learn_operations(&ir)?;
         Some(Compiler { new_table, new_key, snapshots, ..compiler })
     })
 }

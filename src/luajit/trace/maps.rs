@@ -1,135 +1,174 @@
 //! The Lua frames behind each stretch of each trace's machine code.
+//!
+//! Most traces never get a sample, so each is aligned at its first. All the room for that is made
+//! as the trace is added.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
+use super::archive::{Archive, Noted};
+use super::bounded::Bounded;
+use super::budget::Budget;
+use super::notes::{CallId, Notes};
+use super::recorder::Running;
+use super::spans::{Leaf, Span, Subject, Workbench, most_spans};
+use crate::jit::Lines;
+use crate::luajit::Memory;
 use crate::luajit::heap::Trace;
 use crate::luajit::walk::{LuaFrame, RawFrame, VmSlot};
 
-/// One frame of an inlined stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Node {
-    /// `None` for the frame at the trace's base.
-    pub caller: Option<NodeId>,
-    pub callee: NodeFunction,
-}
+/// A trace that has had so many samples is hot, and is aligned whatever the budget.
+const MOST_REFUSALS: u8 = 8;
 
-pub(super) type NodeId = u16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum NodeFunction {
-    Lua { proto: u64, pc: u64 },
-    Builtin(u8),
-}
-
-/// The inlined stacks of one trace.
-#[derive(Debug, Default)]
-pub(super) struct TraceMap {
-    pub code: Range<u64>,
-    pub start: u64,
-    pub nodes: Vec<Node>,
-    /// Where each stretch of machine code ends, as an offset, and its leaf.
-    pub spans: Vec<(u32, Option<NodeId>)>,
-    /// The call-site names of the inlined functions that have no other.
-    pub names: Vec<(NodeId, Box<[u8]>)>,
-    /// The allocations that the trace puts off, and that a side trace may make in its place.
-    /// Each is an index in the IR, and a leaf.
-    pub sunk: Vec<(usize, Option<NodeId>)>,
-}
-
-impl TraceMap {
-    /// Copies one of a parent trace's stacks, and gives its new leaf.
-    pub fn adopt(&mut self, parent: &Self, leaf: NodeId) -> Option<NodeId> {
-        let chain: Vec<_> =
-            std::iter::successors(Some(leaf), |&node| parent.nodes[usize::from(node)].caller)
-                .collect();
-        let mut caller = None;
-        for original in chain.into_iter().rev() {
-            let node = NodeId::try_from(self.nodes.len()).ok()?;
-            self.nodes.push(Node { caller, callee: parent.nodes[usize::from(original)].callee });
-            let name = parent.names.iter().find(|(named, _)| *named == original);
-            self.names.extend(name.map(|(_, name)| (node, name.clone())));
-            caller = Some(node);
-        }
-        caller
-    }
-}
-
-/// By trace number. An entry outlives its trace, until another takes its number.
 #[derive(Debug, Default)]
 pub struct TraceMaps {
-    maps: Vec<Option<Box<TraceMap>>>,
-    by_address: BTreeMap<u64, u32>,
-    pub(super) count: u64,
+    archive: Archive,
+    /// Walks only try it, and only the thread that runs the VM has a trace to ask about.
+    tables: Mutex<Tables>,
+    count: AtomicU64,
+}
+
+#[derive(Debug, Default)]
+struct Tables {
+    /// By index in the archive, as far as any has been asked for.
+    states: Bounded<State>,
+    spans: Bounded<Span>,
+    /// What all the archive's traces can need.
+    most_spans: usize,
+    workbench: Workbench,
+    budget: Budget,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Waiting {
+        refusals: u8,
+    },
+    /// The range of its spans, and the reason for an address to have no leaf.
+    Aligned(u32, u32, Lines),
+}
+
+/// Asks about an address in a running trace.
+pub struct Query<'a, M> {
+    pub vm: Subject<'a, M>,
+    pub slot: VmSlot,
+    pub trace: &'a Trace,
+    pub address: u64,
+    /// Gives nanoseconds, for the budget. With none, there is no budget.
+    pub clock: Option<fn() -> u64>,
 }
 
 /// What stands in an inlined frame's `base`, which no slot of a stack can equal.
-fn handle(number: u32, node: NodeId) -> u64 {
-    (u64::from(number) << 16 | u64::from(node)) << 1 | 1
+fn handle(number: u16, call: CallId) -> u64 {
+    (u64::from(number) << 16 | u64::from(call.get())) << 1 | 1
 }
 
 impl TraceMaps {
-    pub(super) fn get(&self, number: u32) -> Option<&TraceMap> {
-        self.maps.get(number as usize)?.as_deref()
-    }
-
-    /// Goes up as each trace is finished or abandoned. Only then can an address come to hold other code.
+    /// Goes up whenever an address may have come to have other frames.
     #[inline]
     pub fn count(&self) -> u64 {
-        self.count
+        self.count.load(Relaxed)
     }
 
     /// The last trace to have had machine code at `address`.
     pub fn number_at(&self, address: u64) -> Option<u32> {
-        self.by_address.range(..=address).next_back().map(|(_, &number)| number)
+        self.archive.number_at(address).map(u32::from)
     }
 
-    /// The frames that `trace` runs at `address`, leaf first, down to the one at its base.
-    pub fn frames(
+    /// The frames that run at the address, leaf first, down to the one at the trace's base.
+    pub fn frames<M: Memory>(
         &self,
-        vm: VmSlot,
-        trace: &Trace,
-        address: u64,
-    ) -> Option<impl Iterator<Item = RawFrame>> {
-        let map = self
-            .get(trace.number)
-            .filter(|map| map.code == trace.code && map.start == trace.start)?;
-        let offset = address.checked_sub(map.code.start)?;
-        let (_, leaf) =
-            map.spans.get(map.spans.partition_point(|&(end, _)| u64::from(end) <= offset))?;
-        let nodes =
-            std::iter::successors(Some((*leaf)?), |&node| map.nodes[usize::from(node)].caller);
-        Some(nodes.map(move |node| match map.nodes[usize::from(node)].callee {
-            NodeFunction::Lua { proto, pc } => {
-                let base = handle(trace.number, node);
-                RawFrame::Lua(LuaFrame { vm, compiled: true, called_by_c: false, proto, pc, base })
-            }
-            NodeFunction::Builtin(number) => RawFrame::Builtin { vm, number },
+        query: &Query<M>,
+    ) -> Option<impl Iterator<Item = RawFrame> + use<'_, M>> {
+        let ((number, leaf), vm) = (self.leaf(query)?, query.slot);
+        let (noted, mut next) = (self.archive.get(number)?, Some(leaf));
+        Some(std::iter::from_fn(move || {
+            let point = next?;
+            let (call, base) = (noted.call(point.call)?, handle(number, point.call));
+            next = call.caller;
+            Some(match call.at(point.pc) {
+                Running::Lua { proto, pc } => {
+                    let (compiled, called_by_c) = (true, false);
+                    RawFrame::Lua(LuaFrame { vm, compiled, called_by_c, proto, pc, base })
+                }
+                Running::Builtin(number) => RawFrame::Builtin { vm, number },
+            })
         }))
+    }
+
+    fn leaf<M: Memory>(&self, query: &Query<M>) -> Option<Leaf> {
+        let Query { trace, address, .. } = *query;
+        let noted = self.archive.of(trace).filter(|_| trace.code.contains(&address))?;
+        let mut tables = self.tables.try_lock().ok()?;
+        let Some(State::Aligned(start, end, _)) = tables.align(&self.archive, noted, query) else {
+            // A later answer may be better, so this one must not be remembered.
+            self.count.fetch_add(1, Relaxed);
+            return None;
+        };
+        let (spans, offset) =
+            (&tables.spans[start as usize..end as usize], address - trace.code.start);
+        spans.get(spans.partition_point(|span| u64::from(span.end) <= offset))?.leaf
+    }
+
+    /// Why `frames` has just given none for a trace.
+    pub fn why_unknown(&self, number: u32) -> Lines {
+        let index = self.archive.get(number as u16).map(|noted| noted.index);
+        match index.and_then(|index| self.tables.try_lock().ok()?.states.get(index).copied()) {
+            Some(State::Waiting { refusals: 1.. }) => Lines::OverBudget,
+            Some(State::Aligned(.., why)) => why,
+            _ => Lines::Unknown,
+        }
     }
 
     /// The name under which an inlined frame's function was called.
     pub fn name(&self, frame: &LuaFrame) -> Option<&[u8]> {
-        let number = (frame.base >> 17) as u32;
-        let names = &self.get(number).filter(|_| frame.is_inlined())?.names;
-        names
-            .iter()
-            .find(|(node, _)| handle(number, *node) == frame.base)
-            .map(|(_, name)| &name[..])
+        let noted = frame.is_inlined().then(|| self.archive.get((frame.base >> 17) as u16))??;
+        noted.name(CallId::new((frame.base >> 1) as u16)?)
     }
 
-    pub(super) fn insert(&mut self, number: u32, map: TraceMap) {
-        let index = number as usize;
-        self.maps.resize_with(self.maps.len().max(index + 1), || None);
-        if let Some(old) = &self.maps[index]
-            && self.by_address.get(&old.code.start) == Some(&number)
-        {
-            self.by_address.remove(&old.code.start);
+    /// `size` is that of the trace's IR.
+    pub(super) fn add(&mut self, trace: &Trace, size: usize, notes: &mut Notes) {
+        let tables = self.tables.get_mut().unwrap_or_else(PoisonError::into_inner);
+        *self.count.get_mut() += u64::from(self.archive.add(trace, notes));
+        tables.most_spans += most_spans(&notes.steps);
+        if self.archive.prune() {
+            tables.states.clear();
+            tables.spans.clear();
+            tables.most_spans = self.archive.all_steps().map(most_spans).sum();
         }
-        while let Some((&flushed, _)) = self.by_address.range(map.code.clone()).next() {
-            self.by_address.remove(&flushed);
+        tables.states.make_room(self.archive.len());
+        tables.spans.make_room(tables.most_spans);
+        tables.workbench.make_room(size, (trace.code.end - trace.code.start) as usize);
+    }
+}
+
+impl Tables {
+    /// Gives the trace's state, once it is aligned if it is due to be.
+    fn align<M: Memory>(
+        &mut self,
+        archive: &Archive,
+        noted: Noted,
+        query: &Query<M>,
+    ) -> Option<State> {
+        self.states
+            .resize(self.states.len().max(noted.index + 1), State::Waiting { refusals: 0 })?;
+        let state = &mut self.states[noted.index];
+        if let State::Waiting { refusals } = state {
+            let now = query.clock.map(|clock| clock());
+            if now.is_some_and(|now| !self.budget.has_room(now)) && *refusals < MOST_REFUSALS {
+                *refusals += 1;
+                return None;
+            }
+            let (start, nanos) = (self.spans.len(), self.workbench.nanos());
+            let added =
+                self.workbench.add_spans(&query.vm, (archive, noted), query.trace, &mut self.spans);
+            let why = added.unwrap_or_else(|why| {
+                self.spans.truncate(start);
+                why
+            });
+            *state = State::Aligned(start as u32, self.spans.len() as u32, why);
+            now.inspect(|&now| self.budget.spend(now, self.workbench.nanos() - nanos));
         }
-        self.by_address.insert(map.code.start, number);
-        self.maps[index] = Some(Box::new(map));
+        Some(*state)
     }
 }

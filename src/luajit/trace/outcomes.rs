@@ -5,8 +5,7 @@
 use rustc_hash::FxHashSet;
 
 use super::aborts::{self, Kind, Setback};
-use super::maps::NodeFunction;
-use super::recorder::{Moment, TraceRecorder};
+use super::recorder::{Moment, Running, TraceRecorder};
 use crate::jit::{Barrier, Counts, Flush, Limit};
 use crate::luajit::Memory;
 use crate::luajit::bytecode::{self, Instruction};
@@ -15,7 +14,7 @@ use crate::luajit::definitions::Definitions;
 const MOST_SWITCHED_OFF: usize = 1024;
 
 /// Real frames, leaf first, with their bases.
-pub(super) type Frames = [(NodeFunction, u64)];
+pub(super) type Frames = [(Running, u64)];
 
 #[derive(Debug, Default)]
 pub struct Outcomes {
@@ -48,6 +47,12 @@ impl Outcomes {
         self.look_for_flush(has_code, Flush::Requested);
     }
 
+    /// Whether `resume` would have nothing to do.
+    #[inline]
+    pub(super) fn has_seen(&self, has_code: bool) -> bool {
+        self.had_code == has_code
+    }
+
     fn look_for_flush(&mut self, has_code: bool, cause: Flush) {
         if std::mem::replace(&mut self.had_code, has_code) && !has_code {
             self.counts.flushes[cause as usize] += 1;
@@ -62,15 +67,18 @@ impl Outcomes {
 
     pub(super) fn abort<M: Memory>(&mut self, context: &Context<M>, frames: &Frames) -> Option<()> {
         let recorder = context.recorder;
-        let in_builtin = matches!(frames.first(), Some((NodeFunction::Builtin(_), _)));
+        let in_builtin = matches!(frames.first(), Some((Running::Builtin(_), _)));
         let reason = aborts::reason(recorder, in_builtin);
         self.failure = reason.and_then(|reason| reason.flush);
         self.had_code |= recorder.has_code();
+        // Until a trace has its number, the start is an earlier one's, whose function may be gone.
+        (recorder.moment()?.number != 0).then_some(())?;
         self.setback = context.setback(Kind::Abort(reason?.text), recorder.start()?, frames);
         Some(())
     }
 
     /// After an abort, LuaJIT may have swapped the first instruction for one that never gets hot.
+    /// The trace no longer keeps its function alive, so this needs memory that is checked.
     pub(super) fn abandon<M: Memory>(&mut self, context: &Context<M>) -> Option<()> {
         let (recorder, memory) = (context.recorder, context.recorder.heap.memory);
         let (proto, pc) = recorder.start().filter(|_| recorder.root() == Some(0))?;
@@ -109,7 +117,7 @@ impl Outcomes {
             _ => self.counts.side_traces += 1,
         }
         // A builtin that is compiled returns to its caller, and the trace goes on.
-        if let [(NodeFunction::Builtin(_), _), (NodeFunction::Lua { .. }, _), ..] = frames {
+        if let [(Running::Builtin(_), _), (Running::Lua { .. }, _), ..] = frames {
             let kind = Kind::Barrier(Barrier::Builtin);
             self.setback = context.setback(kind, context.recorder.start()?, frames);
         }

@@ -1,12 +1,21 @@
 //! Reads the state of LuaJIT's trace recorder.
 
-use super::maps::NodeFunction;
 use super::parameters::State;
 use crate::luajit::Memory;
 use crate::luajit::bytecode::Instruction;
 use crate::luajit::heap::{Callee, Heap, SLOT};
 use crate::luajit::layout::Compiler;
 use crate::luajit::link::{self, Caller, Pc};
+
+/// More than the recorder has.
+const MOST_SLOTS: usize = 1024;
+
+/// A function on the stack, and its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Running {
+    Lua { proto: u64, pc: u64 },
+    Builtin(u8),
+}
 
 /// The recorder's state, before or after one of its steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,10 +24,11 @@ pub struct Moment {
     pub(super) number: u16,
     pub(super) next_reference: u32,
     /// Where the current frame is in the recorder's own slots, which are four bytes each.
-    frame: u64,
+    pub(super) frame: u64,
 }
 
-/// A VM, stopped around one step of its recorder.
+/// A VM, stopped around one step of its recorder. It follows only pointers that LuaJIT keeps valid
+/// or null, so the memory needs no other check.
 pub struct TraceRecorder<'a, M> {
     pub heap: Heap<'a, M>,
     pub compiler: &'a Compiler,
@@ -26,12 +36,13 @@ pub struct TraceRecorder<'a, M> {
     pub thread: u64,
 }
 
-impl Moment {
-    /// Most steps emit no instruction, and are of no interest.
-    pub fn differs(self, other: Self) -> bool {
-        (self.number, self.next_reference) != (other.number, other.next_reference)
+impl<M> Clone for TraceRecorder<'_, M> {
+    fn clone(&self) -> Self {
+        *self
     }
 }
+
+impl<M> Copy for TraceRecorder<'_, M> {}
 
 /// The side traces of one root.
 pub(super) struct Family {
@@ -109,35 +120,47 @@ impl<M: Memory> TraceRecorder<'_, M> {
         self.heap.reference(proto).zip(self.heap.reference(proto + objects.reference))
     }
 
-    /// The real frames that the trace has inlined, leaf first, and the one at its base.
-    pub(super) fn frames(
-        &self,
-        moment: Moment,
-        frames: &mut Vec<(NodeFunction, u64)>,
-    ) -> Option<()> {
+    /// How many slots lie between the trace's base and the current frame's.
+    #[inline]
+    pub(super) fn inlined_slots(&self, moment: Moment) -> Option<usize> {
+        let bytes = moment.frame.checked_sub(self.state() + self.compiler.first_frame)?;
+        Some(bytes as usize / 4).filter(|&slots| slots <= MOST_SLOTS)
+    }
+
+    /// The innermost real frame, and its base.
+    #[inline(always)]
+    pub(super) fn leaf(&self) -> Option<(Running, u64)> {
+        let base = self.heap.reference(self.thread + self.heap.layout.objects.thread_base)?;
+        Some((self.running(base, self.pc()? + 4)?, base))
+    }
+
+    #[inline(always)]
+    fn running(&self, base: u64, pc: u64) -> Option<Running> {
         let heap = self.heap;
-        let mut base = heap.reference(self.thread + heap.layout.objects.thread_base)?;
-        let inlined_slots = moment.frame.checked_sub(self.state() + self.compiler.first_frame)? / 4;
-        let floor = base.checked_sub(inlined_slots * SLOT)?;
-        let mut pc = self.pc()? + 4;
-        frames.clear();
-        loop {
-            let function = match heap.callee(heap.frame_function(base)?)? {
-                Callee::Lua { proto } => NodeFunction::Lua {
-                    proto,
-                    pc: heap.proto(proto).position(pc).map_or(0, |_| pc),
-                },
-                Callee::Builtin { number } => NodeFunction::Builtin(number),
-                Callee::C { .. } => return None,
-            };
-            frames.push((function, base));
-            match link::follow(heap, base, link::at(heap, base)?)? {
-                Caller::Lua(caller) if base > floor && caller.base >= floor => {
-                    let (Pc::Certain(caller_pc) | Pc::Doubtful(caller_pc)) = caller.pc;
-                    (base, pc) = (caller.base, caller_pc);
-                }
-                _ => return Some(()),
+        match heap.callee(heap.frame_function(base)?)? {
+            Callee::Lua { proto } => {
+                Some(Running::Lua { proto, pc: heap.proto(proto).position(pc).map_or(0, |_| pc) })
             }
+            Callee::Builtin { number } => Some(Running::Builtin(number)),
+            Callee::C { .. } => None,
         }
+    }
+
+    /// Adds the real frames that the trace has inlined, leaf first, and the one at its base. They
+    /// are at most one more than the inlined slots.
+    #[inline(always)]
+    pub(super) fn frames(&self, moment: Moment, frames: &mut Vec<(Running, u64)>) -> Option<()> {
+        let (heap, (leaf, mut base)) = (self.heap, self.leaf()?);
+        let floor = base.checked_sub(self.inlined_slots(moment)? as u64 * SLOT)?;
+        frames.push((leaf, base));
+        while base > floor
+            && let Caller::Lua(caller) = link::follow(heap, base, link::at(heap, base)?)?
+            && caller.base >= floor
+        {
+            let (Pc::Certain(pc) | Pc::Doubtful(pc)) = caller.pc;
+            base = caller.base;
+            frames.push((self.running(base, pc)?, base));
+        }
+        Some(())
     }
 }

@@ -1,19 +1,15 @@
-//! Follows the trace recorder, one bytecode at a time. Allocates.
-//!
-//! The interpreter runs each bytecode as soon as it is recorded, so the calls that a trace inlines
-//! are on the real stack meanwhile.
+//! Follows the trace recorder, one bytecode at a time.
 
 pub use super::ir::learn_from_trace;
-use super::ir::{BIAS, Ir, live_at_exit};
-use super::landmarks;
-use super::maps::{Node, NodeFunction, NodeId, TraceMap, TraceMaps};
+use super::ir::{self, BIAS};
+use super::maps::TraceMaps;
+use super::notes::Notes;
 use super::outcomes::Context;
 pub use super::outcomes::{Outcomes, Pause};
 pub use super::recorder::{Moment, TraceRecorder};
 use crate::luajit::Memory;
 use crate::luajit::definitions::Definitions;
 use crate::luajit::heap::Heap;
-use crate::luajit::names::CallSite;
 
 /// One step of the recorder.
 #[derive(Clone, Copy)]
@@ -25,15 +21,29 @@ pub struct Step {
     pub has_failed: bool,
 }
 
-/// The trace that is being recorded.
+impl Step {
+    /// Many emit no instruction, and stay in their frame.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.has_failed && self.pause.is_none() && self.before == self.after
+    }
+
+    #[inline]
+    fn has_emitted(&self) -> bool {
+        self.before.next_reference != self.after.next_reference
+    }
+
+    /// The index of its first IR instruction, and the moment of its frames.
+    #[inline]
+    fn start(&self) -> (u16, Moment) {
+        (self.before.next_reference.saturating_sub(BIAS) as u16, self.before)
+    }
+}
+
+/// The trace that is being recorded. No walk reads it.
 #[derive(Debug, Default)]
 pub struct Watcher {
-    map: TraceMap,
-    /// The index of the first IR instruction of each bytecode that has any, and its leaf.
-    steps: Vec<(usize, Option<NodeId>)>,
-    /// The last step's nodes, from the base up.
-    path: Vec<NodeId>,
-    frames: Vec<(NodeFunction, u64)>,
+    notes: Notes,
     /// Whether the last step ended in an error, which the next one deals with.
     has_failed: bool,
     /// Whether the recorder has got past the trace's beginning.
@@ -42,14 +52,41 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Gives what has come of the step, unless it has only added to a trace.
-    pub fn step<M: Memory>(
+    /// Takes a step that only begins a trace or adds to one, with no allocation and little stack.
+    /// `None` leaves it to `step`.
+    #[inline(always)]
+    pub fn try_step<M: Memory>(
         &mut self,
         recorder: &TraceRecorder<M>,
-        Step { pause, before, after, has_failed }: Step,
+        step: &Step,
+        definitions: &Definitions,
+    ) -> Option<()> {
+        (!step.has_failed && !self.has_failed && step.after.number != 0).then_some(())?;
+        let (start, is_due) = if let Some(pause) = step.pause {
+            (self.outcomes.has_seen(pause.has_code) && self.notes.names.is_empty()).then_some(())?;
+            self.notes.begin();
+            self.has_recorded = true;
+            ((0, step.after), true)
+        } else {
+            (step.start(), step.has_emitted())
+        };
+        if is_due {
+            self.notes.try_add(recorder, start, definitions)?;
+        }
+        self.follow_frame(step);
+        Some(())
+    }
+
+    /// Gives what has come of the step, unless it has only added to a trace. Allocates. `checked`
+    /// is for the pointers that LuaJIT does not vouch for.
+    pub fn step<M: Memory>(
+        &mut self,
+        (recorder, checked): (&TraceRecorder<M>, Heap<impl Memory>),
+        step: &Step,
         definitions: &Definitions,
         maps: &mut TraceMaps,
     ) -> Option<&mut Outcomes> {
+        let &Step { pause, before, after, has_failed } = step;
         let context = &Context { recorder, definitions };
         let had_failed = std::mem::replace(&mut self.has_failed, has_failed);
         if let Some(pause) = pause {
@@ -57,190 +94,69 @@ impl Watcher {
             self.begin();
         }
         if has_failed {
-            self.read_frames(recorder, if pause.is_some() { after } else { before });
-            self.outcomes.abort(context, &self.frames);
+            self.notes.read_frames(recorder, if pause.is_some() { after } else { before });
+            self.outcomes.abort(context, &self.notes.frames);
         } else if after.number != 0 && (pause.is_some() || had_failed) {
             self.begin();
             self.has_recorded = true;
-            self.note(recorder, 0, after, definitions);
+            self.notes.add(recorder, (0, after), definitions, checked);
         } else if after.number != 0 {
-            self.note_step(recorder, before, definitions);
+            if step.has_emitted() {
+                self.notes.add(recorder, step.start(), definitions, checked);
+            }
+            self.follow_frame(step);
             return None;
         } else {
             if pause.is_none() && !had_failed {
-                self.note_step(recorder, before, definitions);
+                self.notes.add(recorder, step.start(), definitions, checked);
             }
-            self.end(context, pause, [before, after], maps);
+            self.end(context, checked, step, maps);
             self.outcomes.rest(recorder.has_code());
         }
         Some(&mut self.outcomes)
+    }
+
+    fn begin(&mut self) {
+        self.notes.begin();
+        self.notes.names.clear();
+        self.has_recorded = false;
+    }
+
+    #[inline]
+    fn follow_frame(&mut self, step: &Step) {
+        if step.before.frame != step.after.frame && step.pause.is_none() {
+            self.notes.leave_frame();
+        }
     }
 
     /// After a step that has left no trace under way.
     fn end<M: Memory>(
         &mut self,
         context: &Context<M>,
-        pause: Option<Pause>,
-        [before, after]: [Moment; 2],
+        checked: Heap<impl Memory>,
+        step: &Step,
         maps: &mut TraceMaps,
     ) -> Option<()> {
-        let recorder = context.recorder;
-        let number = match pause {
-            None => before.number,
+        let &Context { recorder, definitions } = context;
+        let &TraceRecorder { heap, compiler, global, thread } = recorder;
+        let number = match step.pause {
+            None => step.before.number,
             Some(pause) if recorder.code()? == pause.code => return self.outcomes.decline(context),
             // One step has made a whole trace.
             Some(_) => recorder.family()?.newest,
         };
-        maps.count += 1;
-        if recorder.heap.trace(recorder.global, number.into()).is_none() {
-            return self.outcomes.abandon(context);
-        }
+        let Some(trace) = heap.trace(global, number.into()) else {
+            let recorder = &TraceRecorder { heap: checked, compiler, global, thread };
+            return self.outcomes.abandon(&Context { recorder, definitions });
+        };
         if self.has_recorded {
-            self.outcomes.compile(context, &self.frames);
+            self.outcomes.compile(context, &self.notes.frames);
         } else {
-            self.note(recorder, 0, after, context.definitions);
-            self.outcomes.give_up_exit(context, &self.frames);
+            self.notes.add(recorder, (0, step.after), definitions, checked);
+            self.outcomes.give_up_exit(context, &self.notes.frames);
         }
-        self.finish(recorder, number.into(), maps)
-    }
-
-    /// Leaves none if they cannot all be read.
-    fn read_frames<M: Memory>(&mut self, recorder: &TraceRecorder<M>, moment: Moment) {
-        if recorder.frames(moment, &mut self.frames).is_none() {
-            self.frames.clear();
-        }
-    }
-
-    fn note_step<M: Memory>(
-        &mut self,
-        recorder: &TraceRecorder<M>,
-        before: Moment,
-        definitions: &Definitions,
-    ) {
-        let index = before.next_reference.saturating_sub(BIAS) as usize;
-        self.note(recorder, index, before, definitions);
-    }
-
-    fn begin(&mut self) {
-        self.map = TraceMap::default();
-        self.steps.clear();
-        self.path.clear();
-        self.has_recorded = false;
-    }
-
-    fn note<M: Memory>(
-        &mut self,
-        recorder: &TraceRecorder<M>,
-        index: usize,
-        moment: Moment,
-        definitions: &Definitions,
-    ) {
-        // The recorder can take instructions back.
-        while self.steps.pop_if(|&mut (first, _)| first >= index).is_some() {}
-        self.read_frames(recorder, moment);
-        let leaf = self.intern(recorder.heap, definitions);
-        self.steps.push((index, leaf));
-    }
-
-    /// Shares the last step's nodes for as long as they are on the same lines.
-    fn intern<M: Memory>(&mut self, heap: Heap<M>, definitions: &Definitions) -> Option<NodeId> {
-        let place = |function| match function {
-            NodeFunction::Lua { proto, pc } => (proto, heap.proto(proto).line(pc)),
-            NodeFunction::Builtin(number) => (number.into(), None),
-        };
-        let mut caller = None;
-        for (depth, &(callee, base)) in self.frames.iter().rev().enumerate() {
-            let is_leaf = depth + 1 == self.frames.len();
-            let last = self.path.get(depth).map(|&node| self.map.nodes[usize::from(node)].callee);
-            // A caller's exact place names its callee.
-            if !last.is_some_and(|last| last == callee || (is_leaf && place(last) == place(callee)))
-            {
-                let node = NodeId::try_from(self.map.nodes.len()).ok()?;
-                self.path.truncate(depth);
-                self.map.nodes.push(Node { caller: self.path.last().copied(), callee });
-                self.path.push(node);
-                if let (NodeFunction::Lua { proto, .. }, Some(site)) = (callee, &caller)
-                    && definitions.name(heap.proto(proto)).is_none()
-                {
-                    self.map
-                        .names
-                        .extend(CallSite::name_of(site, proto).map(|name| (node, name[..].into())));
-                }
-            }
-            caller = match callee {
-                NodeFunction::Lua { proto, pc } => {
-                    Some(CallSite { proto: heap.proto(proto), base, pc })
-                }
-                NodeFunction::Builtin(_) => None,
-            };
-        }
-        self.path.get(self.frames.len().checked_sub(1)?).copied()
-    }
-
-    fn finish<M: Memory>(
-        &mut self,
-        recorder: &TraceRecorder<M>,
-        number: u32,
-        maps: &mut TraceMaps,
-    ) -> Option<()> {
-        let (heap, compiler) = (recorder.heap, recorder.compiler);
-        let trace = heap.trace(recorder.global, number)?;
-        let ir = Ir::read(heap, compiler.snapshots, heap.trace_address(recorder.global, number)?)?;
-        let step_at = |index| {
-            self.steps.get(self.steps.partition_point(|&(first, _)| first <= index).checked_sub(1)?)
-        };
-        let originals = ir.originals();
-        let mut leaves: Vec<_> = originals.iter().map(|&original| step_at(original?)?.1).collect();
-
-        let mut map = std::mem::take(&mut self.map);
-        // TNEW, TDUP, CNEW and CNEWI can be sunk.
-        let is_allocation =
-            |&index: &usize| ir.instructions[index].op.wrapping_sub(compiler.new_table) < 4;
-        let allocations = || (0..leaves.len()).filter(is_allocation);
-        let first_recorded = self.steps.get(1).map_or(leaves.len(), |&(first, _)| first);
-        let replayed: Vec<_> = allocations().take_while(|&index| index < first_recorded).collect();
-        let sunk: Vec<_> =
-            allocations().filter(|&index| ir.instructions[index].is_sunk()).collect();
-        if !replayed.is_empty() {
-            let inherited = map.inherit(recorder, ir.parent(), maps).unwrap_or_default();
-            replayed
-                .into_iter()
-                .zip(inherited)
-                .for_each(|(index, leaf)| leaves[index] = leaf.or(leaves[index]));
-        }
-        map.sunk = sunk.into_iter().map(|index| (index, leaves[index])).collect();
-
-        let spans = landmarks::spans(heap.memory, compiler, &ir, &trace)?;
-        // What follows the last landmark closes the loop, or leaves for another trace.
-        let tail = ((trace.code.end - trace.code.start) as u32, self.steps.last()?.1);
-        for (end, leaf) in spans.into_iter().map(|(end, index)| (end, leaves[index])).chain([tail])
-        {
-            map.spans.pop_if(|last| last.1 == leaf);
-            map.spans.push((end, leaf));
-        }
-        map.nodes.shrink_to_fit();
-        map.spans.shrink_to_fit();
-        maps.insert(number, TraceMap { code: trace.code, start: trace.start, ..map });
+        let size = ir::size(heap, compiler.snapshots, heap.trace_address(global, trace.number)?)?;
+        maps.add(&trace, size, &mut self.notes);
         Some(())
-    }
-}
-
-impl TraceMap {
-    /// A side trace opens with the allocations that its parent has put off until that exit.
-    /// Gives their leaves, in order.
-    fn inherit<M: Memory>(
-        &mut self,
-        recorder: &TraceRecorder<M>,
-        [parent, exit]: [u16; 2],
-        maps: &TraceMaps,
-    ) -> Option<Vec<Option<NodeId>>> {
-        let address = recorder.heap.trace_address(recorder.global, parent.into())?;
-        let parent = maps.get(parent.into())?;
-        let live = live_at_exit(recorder.heap, recorder.compiler.snapshots, address, exit)?;
-        let first_mentions =
-            live.iter().enumerate().filter(|&(at, index)| !live[..at].contains(index));
-        let sunk = first_mentions
-            .filter_map(|(_, index)| parent.sunk.iter().find(|sunk| sunk.0 == *index));
-        Some(sunk.map(|&(_, leaf)| self.adopt(parent, leaf?)).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use ljprof_core::event::{BUILTIN_CHUNK_END, Function, Marker, Marks, Text};
+use ljprof_core::jit::Lines;
 use serde::Serialize;
 
 use crate::text::{base_name, plain};
@@ -87,12 +88,12 @@ impl Label {
                 };
                 Self { name, file: Some(file), ..bare(Kind::Native, text) }
             }
-            Function::Trace { number, has_lines: true, .. } => {
+            Function::Trace { number, lines: Lines::Known, .. } => {
                 bare(Kind::Trace, format!("[trace {number}]"))
             }
-            Function::Trace { number, chunk, start_line, .. } => {
+            Function::Trace { number, chunk, start_line, lines, .. } => {
                 let file = chunk_file(chunk);
-                let text = format!("[trace {number} from {file}:{start_line}, lines unknown]");
+                let text = format!("[trace {number} from {file}:{start_line}, {}]", lines.text());
                 Self { file: Some(file), line: Some(*start_line), ..bare(Kind::Trace, text) }
             }
             Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ljprof_core::event::*;
 use ljprof_core::format::Encoder;
+use ljprof_core::jit::Lines;
 use ljprof_core::stacks::Stacks;
 use serde_json::Value;
 
@@ -51,7 +52,7 @@ pub fn native(name: &str, role: Role) -> Call {
 pub fn trace(number: u32) -> Call {
     let chunk = text("@app.lua");
     (
-        Function::Trace { number, chunk, defined_line: 1, start_line: 2, has_lines: true },
+        Function::Trace { number, chunk, defined_line: 1, start_line: 2, lines: Lines::Known },
         0,
         Role::Plain,
     )
@@ -60,7 +61,7 @@ pub fn trace(number: u32) -> Call {
 pub fn trace_without_lines(number: u32) -> Call {
     let chunk = text("@app.lua");
     (
-        Function::Trace { number, chunk, defined_line: 1, start_line: 2, has_lines: false },
+        Function::Trace { number, chunk, defined_line: 1, start_line: 2, lines: Lines::Unknown },
         0,
         Role::Plain,
     )

@@ -1,6 +1,7 @@
 //! Our captures in Tarantool's formats and reports.
 
 use ljprof_core::event::{Event, Function, Interval, Marker, Role, VmState};
+use ljprof_core::jit::Lines;
 
 use crate::support::*;
 
@@ -61,7 +62,7 @@ fn a_reused_trace_number_keeps_both_names() {
         chunk: text("@b.lua"),
         defined_line: 1,
         start_line: 5,
-        has_lines: true,
+        lines: Lines::Known,
     };
     capture.alloc(1, &[trace(7)]);
     capture.alloc(10, &[(later, 0, Role::Plain)]);

@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use ljprof_core::event::{
     Block, Frame, Function, FunctionId, Marker, Marks, Role, StackId, Text, Timer, VmId, VmState,
 };
+use ljprof_core::jit::Lines;
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
@@ -292,7 +293,7 @@ impl RecordReader {
                         defined_line,
                         start_line,
                         chunk: self.text(),
-                        has_lines: flags != 0,
+                        lines: Lines::ALL[usize::from(flags)],
                     },
                     Shape::Other,
                 )

@@ -26,7 +26,7 @@ pub enum Tag {
     /// Flags: 1 if the file holds a LuaJIT. [file, bias, address, its function's start, the
     /// interpreter's start and end, its name in Lua]
     Native,
-    /// Flags: 1 if it has lines. Above the slot: its number. [defining line, starting line, chunk]
+    /// Flags: its `Lines`. Above the slot: its number. [defining line, starting line, chunk]
     Trace,
     /// Flags: the marker.
     Marker,

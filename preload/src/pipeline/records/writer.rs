@@ -1,6 +1,7 @@
 //! Writes records. Signal-safe: it has nothing to allocate.
 
 use ljprof_core::event::{Block, Marker, Marks, Role, Timer, VmId, VmState};
+use ljprof_core::jit::Lines;
 use ljprof_core::luajit::heap::GcState;
 
 use super::allowance::Allowance;
@@ -106,11 +107,11 @@ impl RecordWriter {
         &mut self,
         slot: usize,
         number: u32,
-        has_lines: bool,
+        known: Lines,
         lines: [u32; 2],
         chunk: &[u8],
     ) {
-        self.define(Tag::Trace, has_lines.into(), (slot, number), &lines.map(u64::from), &[chunk]);
+        self.define(Tag::Trace, known as u8, (slot, number), &lines.map(u64::from), &[chunk]);
     }
 
     pub fn define_marker(&mut self, slot: usize, marker: Marker) {

@@ -102,6 +102,7 @@ impl Recorder {
             self.tracked = Tracked::default();
         }
         self.demand = demand;
+        vm.needs_all_lines.set(demand.every);
         self.cache = None;
         self.next_check = 0;
         self.stacks.records.set_patient(demand.every || demand.interval < DENSE_INTERVAL);

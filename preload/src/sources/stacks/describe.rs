@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use arrayvec::ArrayString;
 use ljprof_core::event::{BUILTIN_CHUNK_END, Marker};
+use ljprof_core::jit::Lines;
 use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::names::{self, CHUNK_NAME_BYTES, CallSite, Name};
 use ljprof_core::luajit::proto::Proto;
@@ -50,7 +51,7 @@ fn key_within_vm(frame: RawFrame, stored: NameId, caller: Option<RawFrame>) -> K
         RawFrame::Builtin { number, .. } => (number.into(), BUILTIN),
         RawFrame::Native { address } => (address, NATIVE),
         RawFrame::Trace { number, start, has_lines, .. } => {
-            (start | u64::from(has_lines) | u64::from(number) << 48, TRACE)
+            (start | u64::from(has_lines) | u64::from(number) << 48, TRACE | stored << 8)
         }
         RawFrame::Marker(marker) => (marker as u64, MARKER),
     }
@@ -78,6 +79,7 @@ pub struct Description<'a, 'v> {
 impl Description<'_, '_> {
     pub fn write(mut self, frame: RawFrame, stored: NameId, caller: Option<RawFrame>) {
         let view = self.view;
+        let why_unknown = Lines::ALL.get(stored as usize).filter(|_| stored != 0);
         let stored = (stored != 0).then(|| self.searches.name(view, frame)).flatten();
         let written = match frame {
             RawFrame::Lua(lua) => self.lua(lua, stored, caller),
@@ -88,9 +90,10 @@ impl Description<'_, '_> {
             }
             RawFrame::Native { address } => self.native(address, b""),
             RawFrame::Trace { vm, number, has_lines, proto, start } => {
-                view.vm_at(vm).and_then(|vm| {
-                    self.trace(vm, vm.heap(view).proto(proto), number, start, has_lines)
-                })
+                let lines =
+                    if has_lines { Lines::Known } else { *why_unknown.unwrap_or(&Lines::Unknown) };
+                view.vm_at(vm)
+                    .and_then(|vm| self.trace(vm, vm.heap(view).proto(proto), number, start, lines))
             }
             RawFrame::Marker(marker) => return self.records.define_marker(self.slot, marker),
         };
@@ -151,13 +154,13 @@ impl Description<'_, '_> {
         proto: Proto<View>,
         number: u32,
         start: u64,
-        has_lines: bool,
+        known: Lines,
     ) -> Option<()> {
         let chunk = proto.heap.string(proto.chunk()?)?;
         let defined_line = proto.first_line().filter(|_| !proto.is_builtin()).unwrap_or(0);
         let lines = [defined_line, proto.line(start + 4).unwrap_or(0)];
         let mut define =
-            |chunk: &[u8]| self.records.define_trace(self.slot, number, has_lines, lines, chunk);
+            |chunk: &[u8]| self.records.define_trace(self.slot, number, known, lines, chunk);
         if proto.is_builtin() {
             let name = builtin_name(vm, proto)?;
             let parts = [b"=", &name[..], BUILTIN_CHUNK_END.as_bytes()];

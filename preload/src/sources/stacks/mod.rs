@@ -1,6 +1,7 @@
 //! What every source needs to walk a stack and send it.
 
 mod describe;
+mod inlined;
 mod numbered;
 mod searches;
 mod sender;

@@ -9,6 +9,7 @@ use ljprof_core::luajit::stored::{Path, Running};
 use ljprof_core::luajit::walk::RawFrame;
 use rustc_hash::FxBuildHasher;
 
+use super::inlined;
 use super::view::View;
 use crate::sys::clock;
 
@@ -22,7 +23,8 @@ const MISSES_AMONG_SIBLINGS: u32 = 16;
 /// The wait doubles from a second, so many times.
 const DOUBLINGS: u32 = 4;
 
-/// Stands for a stored name. It is 0 for none, and otherwise above any address.
+/// Stands for a stored name. It is 0 for none, and otherwise above any address. What names a
+/// trace with no lines is the reason for that, so there it is a `Lines`.
 pub type NameId = u64;
 
 #[derive(Default)]
@@ -103,6 +105,9 @@ impl Searches {
             RawFrame::Lua(lua) if !lua.called_by_c => 0,
             RawFrame::Lua(_) | RawFrame::C { .. } => {
                 self.look_up(view, frame, generation).unwrap_or(0)
+            }
+            RawFrame::Trace { vm, number, has_lines: false, .. } => {
+                view.notes_of(vm).map_or(0, |notes| inlined::why_unknown(notes, number) as NameId)
             }
             _ => 0,
         }

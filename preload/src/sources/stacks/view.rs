@@ -212,6 +212,6 @@ impl Machine for View<'_> {
         trace: &Trace,
         address: u64,
     ) -> Option<impl Iterator<Item = RawFrame>> {
-        self.notes_of(vm)?.traces.frames(vm, trace, address)
+        super::inlined::frames(self.vm_at(vm)?, self.notes_of(vm)?, self, trace, address)
     }
 }

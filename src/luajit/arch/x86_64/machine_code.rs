@@ -1,38 +1,40 @@
-//! Decodes a trace's machine code. Allocates.
-
-use std::ops::Range;
+//! Decodes a trace's machine code.
 
 use iced_x86::{Decoder, FlowControl, Mnemonic, OpKind};
 
 use crate::luajit::Memory;
 use crate::luajit::arch::{Found, Mark};
 
-/// The landmarks in the code of trace `number`, in order.
-pub fn landmarks(memory: &impl Memory, number: u32, code: &Range<u64>) -> Option<Vec<Found>> {
+/// Puts the landmarks of trace `number` in `found`, in order, and counts them. `exit` tells which
+/// exit a branch to an address is.
+pub fn landmarks(
+    number: u32,
+    (start, bytes): (u64, &[u8]),
+    exit: impl Fn(u64) -> Option<u16>,
+    found: &mut [Found],
+) -> Option<usize> {
     use Mnemonic::*;
-    let mut is_announced = false;
-    let mut bytes = vec![0; (code.end - code.start) as usize];
-    memory.read(code.start, &mut bytes)?;
-    let mut found: Vec<Found> = Vec::new();
+    let code = start..start + bytes.len() as u64;
+    let (mut is_announced, mut count) = (false, 0);
     // The last `jb` over a few instructions: where it lands, and how much had been found.
     let mut skip = (0, 0);
-    for instruction in Decoder::with_ip(64, &bytes, code.start, 0) {
+    for instruction in Decoder::with_ip(64, bytes, start, 0) {
         let target = instruction.near_branch_target();
         let mark = match (instruction.flow_control(), instruction.mnemonic()) {
             (FlowControl::Call | FlowControl::IndirectCall, _) => Some(Mark::Call),
             (FlowControl::ConditionalBranch, Jb) if code.contains(&target) => {
-                skip = (target, found.len());
+                skip = (target, count);
                 None
             }
             // That ends a step of the collector, which no instruction asks for.
             (FlowControl::ConditionalBranch, Jne)
                 if instruction.next_ip() == skip.0 && !code.contains(&target) =>
             {
-                found.truncate(skip.1);
+                count = count.min(skip.1);
                 None
             }
             (FlowControl::ConditionalBranch, _) if !code.contains(&target) => {
-                exit(memory, target).map(Mark::Exit)
+                exit(target).map(Mark::Exit)
             }
             // Until a trace has written its number, any exit is its parent's.
             (_, Mov)
@@ -41,7 +43,7 @@ pub fn landmarks(memory: &impl Memory, number: u32, code: &Range<u64>) -> Option
                     && instruction.try_immediate(1).is_ok_and(|n| n == number.into()) =>
             {
                 is_announced = true;
-                found.clear();
+                count = 0;
                 None
             }
             (_, Addsd | Addss) => Some(Mark::FloatAdd),
@@ -60,15 +62,18 @@ pub fn landmarks(memory: &impl Memory, number: u32, code: &Range<u64>) -> Option
             (_, Shl | Shr | Sar | Rol | Ror | Shlx | Shrx | Sarx | Rorx) => Some(Mark::Shift),
             _ => None,
         };
-        found.extend(mark.map(|mark| (mark, (instruction.next_ip() - code.start) as u32)));
+        if let Some(mark) = mark {
+            *found.get_mut(count)? = (mark, (instruction.next_ip() - start) as u32);
+            count += 1;
+        }
     }
-    Some(found)
+    Some(count)
 }
 
 /// Exit stubs come in groups of 32. Each pushes its number's low byte, and the group the high one.
-fn exit(memory: &impl Memory, stub: u64) -> Option<usize> {
+pub fn exit(memory: &impl Memory, stub: u64) -> Option<u16> {
     const PUSH: u8 = 0x6a;
     let [PUSH, low] = memory.array(stub)? else { return None };
     let [PUSH, high] = memory.array(stub + 4 * u64::from(32 - low % 32) - 2)? else { return None };
-    Some(u16::from_le_bytes([low, high]).into())
+    Some(u16::from_le_bytes([low, high]))
 }

@@ -1,5 +1,6 @@
 //! The `jit` field of the report for scripts. docs/jit.md is its contract.
 
+use ljprof_core::jit::Lines;
 use ljprof_core::jit::{Barrier, Counts, Flush, Limit};
 use ljprof_core::luajit::trace::aborts::Bearing;
 use serde_json::{Map, Value, json};
@@ -108,6 +109,12 @@ fn trace(trace: &TraceTime) -> Value {
         "line": trace.start.line,
         "cpu_us": whole(trace.micros),
         "functions": trace.functions.as_ref().map(|all| all.iter().map(function).collect::<Value>()),
+        "lines": match trace.lines {
+            Lines::Known => "known",
+            Lines::Unknown => "unknown",
+            Lines::TooLarge => "too_large",
+            Lines::OverBudget => "over_budget",
+        },
     })
 }
 

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use ljprof_core::analysis::{Metric, Profile};
 use ljprof_core::event::{Frame, Function, FunctionId, Marker, Role, StackId};
+use ljprof_core::jit::Lines;
 use ljprof_core::stacks::Stacks;
 use rustc_hash::FxHashMap;
 
@@ -75,6 +76,7 @@ pub struct TraceTime {
     pub micros: f64,
     /// The Lua functions that it ran, the costliest first, or `None` if its lines are not known.
     pub functions: Option<Vec<(Label, f64)>>,
+    pub lines: Lines,
 }
 
 /// What a stack shows from its innermost Lua frame on.
@@ -235,7 +237,7 @@ pub fn divide(profile: &Profile) -> (Totals, Vec<FunctionTime>, Vec<TraceTime>) 
     functions.sort_by(|a, b| b.split.sum().total_cmp(&a.split.sum()).then(a.label.cmp(&b.label)));
 
     let trace = |(id, (micros, inlined))| {
-        let Function::Trace { number, chunk, defined_line, start_line, has_lines } =
+        let Function::Trace { number, chunk, defined_line, start_line, lines } =
             stacks.function(id).clone()
         else {
             return None;
@@ -243,16 +245,18 @@ pub fn divide(profile: &Profile) -> (Totals, Vec<FunctionTime>, Vec<TraceTime>) 
         let (name, marks) = Default::default();
         let starts_in = Function::Lua { name, chunk, line: defined_line, marks };
         let inlined = costliest_first(inlined).into_iter().map(|(id, micros)| (label(id), micros));
-        let (start, functions) =
-            (Label::new(&starts_in, Some(start_line)), has_lines.then(|| inlined.collect()));
-        Some(TraceTime { number, start, micros, functions })
+        let (start, functions) = (
+            Label::new(&starts_in, Some(start_line)),
+            (lines == Lines::Known).then(|| inlined.collect()),
+        );
+        Some(TraceTime { number, start, micros, functions, lines })
     };
     let mut traces: Vec<_> = traces.into_iter().filter_map(trace).collect();
     // A sample on the way into or out of a trace has no lines, though the trace has.
-    traces.sort_by_cached_key(|it| (it.number, it.start.clone(), it.functions.is_none()));
+    traces.sort_by_cached_key(|it| (it.number, it.start.clone(), it.lines));
     traces.dedup_by(|rest, kept| {
-        let is_same =
-            (rest.number, &rest.start) == (kept.number, &kept.start) && rest.functions.is_none();
+        let is_same = (rest.number, &rest.start) == (kept.number, &kept.start)
+            && rest.lines == Lines::Unknown;
         kept.micros += if is_same { rest.micros } else { 0.0 };
         is_same
     });

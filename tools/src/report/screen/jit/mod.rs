@@ -167,7 +167,7 @@ impl Screen<'_> {
                     let more = if functions.len() > names.len() { ", ..." } else { "" };
                     names.join(", ") + more
                 }
-                None => "lines unknown".into(),
+                None => trace.lines.text().into(),
             };
             [
                 time(trace.micros),
