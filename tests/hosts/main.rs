@@ -43,6 +43,7 @@ mod stress;
 mod sysprof_c;
 mod ticks;
 mod toggle;
+mod trace_tables;
 mod traces;
 mod unfit_programs;
 mod unharmed;
