@@ -1,6 +1,7 @@
 //! Follows the JIT compiler: the lines of each trace, what it gives up, and its totals. Runs on the
 //! thread of its VM, but for the pipeline's reading of a `Gauge`.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -17,7 +18,7 @@ use crate::registry::context::{Exclusive, Walking};
 use crate::registry::lua_api::State;
 use crate::registry::runtimes::BuildInfo;
 use crate::registry::vms::{Code, Vm};
-use crate::sys::pages::{OnePage, Trusted};
+use crate::sys::pages::{FewPages, OnePage, Trusted};
 
 /// The VM's thread counts with no lock and no message, and the pipeline's looks now and then.
 struct Gauge {
@@ -117,8 +118,8 @@ pub unsafe fn follow(vm: &Vm, state: State, step: &Step, exclusive: &Exclusive) 
     let recorder = &TraceRecorder { heap, compiler, global: vm.global, thread: state.address() };
     let mut watcher = vm.watcher.try_borrow_mut().ok()?;
     let mut setback = vm.change_code(exclusive, |Code { definitions, traces, pages }| {
-        pages.forget();
-        let outcomes = watcher.step((recorder, vm.heap(pages)), step, definitions, traces)?;
+        let checked = Checked { pages, is_in_use: false.into() };
+        let outcomes = watcher.step((recorder, vm.heap(&checked)), step, definitions, traces)?;
         let counts = std::mem::take(&mut outcomes.counts);
         gauge(vm).inspect(|gauge| gauge.add(counts));
         outcomes.setback.take()
@@ -126,6 +127,22 @@ pub unsafe fn follow(vm: &Vm, state: State, step: &Step, exclusive: &Exclusive) 
     name_builtins(&mut setback, vm.build);
     PIPELINE.get()?.post(News::Setback(vm.id, Box::new(setback)));
     Some(())
+}
+
+/// Most steps read nothing through it, and getting the pages ready can take a system call.
+struct Checked<'a> {
+    pages: &'a FewPages,
+    is_in_use: Cell<bool>,
+}
+
+impl Memory for Checked<'_> {
+    #[inline(always)]
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        if !self.is_in_use.replace(true) {
+            self.pages.doubt();
+        }
+        self.pages.read(address, into)
+    }
 }
 
 fn name_builtins(setback: &mut Setback, build: &BuildInfo) {

@@ -4,12 +4,14 @@ use super::ir::{self, BIAS};
 use super::reasons::{self as why, number};
 pub use super::reasons::{Bearing, Reason};
 use super::recorder::{Running, TraceRecorder};
+use super::texts::Texts;
 use crate::event::{Function, Text};
 use crate::jit::{Barrier, Limit};
 use crate::luajit::Memory;
 use crate::luajit::bytecode::{self, Instruction};
 use crate::luajit::definitions::Definitions;
 use crate::luajit::heap::{Heap, SLOT};
+use crate::luajit::names::CHUNK_NAME_BYTES;
 use crate::luajit::proto::Proto;
 
 /// x86-64 has stubs for so many exits of one trace, whatever `maxsnap` is.
@@ -38,18 +40,18 @@ impl Setback {
     /// `start` is a prototype and one of its instructions, and `frames` are leaf first.
     pub(super) fn new<M: Memory>(
         kind: Kind,
-        (heap, definitions): (Heap<M>, &Definitions),
+        (heap, definitions, texts): (Heap<M>, &Definitions, &mut Texts),
         (proto, start): (u64, u64),
         frames: &[(Running, u64)],
     ) -> Option<Self> {
         let stack = frames.iter().rev().filter_map(|&(frame, _)| match frame {
-            Running::Lua { proto, pc } => place(heap.proto(proto), pc, definitions),
+            Running::Lua { proto, pc } => place(heap.proto(proto), pc, definitions, texts),
             Running::Builtin(number) => {
                 Some((Function::Builtin { name: Text::default(), number: number.into() }, 0))
             }
         });
-        let start = place(heap.proto(proto), start + 4, definitions)?;
-        Some(Self { kind, start, stack: stack.collect() })
+        let stack = stack.collect();
+        Some(Self { kind, start: place(heap.proto(proto), start + 4, definitions, texts)?, stack })
     }
 }
 
@@ -111,21 +113,20 @@ fn closer_reason<M: Memory>(
     }
 }
 
-fn place<M: Memory>(proto: Proto<M>, pc: u64, definitions: &Definitions) -> Option<Place> {
+fn place<M: Memory>(
+    proto: Proto<M>,
+    pc: u64,
+    definitions: &Definitions,
+    texts: &mut Texts,
+) -> Option<Place> {
     let (address, length) = proto.heap.string(proto.chunk()?)?;
-    let mut chunk = vec![0; length.min(crate::luajit::names::CHUNK_NAME_BYTES)];
-    proto.heap.memory.read(address, &mut chunk)?;
+    let chunk = texts.read(proto.heap.memory, address, length.min(CHUNK_NAME_BYTES))?;
     if proto.is_builtin() {
-        return Some((Function::Builtin { name: chunk.into(), number: 0 }, 0));
+        return Some((Function::Builtin { name: chunk, number: 0 }, 0));
     }
-    let name = Text::from(definitions.name(proto).unwrap_or_default());
+    let name = texts.share(definitions.name(proto).unwrap_or_default());
     Some((
-        Function::Lua {
-            name,
-            chunk: chunk.into(),
-            line: proto.first_line()?,
-            marks: definitions.marks(proto),
-        },
+        Function::Lua { name, chunk, line: proto.first_line()?, marks: definitions.marks(proto) },
         proto.line(pc).unwrap_or(0),
     ))
 }

@@ -22,6 +22,7 @@ pub mod parameters;
 mod reasons;
 mod recorder;
 mod spans;
+mod texts;
 pub mod watch;
 
 pub use self::maps::{Query, TraceMaps};

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::aborts::{self, Kind, Setback};
 use super::recorder::{Moment, Running, TraceRecorder};
+use super::texts::Texts;
 use crate::jit::{Barrier, Counts, Flush, Limit};
 use crate::luajit::Memory;
 use crate::luajit::bytecode::{self, Instruction};
@@ -26,6 +27,7 @@ pub struct Outcomes {
     failure: Option<Flush>,
     /// The hot instructions of functions under `jit.off`. Some kinds keep coming back.
     switched_off: FxHashSet<u64>,
+    texts: Texts,
 }
 
 /// What a step is looked at with.
@@ -34,13 +36,18 @@ pub(super) struct Context<'a, M> {
     pub definitions: &'a Definitions,
 }
 
-impl<M: Memory> Context<'_, M> {
-    fn setback(&self, kind: Kind, start: (u64, u64), frames: &Frames) -> Option<Setback> {
-        Setback::new(kind, (self.recorder.heap, self.definitions), start, frames)
-    }
-}
-
 impl Outcomes {
+    fn set_back<M: Memory>(
+        &mut self,
+        context: &Context<M>,
+        kind: Kind,
+        start: (u64, u64),
+        frames: &Frames,
+    ) {
+        let names = (context.recorder.heap, context.definitions, &mut self.texts);
+        self.setback = Setback::new(kind, names, start, frames);
+    }
+
     /// `has_code` is as it was before a step between traces. The compiler has done nothing since
     /// the last look, so a flush was the program's.
     pub(super) fn resume(&mut self, has_code: bool) {
@@ -73,7 +80,7 @@ impl Outcomes {
         self.had_code |= recorder.has_code();
         // Until a trace has its number, the start is an earlier one's, whose function may be gone.
         (recorder.moment()?.number != 0).then_some(())?;
-        self.setback = context.setback(Kind::Abort(reason?.text), recorder.start()?, frames);
+        self.set_back(context, Kind::Abort(reason?.text), recorder.start()?, frames);
         Some(())
     }
 
@@ -85,7 +92,7 @@ impl Outcomes {
         let (then, now) = (recorder.first_instruction()?.op(), Instruction(memory.u32(pc)?).op());
         let is_marked = recorder.heap.proto(proto).has_blacklisted_code()? && now == then + 1;
         if is_marked || (then, now) == (bytecode::ITERN, bytecode::ITERC) {
-            self.setback = context.setback(Kind::Barrier(Barrier::Blacklisted), (proto, pc), &[]);
+            self.set_back(context, Kind::Barrier(Barrier::Blacklisted), (proto, pc), &[]);
         }
         Some(())
     }
@@ -102,7 +109,7 @@ impl Outcomes {
         }
         self.switched_off.insert(pc);
         let head = (proto.address, proto.address + recorder.heap.layout.objects.proto_size);
-        self.setback = context.setback(Kind::Barrier(Barrier::SwitchedOff), head, &[]);
+        self.set_back(context, Kind::Barrier(Barrier::SwitchedOff), head, &[]);
         Some(())
     }
 
@@ -119,7 +126,7 @@ impl Outcomes {
         // A builtin that is compiled returns to its caller, and the trace goes on.
         if let [(Running::Builtin(_), _), (Running::Lua { .. }, _), ..] = frames {
             let kind = Kind::Barrier(Barrier::Builtin);
-            self.setback = context.setback(kind, context.recorder.start()?, frames);
+            self.set_back(context, kind, context.recorder.start()?, frames);
         }
         Some(())
     }
@@ -136,7 +143,7 @@ impl Outcomes {
         let is_full =
             u32::from(recorder.family()?.count) > recorder.parameters()?.limit(Limit::MaxSide)?;
         let kind = Kind::Barrier(if is_full { Barrier::MaxSide } else { Barrier::TrySide });
-        self.setback = context.setback(kind, (root.proto, root.start), frames);
+        self.set_back(context, kind, (root.proto, root.start), frames);
         Some(())
     }
 }
