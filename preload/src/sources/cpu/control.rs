@@ -198,13 +198,12 @@ impl Control {
     fn follow(&self, seat: &mut Seat) -> nix::Result<()> {
         let period = self.period();
         let Some(thread) = seat.thread.filter(|_| seat.period() != period) else { return Ok(()) };
-        if let Some(perf) = seat.timers.take().and_then(|timers| timers.perf) {
-            seat.leftover = Some(perf);
+        let mut next = (period != 0).then(|| Timers::new(thread, period, self.are_paired));
+        if let Some(earlier) = seat.timers.take() {
+            next.iter_mut().for_each(|next| next.take_over(&earlier));
+            seat.leftover = earlier.perf.or(seat.leftover.take());
         }
-        if period == 0 {
-            return Ok(());
-        }
-        seat.timers.insert(Timers::new(thread, period, self.are_paired)).start_posix()
+        next.map_or(Ok(()), |next| seat.timers.insert(next).start_posix())
     }
 
     /// The pipeline passes over a seat that is locked, so whoever unlocks it looks at the period.

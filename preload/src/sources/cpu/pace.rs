@@ -28,11 +28,13 @@ pub struct Pace {
     paid_until: i64,
     last_sample: u64,
     rest: u64,
+    /// What the last sample left unpaid.
+    unpaid: u64,
 }
 
 impl Pace {
     pub fn new(paid_until: i64) -> Self {
-        Self { paid_until, last_sample: 0, rest: 0 }
+        Self { paid_until, last_sample: 0, rest: 0, unpaid: 0 }
     }
 
     /// `None` if the tick is to be passed over. `paired_period` is the perf timer's, if both run.
@@ -54,7 +56,14 @@ impl Pace {
         };
         self.paid_until += nanos as i64;
         self.last_sample = tick.cpu;
+        self.unpaid = if tick.timer == Timer::Perf { owed - nanos } else { 0 };
         Some(nanos)
+    }
+
+    /// The time that ticks have missed, which is not that since the last if the next is not due.
+    pub fn arrears(&self, cpu: u64, period: u64) -> u64 {
+        let overdue = cpu as i64 - self.paid_until - period as i64;
+        self.unpaid.max(overdue.max(0) as u64)
     }
 
     pub fn spent(&mut self, nanos: u64) {

@@ -45,6 +45,8 @@ pub struct Timers {
     stage: Stage,
     gaps: Gaps,
     pub pace: Pace,
+    /// What the timers before these had missed.
+    inherited: u64,
 }
 
 impl Timers {
@@ -62,7 +64,23 @@ impl Timers {
             stage: Stage::Steady,
             gaps: Gaps::new(period, clock::now() ^ u64::from(thread) << 40),
             pace: Pace::new(started as i64),
+            inherited: 0,
         }
+    }
+
+    /// The time since the last tick of `earlier` is made up for by the first of these, on average.
+    /// What that has missed is not: time in the kernel, or a first tick that never came.
+    pub fn take_over(&mut self, earlier: &Self) {
+        let spent = self.started.saturating_sub(earlier.started);
+        self.inherited = match earlier.stage {
+            Stage::FirstPosix { span } => earlier.inherited + if spent > span { spent } else { 0 },
+            _ => earlier.pace.arrears(self.started, earlier.gaps.gap),
+        };
+        self.pay_from(self.started as i64);
+    }
+
+    fn pay_from(&mut self, cpu: i64) {
+        self.pace = Pace::new(cpu - self.inherited as i64);
     }
 
     pub fn are_running(&self) -> bool {
@@ -99,7 +117,7 @@ impl Timers {
         self.open_perf(first.max(SHORTEST_GAP), Fires::Once);
         if self.perf.is_some() {
             self.stage = Stage::FirstPerf { due: cpu + first };
-            self.pace = Pace::new((cpu + first) as i64 - self.gaps.gap as i64);
+            self.pay_from((cpu + first) as i64 - self.gaps.gap as i64);
         }
         self.perf.is_some()
     }
@@ -113,7 +131,8 @@ impl Timers {
             Stage::FirstPosix { span } => {
                 let spent = cpu.saturating_sub(self.started);
                 if !(has_perf && self.start_perf(cpu, span.saturating_sub(spent))) {
-                    (self.stage, self.pace) = (Stage::Steady, Pace::new(cpu as i64));
+                    self.stage = Stage::Steady;
+                    self.pay_from(cpu as i64);
                 }
                 return Some(span.max(spent));
             }
