@@ -6,9 +6,12 @@ use zstd_safe::CCtx;
 use super::blocks::Guesses;
 use super::wire::{self, Columns, delta, kind, place_in};
 use super::{CHUNK_BYTES, MAGIC, VERSION, chunk, limits, meta};
-use crate::event::{Block, Event, Function, Marker, Meta, StackId, Text, VmId};
+use crate::event::{Block, Event, Function, Interval, Marker, Meta, StackId, Text, VmId};
 use crate::jit::Lines;
 use crate::leb128::{number_bytes, put_bytes, put_number};
+
+/// A shorter chunk shrinks by little, and would pay for warming the whole compressor.
+const LEAST_COMPRESSED: usize = 512;
 
 /// Gathers events, and turns them into a capture one chunk at a time.
 pub struct Encoder {
@@ -30,7 +33,10 @@ impl Encoder {
         chunk::write(&mut file_header, chunk::META, &[&meta::encode(meta)], None);
         let mut columns = Columns::<Vec<u8>>::default();
         // Pages that are never written cost nothing, whereas growing would copy.
-        columns.each_mut().into_iter().for_each(|column| column.reserve_exact(CHUNK_BYTES / 2));
+        // Samples seldom fill a page of a column, and the mappings would be most of their cost.
+        if meta.memory == Some(Interval::All) {
+            columns.each_mut().into_iter().for_each(|column| column.reserve_exact(CHUNK_BYTES / 2));
+        }
         Self {
             file_header,
             columns,
@@ -43,8 +49,7 @@ impl Encoder {
         }
     }
 
-    /// Allocates only to remember a new text, or the first time that one column takes more than
-    /// half a chunk.
+    /// Allocates only to remember a new text, or when a column is longer than ever before.
     #[inline(always)]
     pub fn push(&mut self, event: &Event) {
         match *event {
@@ -83,7 +88,8 @@ impl Encoder {
         put_number(&mut lengths, columns.len() as u64);
         columns.iter().for_each(|column| put_number(&mut lengths, column.len() as u64));
         let parts = [&[lengths.as_slice()][..], &columns].concat();
-        chunk::write(out, chunk::EVENTS, &parts, self.compressor.as_mut());
+        let is_worth_it = columns.iter().map(|it| it.len()).sum::<usize>() >= LEAST_COMPRESSED;
+        chunk::write(out, chunk::EVENTS, &parts, self.compressor.as_mut().filter(|_| is_worth_it));
 
         self.columns.each_mut().into_iter().for_each(Vec::clear);
         (self.guesses, self.vm, self.clock) = Default::default();

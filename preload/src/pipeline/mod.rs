@@ -19,6 +19,7 @@ mod progress;
 pub mod recording;
 pub mod records;
 mod requests;
+mod rest;
 pub mod sinks;
 mod source;
 mod status;

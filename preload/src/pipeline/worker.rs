@@ -15,12 +15,12 @@ use super::message::{Message, Reply, Request, Restart};
 use super::plan::Plan;
 use super::progress::{Progress, answer};
 use super::recording::{Output, Recording};
+use super::rest::Rest;
 use super::sinks::{Failure, Paused, Report};
 use super::status::{Answer, Refusal, Summary};
 use crate::sys::background::CpuMeter;
 use crate::sys::{clock, failure, guard, log, process};
 
-const TICK: Duration = Duration::from_millis(100);
 /// Then the rings and the clock get their turn.
 const MESSAGES_A_TURN: usize = 256;
 /// A host that closes VMs in a loop waits for the disk no more often than this.
@@ -46,6 +46,7 @@ pub struct Worker {
     exec_holds: Option<Receiver<()>>,
     meter: CpuMeter,
     budgets: Budgets,
+    rest: Rest,
 }
 
 impl Worker {
@@ -64,6 +65,7 @@ impl Worker {
             exec_holds: None,
             meter: CpuMeter::default(),
             budgets: Budgets::new(&pipeline.costs),
+            rest: Rest::default(),
         }
     }
 
@@ -90,8 +92,7 @@ impl Worker {
             self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
             if inbox.is_empty() {
-                let patience = TICK.min(self.budgets.patience());
-                self.pipeline.waker.wait((!self.recordings.is_empty()).then_some(patience));
+                self.rest.take(&self.pipeline.waker, &self.recordings, self.budgets.patience());
             }
         }
         while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())

@@ -183,6 +183,7 @@ impl Producer {
             self.next_wake = self.position + self.words.capacity() / WAKE_FRACTION;
             self.wake_consumer();
         }
+        self.words.ring.consumer.nudge();
         self.plain_until = if self.is_patient { self.limit.min(self.next_wake) } else { 0 };
         true
     }
@@ -265,7 +266,8 @@ impl Consumer {
     }
 
     pub fn take_dropped(&self) -> u64 {
-        self.words.ring.dropped.swap(0, Relaxed)
+        let dropped = &self.words.ring.dropped;
+        if dropped.load(Relaxed) == 0 { 0 } else { dropped.swap(0, Relaxed) }
     }
 }
 

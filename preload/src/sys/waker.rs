@@ -1,11 +1,12 @@
 //! Wakes one sleeping thread, from anywhere: it needs no descriptor and no lock.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
 const QUIET: u32 = 0;
 const WOKEN: u32 = 1;
 const ASLEEP: u32 = 2;
+const DOZING: u32 = 3;
 
 #[derive(Default)]
 pub struct Waker(AtomicU32);
@@ -13,16 +14,33 @@ pub struct Waker(AtomicU32);
 impl Waker {
     /// Signal-safe.
     pub fn wake(&self) {
-        if self.0.swap(WOKEN, SeqCst) == ASLEEP {
+        if self.0.swap(WOKEN, SeqCst) >= ASLEEP {
             self.futex(libc::FUTEX_WAKE, 1, None);
+        }
+    }
+
+    /// Ends a doze, but no wait. It can miss one that is just beginning. Signal-safe.
+    #[inline]
+    pub fn nudge(&self) {
+        if self.0.load(Relaxed) == DOZING {
+            self.wake();
         }
     }
 
     /// Returns at once if it has been woken since the last wait.
     pub fn wait(&self, timeout: Option<Duration>) {
-        if self.0.compare_exchange(QUIET, ASLEEP, SeqCst, SeqCst) != Err(WOKEN) {
+        self.sleep(ASLEEP, timeout);
+    }
+
+    /// As `wait`, and a nudge ends it too.
+    pub fn doze(&self, timeout: Duration) {
+        self.sleep(DOZING, Some(timeout));
+    }
+
+    fn sleep(&self, state: u32, timeout: Option<Duration>) {
+        if self.0.compare_exchange(QUIET, state, SeqCst, SeqCst) != Err(WOKEN) {
             let timeout = timeout.map(nix::sys::time::TimeSpec::from_duration);
-            self.futex(libc::FUTEX_WAIT, ASLEEP, timeout.as_ref().map(AsRef::as_ref));
+            self.futex(libc::FUTEX_WAIT, state, timeout.as_ref().map(AsRef::as_ref));
         }
         self.0.swap(QUIET, SeqCst);
     }

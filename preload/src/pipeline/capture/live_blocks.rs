@@ -9,8 +9,6 @@ use rustc_hash::FxHashMap;
 use crate::pipeline::gc_cycles::Milestone;
 use crate::pipeline::records::Record;
 
-const SIZE_BITS: u32 = 56;
-
 /// Events come in long runs of one VM, so that one's blocks are kept at hand.
 #[derive(Default)]
 pub struct BlocksByVm {
@@ -48,42 +46,52 @@ impl BlocksByVm {
 
 #[derive(Default)]
 pub struct Blocks {
+    /// When every allocation is recorded, neighbours come and go together.
     live: BlockMap<Live>,
+    /// Samples lie too far apart for that map's pages. Each has the doublings of its interval.
+    sampled: FxHashMap<u64, (Live, u8)>,
     generations: Generations,
 }
 
 #[derive(Clone, Copy)]
 struct Live {
-    /// With its doublings above `SIZE_BITS`, since there can be millions of these.
     size: u64,
     stack: StackId,
     generation: Generation,
 }
 
 impl Blocks {
-    #[inline(always)]
-    pub fn insert(&mut self, block: Block, stack: StackId, doublings: u8) {
-        let (size, generation) =
-            (block.size | u64::from(doublings) << SIZE_BITS, self.generations.current());
-        self.live.insert(block.address, Live { size, stack, generation });
+    pub fn insert_sampled(&mut self, block: Block, stack: StackId, doublings: u8) {
+        let live = Live { size: block.size, stack, generation: self.generations.current() };
+        self.sampled.insert(block.address, (live, doublings));
     }
 
     /// Whether it was live.
+    pub fn remove_sampled(&mut self, block: Block) -> bool {
+        self.sampled.remove(&block.address).is_some()
+    }
+
     #[inline(always)]
-    pub fn remove(&mut self, block: Block) -> bool {
-        self.live.remove(block.address).is_some()
+    fn insert(&mut self, block: Block, stack: StackId) {
+        let generation = self.generations.current();
+        self.live.insert(block.address, Live { size: block.size, stack, generation });
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, block: Block) {
+        self.live.remove(block.address);
     }
 
     #[inline(never)]
     pub fn follow(&mut self, records: &[Record]) {
         for &record in records {
             match record {
-                Record::Alloc { stack, block, .. } => self.insert(block, stack, 0),
+                Record::Alloc { stack, block, .. } => self.insert(block, stack),
                 Record::Realloc { stack, old, new, .. } => {
                     self.remove(old);
-                    self.insert(new, stack, 0);
+                    self.insert(new, stack);
                 }
-                Record::Free { block, .. } => _ = self.remove(block),
+                Record::Free { block, .. } => self.remove(block),
                 _ => {}
             }
         }
@@ -96,20 +104,25 @@ impl Blocks {
         }
     }
 
-    /// Each block, its stack, the doublings of its interval, and whether it has survived a collection.
+    /// Each block, its stack, its doublings, and whether it has survived a collection.
     pub fn iter(&self) -> impl Iterator<Item = (Block, StackId, u8, bool)> {
-        let live = self.live.iter();
-        live.map(|(address, live)| {
+        let all = self.live.iter().map(|(address, live)| (address, (live, 0)));
+        let sampled = self.sampled.iter().map(|(&address, &sample)| (address, sample));
+        all.chain(sampled).map(|(address, (live, doublings))| {
             (
-                Block { address, size: live.size % (1 << SIZE_BITS) },
+                Block { address, size: live.size },
                 live.stack,
-                (live.size >> SIZE_BITS) as u8,
+                doublings,
                 self.generations.has_survived(live.generation),
             )
         })
     }
 
     pub fn renumber(&mut self, renumbering: &mut Renumbering) {
-        self.live.values_mut().for_each(|live| live.stack = renumbering.stack(live.stack));
+        let sampled = self.sampled.values_mut().map(|(live, _)| live);
+        self.live
+            .values_mut()
+            .chain(sampled)
+            .for_each(|live| live.stack = renumbering.stack(live.stack));
     }
 }

@@ -109,12 +109,12 @@ impl Subscriber for CaptureSubscriber {
                 }
                 _ => continue,
             };
-            if let Some(block) = freed.filter(|&block| self.blocks.of(vm).remove(block)) {
+            if let Some(block) = freed.filter(|&block| self.blocks.of(vm).remove_sampled(block)) {
                 output.memory(StackId::EMPTY, stacks, |stack| Event::Free { vm, stack, block });
             }
             let is_kept = |&(_, Block { size, .. }): &_| self.memory.keeps(size, own, interval);
             if let Some((stack, block)) = made.filter(is_kept) {
-                self.blocks.of(vm).insert(block, stack, doublings);
+                self.blocks.of(vm).insert_sampled(block, stack, doublings);
                 let arrival = Arrival::Allocated;
                 output.memory(stack, stacks, |stack| match is_budgeted {
                     true => Event::BudgetedBlock { vm, stack, block, doublings, arrival },

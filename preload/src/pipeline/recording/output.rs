@@ -1,6 +1,8 @@
 //! Takes a recording's events to its writer in chunks. While the writer is behind, events are
 //! dropped and counted.
 
+use std::time::Duration;
+
 use ljprof_core::event::{Event, StackId, VmId};
 use ljprof_core::format::CHUNK_BYTES;
 use ljprof_core::settings::Options;
@@ -197,6 +199,21 @@ impl Output {
             self.push_totals();
             self.flush();
         }
+    }
+
+    /// How soon it has to flush, rotate or stop, if no event comes.
+    pub fn next_duty(&self) -> Option<Duration> {
+        let (now, Options { duration, rotate, .. }) = (clock::now(), &self.terms.options);
+        let left = |since: u64, span: Duration| {
+            span.saturating_sub(Duration::from_nanos(now.saturating_sub(since)))
+        };
+        let of_file = [
+            self.unflushed_since.map(|since| left(since, Duration::from_nanos(FLUSH_NANOS))),
+            rotate.map(|span| left(self.file.started, span)),
+            self.is_congested.then_some(Duration::ZERO),
+        ];
+        let of_file = of_file.into_iter().flatten().filter(|_| self.has_file);
+        of_file.chain(duration.map(|span| left(self.started, span))).min()
     }
 
     pub fn flush(&mut self) {

@@ -55,6 +55,10 @@ impl Allowance {
 
 impl Ledger {
     pub fn settle(&mut self, new_frames: usize) {
+        // Most rings are quiet, and each is looked at in every turn.
+        if new_frames == 0 && self.balance == MOST_SAVED && self.shown.load(Relaxed) == MOST_SAVED {
+            return;
+        }
         let earned = clock::now().saturating_sub(self.paid_until) / NANOS_A_FRAME;
         self.paid_until += earned * NANOS_A_FRAME;
         let saved = (self.balance + earned as i64).min(MOST_SAVED);

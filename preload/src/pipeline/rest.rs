@@ -1,0 +1,55 @@
+//! Decides how long the pipeline's thread sleeps. Each waking costs tens of microseconds with cold
+//! caches, which beside a host that sleeps would be most of the process's CPU time.
+
+use std::time::Duration;
+
+use super::recording::{Counts, Recording};
+use crate::sys::waker::Waker;
+use crate::sys::{background, clock};
+
+/// While the host works, the rings are read this often.
+const TICK: Duration = Duration::from_millis(100);
+/// While it sleeps, its next record wakes us. This is for a host whose work brings none, as when
+/// SIGPROF does not reach it.
+const LONGEST_DOZE: Duration = Duration::from_secs(2);
+/// A host sleeps if it has used less than one part in so many of a CPU, for a tick or longer.
+const SLEEPY: u64 = 200;
+
+#[derive(Default)]
+pub struct Rest {
+    events: u64,
+    /// The time, and the host's CPU time, at the first look since the last event.
+    quiet_since: Option<(u64, u64)>,
+}
+
+impl Rest {
+    /// While the host works, it returns within `patience`.
+    pub fn take(&mut self, waker: &Waker, recordings: &[Recording], patience: Duration) {
+        if recordings.is_empty() {
+            self.quiet_since = None;
+            waker.wait(None);
+        } else if self.host_sleeps(recordings) {
+            let due = recordings.iter().filter_map(|it| it.output.next_duty()).min();
+            waker.doze(due.unwrap_or(LONGEST_DOZE).clamp(TICK, LONGEST_DOZE));
+        } else {
+            waker.wait(Some(TICK.min(patience)));
+        }
+    }
+
+    fn host_sleeps(&mut self, recordings: &[Recording]) -> bool {
+        let count = |Counts { samples, memory_events }| samples + memory_events;
+        let events = recordings.iter().map(|it| count(it.output.recorded)).sum();
+        if std::mem::replace(&mut self.events, events) != events {
+            self.quiet_since = None;
+            return false;
+        }
+        let (now, used) =
+            (clock::now(), clock::process_cpu().saturating_sub(background::cpu_used()));
+        let (then, used_then) = *self.quiet_since.get_or_insert((now, used));
+        if Duration::from_nanos(now - then) < TICK {
+            return false;
+        }
+        self.quiet_since = Some((now, used));
+        used.saturating_sub(used_then) * SLEEPY < now - then
+    }
+}
