@@ -255,6 +255,19 @@ fn additions_from_a_later_release_are_skipped() {
     assert!(error.is_none());
 }
 
+/// That release would scale each block that it saw by the interval under tag 8.
+#[test]
+fn a_budget_hides_the_interval_from_the_first_release() {
+    let tags = |budget| {
+        let meta = Meta { memory: Some(Interval::Mean(64)), budget, ..Meta::default() };
+        let bytes = super::meta::encode(&meta);
+        let mut fields = wire::Input(&bytes);
+        let tags = std::iter::from_fn(|| fields.number().ok().inspect(|_| _ = fields.bytes()));
+        tags.collect::<Vec<_>>()
+    };
+    assert!(tags(None).contains(&8) && !tags(Some(Budget { millionths: 1 })).contains(&8));
+}
+
 #[test]
 fn undefined_numbers_and_excess_are_refused_by_name() {
     let (vm, block) = (VmId(1), Block { address: 8, size: 8 });

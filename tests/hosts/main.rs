@@ -6,6 +6,7 @@
 mod harness;
 
 mod allocator_chain;
+mod budget;
 mod control;
 mod control_access;
 mod cpu;

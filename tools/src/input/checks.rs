@@ -112,7 +112,28 @@ impl Input {
             );
             warn(Code::OverBudget, &message);
         }
+        if let Some(message) = self.peak_message().filter(|_| metrics.contains(&Metric::PeakBytes))
+        {
+            warn(Code::CoarsePeak, &message);
+        }
         warnings
+    }
+
+    /// A budget can widen the interval past the size of the heap, unasked. The largest of many
+    /// such estimates is then far above the truth.
+    fn peak_message(&self) -> Option<String> {
+        let recording = &self.profile.recording;
+        let heaps = recording.vms.values().filter_map(|vm| vm.largest_heap_bytes);
+        let counted = heaps.reduce(u64::saturating_add)? as f64;
+        let peak = self.profile.total(Metric::PeakBytes).value;
+        (recording.spending.is_some() && peak > 1.5 * counted).then(|| {
+            format!(
+                "the budget left too few samples to find the peak: it is estimated at {}, but the \
+                 largest heap that the collector was seen to count is {}",
+                quantity(peak, Unit::Bytes),
+                quantity(counted, Unit::Bytes)
+            )
+        })
     }
 
     fn folded_message(&self, metrics: &[Metric]) -> Option<String> {

@@ -37,6 +37,7 @@ pub enum Code {
     UnknownStacks,
     FoldedStacks,
     OverBudget,
+    CoarsePeak,
     SysprofFile,
     MemprofFile,
     Skipped,

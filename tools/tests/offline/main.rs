@@ -1,6 +1,7 @@
 //! The commands that read files, run as a user runs them.
 
 mod bad_files;
+mod budget;
 mod debug_files;
 mod diff;
 mod exports;

@@ -132,3 +132,13 @@ fn a_running_line_is_not_given_as_the_start_of_its_function() {
         assert!(raw.contains(" app.lua:8") && raw.contains(start), "{raw}");
     }
 }
+
+#[test]
+fn under_a_budget_the_period_is_the_mean_of_those_used() {
+    let folder = folder_with(&crate::budget::capture(0));
+    for (metric, period) in [("cpu", 2_500_000), ("alloc-bytes", 13926)] {
+        export(folder.path(), &format!("--metric {metric}"));
+        let raw = pprof(folder.path(), "-raw");
+        assert!(raw.contains(&format!("Period: {period}\n")), "{raw}");
+    }
+}

@@ -8,7 +8,7 @@ use ljprof_core::settings::Options;
 
 /// Of the budget, what it steers for, and what samples get however deep the debt.
 const AIM: f64 = 0.85;
-const LEAST_ROOM: f64 = 0.25;
+const LEAST_ROOM: f64 = 0.4;
 const SLOWEST_HZ: u32 = 10;
 const WIDEST_INTERVAL: u64 = 16 << 20;
 
@@ -17,7 +17,7 @@ const MS: f64 = 1e6;
 const LEAST_EVIDENCE: f64 = 2.0 * MS;
 /// How long an estimate remembers. Ticks are few and alike, whereas allocation comes in bursts.
 const CPU_MEMORY: f64 = 500.0 * MS;
-const ALLOCATION_MEMORY: f64 = 100.0 * MS;
+const ALLOCATION_MEMORY: f64 = 200.0 * MS;
 /// A debt is paid over about this long. One of more than so many such spans' budgets is forgiven.
 const REPAYMENT: f64 = 250.0 * MS;
 const DEEPEST_DEBT: f64 = 8.0;
@@ -222,7 +222,7 @@ mod tests {
     fn what_no_rate_can_lower_leaves_samples_a_part_and_shows_in_the_cost() {
         let mut governor = governor();
         run(&mut governor, 100.0 * MS, [0.025, 0.0, 0.05]);
-        assert!((80..=125).contains(&governor.rates.cpu_hz), "{:?}", governor.rates);
+        assert!((125..=200).contains(&governor.rates.cpu_hz), "{:?}", governor.rates);
         assert!(!governor.budget.covers(governor.cost));
         run(&mut governor, 100.0 * MS, [50.0, 50.0, 0.0]);
         assert_eq!(governor.rates, Rates { cpu_hz: SLOWEST_HZ, doublings: 9 });

@@ -101,9 +101,11 @@ impl Recorder {
         if demand.interval == 0 {
             self.tracked = Tracked::default();
         }
+        // A budget changes the interval alone, and often.
+        let is_sampling = |demand: Demand| demand.interval > 0 && !demand.every;
+        self.cache.take_if(|_| !(is_sampling(self.demand) && is_sampling(demand)));
         self.demand = demand;
         vm.needs_all_lines.set(demand.every);
-        self.cache = None;
         self.next_check = 0;
         self.stacks.records.set_patient(demand.every || demand.interval < DENSE_INTERVAL);
         self.stacks.records.interval(demand.interval);
