@@ -1,7 +1,7 @@
 //! Chooses the rates that a budget allows. Its only clock is the process's CPU time.
 //!
-//! It estimates what each kind of sample would cost at its full rate, and divides the room between
-//! the two. What that misses, such as our threads' time, becomes a debt that narrows the room.
+//! It estimates what each kind of sample would cost at its full rate, and divides between the two
+//! the room that our threads leave. What that misses becomes a debt, which narrows the room.
 
 use ljprof_core::budget::{Budget, Cost, Rates};
 use ljprof_core::settings::Options;
@@ -71,6 +71,7 @@ pub struct Governor {
     /// What each would cost at its full rate.
     cpu: Share,
     memory: Share,
+    own_threads: Share,
     /// Nanoseconds that are left to spend, or owed if negative.
     balance: f64,
     /// The share of CPU time that samples may take just now.
@@ -93,6 +94,7 @@ impl Governor {
             most_doublings: widening.and_then(u64::checked_ilog2).unwrap_or(0) as u8,
             cpu: Share { part: guess * GUESS_WEIGHT, whole: GUESS_WEIGHT },
             memory: Share::default(),
+            own_threads: Share::default(),
             balance: 0.0,
             room: AIM * budget.share(),
             since_new_hz: 0.0,
@@ -111,13 +113,16 @@ impl Governor {
         (self.cost, self.unreported) = (self.cost.plus(cost), self.unreported.plus(cost));
         self.cpu.add(cpu * f64::from(self.full_hz) / f64::from(before.cpu_hz), process, CPU_MEMORY);
         self.memory.add(memory * widening(before.doublings), process, ALLOCATION_MEMORY);
+        self.own_threads.add(own_threads, process, CPU_MEMORY);
         self.since_new_hz += process;
 
         // Many busy threads can use more than a span between two looks, and it would overshoot.
         let span = REPAYMENT.max(2.0 * process);
         self.balance = (self.balance + AIM * share * process - nanos)
             .clamp(-DEEPEST_DEBT * share * span, (1.0 - AIM) * share * span);
-        self.room = (AIM * share + self.balance / span).max(LEAST_ROOM * share);
+        // Savings only absorb a burst: rates that they had raised could not last.
+        let room = AIM * share - self.own_threads.get() + self.balance.min(0.0) / span;
+        self.room = room.max(LEAST_ROOM * share);
     }
 
     /// Whether the rates have changed.
