@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// Under a budget, the recorder can leave events unread for this long.
+pub const LONGEST_LAG_NANOS: u64 = 400_000_000;
+
 /// A share of the process's CPU time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Budget {

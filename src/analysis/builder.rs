@@ -12,6 +12,7 @@ use super::{
     CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, ThreadKey,
     TraceAbort, TraceBarrier, Usage, Vm, VmKey,
 };
+use crate::budget;
 use crate::event::{Arrival, Event, Function, Interval, Marker, Meta, StackId, VmId, VmState};
 use crate::source::{ReadError, Source};
 
@@ -413,7 +414,9 @@ impl<'a> ProfileBuilder<'a> {
     fn wind(&mut self, vm: VmId) -> Option<usize> {
         let place = self.open(vm);
         let heap = &mut self.heaps.open[place];
-        let lag = if self.reading.clock_is_taken && heap.keeps_time { LAG_NANOS } else { 0 };
+        let longest =
+            self.reading.file.meta.budget.map_or(LAG_NANOS, |_| budget::LONGEST_LAG_NANOS);
+        let lag = if self.reading.clock_is_taken && heap.keeps_time { longest } else { 0 };
         let nanos = heap.nanos.max(self.reading.clock.saturating_sub(lag));
         if nanos >= self.times.start {
             self.heaps.begin(self.times.start);

@@ -3,12 +3,15 @@
 
 use std::time::Duration;
 
+use ljprof_core::budget;
+
 use super::recording::{Counts, Recording};
 use crate::sys::waker::Waker;
 use crate::sys::{background, clock};
 
-/// While the host works, the rings are read this often.
+/// While the host works, the rings are read this often, or less so if that strains every budget.
 const TICK: Duration = Duration::from_millis(100);
+const THRIFTY_TICK: Duration = Duration::from_nanos(budget::LONGEST_LAG_NANOS);
 /// While it sleeps, its next record wakes us. This is for a host whose work brings none, as when
 /// SIGPROF does not reach it.
 const LONGEST_DOZE: Duration = Duration::from_secs(2);
@@ -23,14 +26,25 @@ pub struct Rest {
 }
 
 impl Rest {
-    /// While the host works, it returns within `patience`.
-    pub fn take(&mut self, waker: &Waker, recordings: &[Recording], patience: Duration) {
+    /// While the host works, it returns within `patience`. Threads in a crowd expect every tick.
+    pub fn take(
+        &mut self,
+        waker: &Waker,
+        recordings: &[Recording],
+        patience: Duration,
+        is_crowded: bool,
+    ) {
+        let due = recordings.iter().filter_map(|it| it.output.next_duty()).min();
+        let at_most = |longest| due.unwrap_or(longest).clamp(TICK, longest);
+        let is_strained =
+            |it: &Recording| it.output.governor.as_ref().is_some_and(|it| it.wants_fewer_looks());
         if recordings.is_empty() {
             self.quiet_since = None;
             waker.wait(None);
         } else if self.host_sleeps(recordings) {
-            let due = recordings.iter().filter_map(|it| it.output.next_duty()).min();
-            waker.doze(due.unwrap_or(LONGEST_DOZE).clamp(TICK, LONGEST_DOZE));
+            waker.doze(at_most(LONGEST_DOZE));
+        } else if !is_crowded && recordings.iter().all(is_strained) {
+            waker.wait(Some(at_most(THRIFTY_TICK).min(patience)));
         } else {
             waker.wait(Some(TICK.min(patience)));
         }

@@ -92,7 +92,8 @@ impl Worker {
             self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
             if inbox.is_empty() {
-                self.rest.take(&self.pipeline.waker, &self.recordings, self.budgets.patience());
+                let (patience, is_crowded) = (self.budgets.patience(), self.inputs.is_crowded());
+                self.rest.take(&self.pipeline.waker, &self.recordings, patience, is_crowded);
             }
         }
         while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())

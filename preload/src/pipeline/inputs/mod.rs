@@ -35,6 +35,10 @@ impl Inputs {
         self.vms.count() > 0
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.threads.is_crowded()
+    }
+
     pub fn hear(&mut self, news: News, recordings: &mut [Recording]) {
         match news {
             News::VmOpened(source) => self.vms.open(source, recordings),

@@ -138,7 +138,7 @@ impl Threads {
         }
     }
 
-    fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self) -> bool {
         self.inputs.len() > CROWD
     }
 

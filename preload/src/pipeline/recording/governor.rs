@@ -9,6 +9,7 @@ use ljprof_core::settings::Options;
 /// Of the budget, what it steers for, and what samples get however deep the debt.
 const AIM: f64 = 0.85;
 const LEAST_ROOM: f64 = 0.4;
+const FAIR_FOR_THREADS: f64 = 0.1;
 const SLOWEST_HZ: u32 = 10;
 const WIDEST_INTERVAL: u64 = 16 << 20;
 
@@ -132,6 +133,12 @@ impl Governor {
             self.divide(self.room);
         }
         self.rates != before
+    }
+
+    /// Whether our threads take so much of the budget that they had better wake less often. Not
+    /// just after a new rate, whose timers may need help with their first tick.
+    pub fn wants_fewer_looks(&self) -> bool {
+        self.since_new_hz > 0.0 && self.own_threads.get() > FAIR_FOR_THREADS * self.budget.share()
     }
 
     /// The cost since the last call.
