@@ -2,6 +2,9 @@
 local ffi = require("ffi")
 ffi.cdef("int usleep(unsigned);")
 local kept = {}
+-- A compiling thread takes locks of libgcc's and of the kernel's, and half of 200 can queue there
+-- for seconds. These are all to be busy.
+jit.off()
 
 function _G.event()
   if not kept[1] then

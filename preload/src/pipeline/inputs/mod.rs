@@ -73,9 +73,13 @@ impl Inputs {
 
     /// Sets every hook and timer to what `recordings` need.
     pub fn serve(&mut self, recordings: &mut [Recording]) {
-        self.vms.serve(recordings);
         let period = recordings.iter().filter_map(|it| it.terms().period()).min();
-        self.threads.serve(period, recordings);
+        // The file's account of CPU time has begun, so the timers come first.
+        let has_changed = self.threads.hurry_to(period, recordings);
+        self.vms.serve(recordings);
+        if has_changed {
+            self.threads.settle();
+        }
     }
 
     pub fn measure_interrupt(&self) -> Option<u64> {

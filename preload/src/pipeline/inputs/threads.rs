@@ -68,9 +68,10 @@ impl Threads {
         self.owes_example = true;
     }
 
-    pub fn serve(&mut self, period: Option<u64>, recordings: &mut [Recording]) {
+    /// Does what is quick of a change of period. False if there is none.
+    pub fn hurry_to(&mut self, period: Option<u64>, recordings: &mut [Recording]) -> bool {
         if period == self.period {
-            return;
+            return false;
         }
         // A silence that is usual at a long period would be alarming at a short one.
         if period.is_some_and(|period| self.period.is_none_or(|before| period < before)) {
@@ -80,11 +81,16 @@ impl Threads {
         self.period = period;
         self.expect_turn(0);
         self.set_periods(true);
+        true
+    }
+
+    /// Does the rest.
+    pub fn settle(&mut self) {
         self.allow_perf();
         if !self.is_crowded() {
             self.set_periods(false);
         }
-        self.perf_permit.take_if(|_| period.is_none());
+        self.perf_permit.take_if(|_| self.period.is_none());
     }
 
     pub fn drain(&mut self, reading: &mut Reading) {
