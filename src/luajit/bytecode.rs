@@ -22,10 +22,12 @@ pub const LOOPS: std::ops::RangeInclusive<u8> = 77..=87;
 pub struct Instruction(pub u32);
 
 impl Instruction {
+    #[inline]
     pub fn op(self) -> u8 {
         self.0 as u8
     }
 
+    #[inline]
     pub fn a(self) -> u32 {
         (self.0 >> 8) & 0xff
     }
@@ -43,6 +45,7 @@ impl Instruction {
     }
 
     /// Whether a frame can return to the instruction after this one.
+    #[inline]
     pub fn is_call(self) -> bool {
         matches!(self.op(), CALLM | CALL | ITERC | ITERN)
     }

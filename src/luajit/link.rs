@@ -85,17 +85,18 @@ pub fn each_word<M: Memory>(
     mut visit: impl FnMut(u64, u64),
 ) -> Option<()> {
     let frame_slots = heap.layout.objects.frame_slots;
-    let mut visit = |address| heap.memory.u64(address).map(|word| visit(address, word));
     let mut link = at(heap, base)?;
-    visit(base - SLOT)?;
+    visit(base - SLOT, heap.memory.u64(base - SLOT)?);
     if link & 7 == bits::VARARG {
         base = base.checked_sub(link & !7)?;
         link = at(heap, base)?;
-        visit(base - SLOT)?;
+        visit(base - SLOT, heap.memory.u64(base - SLOT)?);
     }
     if link & 7 == bits::CONTINUATION {
-        (1..=frame_slots)
-            .try_for_each(|slot| visit(base.checked_sub((frame_slots + slot) * SLOT)?))?;
+        for slot in 0..frame_slots {
+            let address = base.checked_sub((frame_slots + 1 + slot) * SLOT)?;
+            visit(address, heap.memory.u64(address)?);
+        }
     }
     Some(())
 }

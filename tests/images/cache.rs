@@ -106,6 +106,19 @@ fn a_stack_is_recalled_until_it_is_forgotten() {
     }
 }
 
+#[test]
+fn no_stack_comes_back_when_the_generations_come_round() {
+    let program = Program::of(&[lua(0, 1), call(PCALL), lua(1, 3)]);
+    for times in [65_535, 65_536] {
+        let mut follower = Follower::new(true, true);
+        follower.allocate(&program, Reach::Root);
+        (0..times).for_each(|_| follower.cache.forget());
+        follower.tree = Tree::default();
+        let (walked, cached, has_learned) = follower.allocate(&program, Reach::Root);
+        assert_eq!((cached, has_learned), (Some(walked), true));
+    }
+}
+
 proptest! {
     #![proptest_config(crate::seeded(150))]
 

@@ -3,7 +3,7 @@
 use super::interner::Node;
 use super::miss::OnMiss;
 use super::site::Top;
-use super::tables::{Step, Steps, callee, word};
+use super::tables::{Generation, Step, Steps, callee, word};
 use crate::luajit::Memory;
 use crate::luajit::heap::{Callee, SLOT};
 use crate::luajit::link::{self, Caller, Cursor, Pc};
@@ -16,7 +16,7 @@ const NOTHING: Node = Node::MAX;
 #[inline(always)]
 pub(super) fn follow<M: Memory>(
     steps: &mut Steps,
-    generation: u32,
+    generation: Generation,
     cframe: &CFrame<M>,
     (stack, top): (u64, Top),
     on_miss: &mut impl OnMiss<M>,

@@ -12,15 +12,17 @@ use crate::luajit::walk::dependency::{Dependency, holds};
 const WORDS_A_LEVEL: usize = 4;
 
 /// A frame of the running coroutine, since C last called it.
+/// Its two addresses lie apart, or one wide load would wait for the two stores of a new level.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Level {
     pub base: u64,
-    /// Where its caller is; 0 if that is not in Lua code. Odd if it may be in some other function.
-    pub caller_pc: u64,
     /// The stack below it.
     pub below: Node,
     /// How many dependencies it and the levels below it have.
     dependencies: u32,
+    /// Where its caller is; 0 if that is not in Lua code. Odd if it may be in some other function.
+    pub caller_pc: u64,
 }
 
 pub struct LuaStack {
@@ -82,11 +84,11 @@ impl LuaStack {
                         Pc::Certain(pc) => pc,
                         Pc::Doubtful(pc) => pc | 1,
                     };
-                    self.new_levels.push((base, pc));
+                    push(&mut self.new_levels, (base, pc));
                     base = below;
                 }
                 Caller::C(below) => {
-                    self.new_levels.push((base, 0));
+                    push(&mut self.new_levels, (base, 0));
                     (kept, self.resumes_at) = (&[], if below == floor { 0 } else { below });
                     break;
                 }
@@ -98,10 +100,22 @@ impl LuaStack {
         // These words have just been read through the check.
         let heap = Heap { memory: site.trusted, layout: heap.layout };
         for &(base, caller_pc) in self.new_levels.iter().rev() {
-            link::each_word(heap, base, |address, word| self.dependencies.push((address, word)))?;
+            link::each_word(
+                heap,
+                base,
+                #[inline(always)]
+                |address, word| push(&mut self.dependencies, (address, word)),
+            )?;
             let dependencies = self.dependencies.len() as u32;
-            self.levels.push(Level { base, caller_pc, below: 0, dependencies });
+            push(&mut self.levels, Level { base, caller_pc, below: 0, dependencies });
         }
         Some(())
     }
+}
+
+/// With no call that grows the list, the loops above keep their values in registers.
+#[inline(always)]
+fn push<T>(list: &mut Vec<T>, item: T) {
+    assert!(list.len() < list.capacity());
+    list.push(item);
 }

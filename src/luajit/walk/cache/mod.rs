@@ -19,7 +19,7 @@ use self::levels::{Level, LuaStack};
 use self::miss::{GiveUp, OnMiss, WalkAgain};
 use self::site::Top;
 pub use self::site::{Reach, Site};
-use self::tables::{OUTER_STACK_BITS, OuterStack, Step, Steps, hash, table};
+use self::tables::{Generation, OUTER_STACK_BITS, OuterStack, Step, Steps, hash, table};
 use super::cframe::CFrame;
 use super::dependency::all_hold;
 use super::{Frames, Machine};
@@ -35,7 +35,7 @@ pub struct StackCache {
     outer_stacks: Box<[Option<Box<OuterStack>>; 1 << OUTER_STACK_BITS]>,
     steps: Box<Steps>,
     closures: Closures,
-    generation: u32,
+    generation: Generation,
 }
 
 impl StackCache {

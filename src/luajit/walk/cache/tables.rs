@@ -9,6 +9,9 @@ const STEP_BITS: u32 = 12;
 /// One for each fiber that is running Lua, with luck.
 pub const OUTER_STACK_BITS: u32 = 10;
 
+/// What is remembered holds for one of these. It fits in one word with an address.
+pub type Generation = u16;
+
 /// The part of a stack that lies beyond one C frame.
 #[derive(Clone, Default)]
 pub struct OuterStack {
@@ -17,7 +20,7 @@ pub struct OuterStack {
     pub resumes_at: u64,
     pub dependencies: Vec<Dependency>,
     pub node: Node,
-    pub generation: u32,
+    pub generation: Generation,
     /// With Lua frames, it holds only for the era of their closures.
     pub has_lua: bool,
     pub era: u64,
@@ -31,12 +34,13 @@ pub struct Step {
     pub function: u64,
     pub pc: u64,
     pub below: Node,
-    pub generation: u32,
+    pub generation: Generation,
 }
 
-/// A step's `pc`, `caller_pc`, `function`, `below` and `generation`, and where it leads. They are plain numbers,
-/// which are allocated as zeros, so that a table takes memory only where it is used.
-type Taken = (u64, u64, u64, Node, u32, Node);
+/// A step's `pc` with its `generation`, its `caller_pc`, `function` and `below`, and where it leads, in
+/// half a cache line. They are plain numbers, which are allocated as zeros, so that a table takes
+/// memory only where it is used.
+type Taken = (u64, u64, u64, Node, Node);
 
 pub type Steps = [Taken; 1 << STEP_BITS];
 
@@ -47,12 +51,11 @@ impl Step {
         let Self { caller_pc, function, pc, below, generation } = self;
         let mixed = u64::from(below) ^ caller_pc << 7 ^ function << 17 ^ pc << 24;
         let known = &mut steps[hash(mixed, STEP_BITS)];
-        if (known.0, known.3, known.1, known.2, known.4)
-            != (pc, below, caller_pc, function, generation)
-        {
-            *known = (pc, caller_pc, function, below, generation, find()?);
+        let pc = pc << Generation::BITS | u64::from(generation);
+        if (known.0, known.3, known.1, known.2) != (pc, below, caller_pc, function) {
+            *known = (pc, caller_pc, function, below, find()?);
         }
-        Some(known.5)
+        Some(known.4)
     }
 }
 
