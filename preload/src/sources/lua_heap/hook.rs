@@ -122,7 +122,7 @@ impl Hook {
         let filter = recorder.tracked.filter();
         self.countdown.store(recorder.countdown, Relaxed);
         self.filter.store(filter.as_ptr().cast_mut(), Relaxed);
-        self.filter_mask.store(filter.len() - 1, Relaxed);
+        self.filter_mask.store(size_of_val(filter) - 1, Relaxed);
     }
 
     /// Has the stub leave all calls to the entry. A host whose `lua_getallocf` is inlined can

@@ -14,7 +14,7 @@ pub const STUB_SIZE: usize = 128;
 /// |---|---|
 /// | `original` | the allocator |
 /// | `countdown` | bytes, from which it takes each new size |
-/// | `filter`, `filter_mask` | words with a bit for every 16 bytes of addresses, and their count less one |
+/// | `filter`, `filter_mask` | a bit for every 16 bytes of addresses, and its size in bytes less one |
 ///
 /// If the block's bit is set, or the countdown would end, it changes nothing and jumps to `stopped`.
 /// If the allocator gives null, it jumps to `refused`, which gets `new_size` in its usual place: 0
@@ -27,7 +27,7 @@ macro_rules! allocator_stubs {
             ".macro ljprof_stub is_shared, element:vararg",
             ".balign {size}",
             ".cfi_startproc",
-            "test rsi, rsi",
+            "9: test rsi, rsi",
             "jnz 6f",
             "2: sub qword ptr [\\element + {countdown}], rcx",
             "jbe 4f",
@@ -51,17 +51,22 @@ macro_rules! allocator_stubs {
             "jmp {refused}",
             "4: add qword ptr [\\element + {countdown}], rcx",
             "jmp 7f",
-            ".balign 64",
-            "6: mov eax, esi",
-            "shr eax, 10",
-            "and eax, dword ptr [\\element + {filter_mask}]",
-            "mov r9, qword ptr [\\element + {filter}]",
-            "mov rax, qword ptr [r9 + 8 * rax]",
+            // The block's byte of the filter has some bit set, which is seldom its own.
+            "5: movzx eax, byte ptr [rax]",
             "mov r9d, esi",
             "shr r9d, 4",
-            "bt rax, r9",
+            "and r9d, 7",
+            "bt eax, r9d",
             "jc 7f",
-            "test rcx, rcx",
+            "jmp 8f",
+            ".org 9b + 78, 0xcc",
+            "6: mov eax, esi",
+            "shr eax, 7",
+            "and eax, dword ptr [\\element + {filter_mask}]",
+            "add rax, qword ptr [\\element + {filter}]",
+            "cmp byte ptr [rax], 0",
+            "jne 5b",
+            "8: test rcx, rcx",
             "jnz 2b",
             "jmp qword ptr [\\element + {original}]",
             "7: lea r8, [\\element]",
