@@ -46,6 +46,15 @@ impl CodeLock {
         Some(result)
     }
 
+    /// As `change`, but it does nothing while anyone reads, and so makes no system call.
+    #[inline(always)]
+    pub fn try_change<T>(&self, change: impl FnOnce() -> T) -> Option<T> {
+        self.0.compare_exchange(0, CHANGING, Acquire, Relaxed).ok()?;
+        let result = change();
+        self.0.fetch_and(!CHANGING, Release);
+        Some(result)
+    }
+
     /// For a forked child, in which the threads that were reading are gone.
     pub fn forget_readers(&self) {
         self.0.fetch_and(CHANGING, Relaxed);
@@ -64,6 +73,7 @@ mod tests {
         assert_eq!(lock.change(|| lock.try_read().is_some()), Some(false));
         let reading = lock.try_read();
         assert!(reading.is_some() && lock.try_read().is_some());
+        assert_eq!(lock.try_change(|| ()), None);
         let is_read = AtomicBool::new(true);
         std::thread::scope(|scope| {
             scope.spawn(|| lock.change(|| assert!(!is_read.load(Acquire))));

@@ -153,6 +153,13 @@ impl Thread {
         (self.place.get() != Place::Detour).then(|| self.run(|| work(&Exclusive::new())))?
     }
 
+    /// As `run_exclusive`, on the host's stack, for work that [`guard::catch`] is enough for. It
+    /// does nothing within our own code.
+    #[inline(always)]
+    pub fn exclusive_in_place<T>(&self, work: impl FnOnce(&Exclusive) -> T) -> Option<T> {
+        self.is_in_host().then(|| self.unseen(|| guard::catch(|| work(&Exclusive::new()))))?
+    }
+
     /// As `run`, for work that walks the stack from here. It does nothing within our own code.
     #[inline(always)]
     pub fn detour<T>(&self, _: InVm, work: impl FnOnce(InAllocator) -> T) -> Option<T> {
@@ -163,7 +170,7 @@ impl Thread {
         self.leave_host(Place::Detour, || work(InAllocator::new(self.caller.get())))
     }
 
-    /// For a part of a walk, during which the handler must not begin another. Signal-safe.
+    /// For work during which the handler must not begin a walk. Signal-safe.
     #[inline(always)]
     pub fn unseen<T>(&self, work: impl FnOnce() -> T) -> T {
         let place = self.place.get();

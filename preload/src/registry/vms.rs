@@ -199,6 +199,17 @@ impl Vm {
         self.code_lock.change(|| change(unsafe { &mut *self.code.get() }))
     }
 
+    /// See [`CodeLock::try_change`].
+    #[inline(always)]
+    pub fn try_change_code<T>(
+        &self,
+        _: &Exclusive,
+        change: impl FnOnce(&mut Code) -> T,
+    ) -> Option<T> {
+        // SAFETY: as in `change_code`.
+        self.code_lock.try_change(|| change(unsafe { &mut *self.code.get() }))
+    }
+
     /// Notes that the calling thread is in the VM, and tells whether another has been.
     pub fn is_shared(&self) -> bool {
         let this = threads::current().map_or(0, |thread| std::ptr::from_ref(thread) as usize);

@@ -109,6 +109,24 @@ pub unsafe fn try_follow(
     vm.watcher.try_borrow_mut().ok()?.try_step(recorder, step, &code.definitions)
 }
 
+/// As `try_follow`, for a step that ends a trace.
+///
+/// # Safety
+/// As for `follow`.
+#[inline(always)]
+pub unsafe fn try_end(vm: &Vm, state: State, step: &Step, exclusive: &Exclusive) -> Option<()> {
+    // SAFETY: as in `follow`.
+    let memory = AboveNull(unsafe { Trusted::new() });
+    let (heap, compiler) = (vm.heap(&memory), vm.build.compiler.as_ref()?);
+    let recorder = &TraceRecorder { heap, compiler, global: vm.global, thread: state.address() };
+    let mut watcher = vm.watcher.try_borrow_mut().ok()?;
+    let counts = vm.try_change_code(exclusive, |code| {
+        watcher.try_end(recorder, step, &code.definitions, &mut code.traces)
+    })??;
+    gauge(vm).inspect(|gauge| gauge.add(counts));
+    Some(())
+}
+
 /// # Safety
 /// `state` must just have made this step of the VM's recorder.
 pub unsafe fn follow(vm: &Vm, state: State, step: &Step, exclusive: &Exclusive) -> Option<()> {

@@ -18,7 +18,7 @@ struct Entry {
     start: u64,
     calls: Range<u32>,
     steps: Range<u32>,
-    names: Box<[CallName]>,
+    names: Vec<CallName>,
 }
 
 /// An entry outlives its trace, until another takes its number.
@@ -70,6 +70,11 @@ fn indexes(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize
 }
 
+fn spare<T>(all: &Vec<T>) -> usize {
+    all.capacity() - all.len()
+}
+
+#[inline(always)]
 fn append<T: Copy>(all: &mut Vec<T>, new: &[T]) -> Range<u32> {
     all.extend_from_slice(new);
     (all.len() - new.len()) as u32..all.len() as u32
@@ -83,6 +88,7 @@ fn move_down<T: Copy>(all: &mut [T], range: &mut Range<u32>, end: &mut u32) {
 }
 
 impl Archive {
+    #[inline]
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -115,13 +121,28 @@ impl Archive {
         })
     }
 
+    /// Whether `add` would allocate nothing, and leave nothing for `prune` to do.
+    #[inline(always)]
+    pub fn has_room(&self, trace: &Trace, notes: &Notes) -> bool {
+        let (calls, steps) = (notes.calls.len(), notes.steps.len());
+        spare(&self.entries).min(spare(&self.runs)) > 0
+            && spare(&self.calls) >= calls
+            && spare(&self.steps) >= steps
+            && (trace.number as usize) < self.by_number.len()
+            && notes.names.capacity() == 0
+            && self.size() + 1 + calls + steps < self.next_pruning()
+    }
+
     /// True if the trace begins a run. Only then can code have taken the place of other code.
+    #[inline(always)]
     pub fn add(&mut self, trace: &Trace, notes: &mut Notes) -> bool {
         let (index, number) = (self.entries.len(), trace.number as usize);
         let gap = self.entries.last().and_then(|last| last.code.start.checked_sub(trace.code.end));
         let begins_run = gap.is_none_or(|gap| gap >= AREA_HEADER);
         self.runs.extend(begins_run.then_some(index));
-        self.by_number.resize(self.by_number.len().max(number + 1), None);
+        if number >= self.by_number.len() {
+            self.by_number.resize((number + 1).next_power_of_two(), None);
+        }
         self.by_number[number] = Some(index as u32);
         self.entries.push(Entry {
             number: number as u16,
@@ -130,11 +151,17 @@ impl Archive {
             start: trace.start,
             calls: append(&mut self.calls, &notes.calls),
             steps: append(&mut self.steps, &notes.steps),
-            names: std::mem::take(&mut notes.names).into(),
+            names: std::mem::take(&mut notes.names),
         });
         begins_run
     }
 
+    #[inline]
+    fn next_pruning(&self) -> usize {
+        FIRST_PRUNING.max(2 * self.kept_by_last_pruning)
+    }
+
+    #[inline]
     fn size(&self) -> usize {
         self.entries.len() + self.calls.len() + self.steps.len()
     }
@@ -143,7 +170,7 @@ impl Archive {
     /// if any are dropped.
     #[inline]
     pub fn prune(&mut self) -> bool {
-        self.size() >= FIRST_PRUNING.max(2 * self.kept_by_last_pruning) && self.prune_now()
+        self.size() >= self.next_pruning() && self.prune_now()
     }
 
     #[cold]

@@ -22,6 +22,11 @@ impl<T: Copy> Bounded<T> {
         }
     }
 
+    #[inline]
+    pub fn has_room(&self, length: usize) -> bool {
+        length <= self.0.capacity()
+    }
+
     /// `None`, as in the next two, if there is no room.
     #[inline]
     pub fn push(&mut self, item: T) -> Option<()> {

@@ -126,6 +126,21 @@ impl TraceMaps {
         noted.name(CallId::new((frame.base >> 1) as u16)?)
     }
 
+    /// As `add`, if that takes no allocation.
+    #[inline(always)]
+    pub(super) fn try_add(&mut self, trace: &Trace, size: usize, notes: &mut Notes) -> Option<()> {
+        let tables = self.tables.get_mut().ok()?;
+        let most_spans = tables.most_spans + most_spans(&notes.steps);
+        let has_room = self.archive.has_room(trace, notes)
+            && tables.states.has_room(self.archive.len() + 1)
+            && tables.spans.has_room(most_spans)
+            && tables.workbench.has_room(size, (trace.code.end - trace.code.start) as usize);
+        has_room.then_some(())?;
+        *self.count.get_mut() += u64::from(self.archive.add(trace, notes));
+        tables.most_spans = most_spans;
+        Some(())
+    }
+
     /// `size` is that of the trace's IR.
     pub(super) fn add(&mut self, trace: &Trace, size: usize, notes: &mut Notes) {
         let tables = self.tables.get_mut().unwrap_or_else(PoisonError::into_inner);

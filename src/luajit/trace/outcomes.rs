@@ -60,6 +60,12 @@ impl Outcomes {
         self.had_code == has_code
     }
 
+    /// Whether `rest` would have nothing to do.
+    #[inline]
+    pub(super) fn is_at_rest(&self, has_code: bool) -> bool {
+        self.has_seen(has_code) && self.failure.is_none()
+    }
+
     fn look_for_flush(&mut self, has_code: bool, cause: Flush) {
         if std::mem::replace(&mut self.had_code, has_code) && !has_code {
             self.counts.flushes[cause as usize] += 1;

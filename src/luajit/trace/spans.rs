@@ -68,10 +68,15 @@ pub(super) fn most_spans(steps: &[Step]) -> usize {
 }
 
 impl Workbench {
+    #[inline]
+    pub fn has_room(&self, instructions: usize, bytes: usize) -> bool {
+        instructions <= self.room[0] && bytes <= self.room[1]
+    }
+
     /// Allocates.
     #[inline]
     pub fn make_room(&mut self, instructions: usize, bytes: usize) {
-        if instructions > self.room[0] || bytes > self.room[1] {
+        if !self.has_room(instructions, bytes) {
             self.room = [instructions.max(self.room[0]), bytes.max(self.room[1])]
                 .map(usize::next_power_of_two);
             let [instructions, bytes] = self.room;

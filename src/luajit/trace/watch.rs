@@ -6,7 +6,9 @@ use super::maps::TraceMaps;
 use super::notes::Notes;
 use super::outcomes::Context;
 pub use super::outcomes::{Outcomes, Pause};
+use super::recorder::Running;
 pub use super::recorder::{Moment, TraceRecorder};
+use crate::jit::Counts;
 use crate::luajit::Memory;
 use crate::luajit::definitions::Definitions;
 use crate::luajit::heap::Heap;
@@ -26,6 +28,11 @@ impl Step {
     #[inline]
     pub fn is_empty(&self) -> bool {
         !self.has_failed && self.pause.is_none() && self.before == self.after
+    }
+
+    #[inline]
+    pub fn ends_trace(&self) -> bool {
+        !self.has_failed && self.pause.is_none() && self.after.number == 0
     }
 
     #[inline]
@@ -75,6 +82,29 @@ impl Watcher {
         }
         self.follow_frame(step);
         Some(())
+    }
+
+    /// As `try_step`, for a step that completes a trace with nothing to report. Gives the counts.
+    #[inline(always)]
+    pub fn try_end<M: Memory>(
+        &mut self,
+        recorder: &TraceRecorder<M>,
+        step: &Step,
+        definitions: &Definitions,
+        maps: &mut TraceMaps,
+    ) -> Option<Counts> {
+        let &TraceRecorder { heap, compiler, global, .. } = recorder;
+        let is_routine = step.ends_trace()
+            && !self.has_failed
+            && self.has_recorded
+            && self.outcomes.is_at_rest(recorder.has_code());
+        let trace = is_routine.then(|| heap.trace(global, step.before.number.into()))??;
+        self.notes.try_add(recorder, step.start(), definitions)?;
+        matches!(self.notes.frames.first()?, (Running::Lua { .. }, _)).then_some(())?;
+        let size = ir::size(heap, compiler.snapshots, heap.trace_address(global, trace.number)?)?;
+        let side_traces = u64::from(recorder.root()? != 0);
+        maps.try_add(&trace, size, &mut self.notes)?;
+        Some(Counts { root_traces: 1 - side_traces, side_traces, ..Counts::default() })
     }
 
     /// Gives what has come of the step, unless it has only added to a trace. Allocates. `checked`

@@ -10,7 +10,7 @@ use ljprof_core::luajit::trace::watch::{Pause, Step, TraceRecorder};
 
 use super::hook::Hook;
 use super::probe;
-use crate::registry::context::InVm;
+use crate::registry::context::{Exclusive, InVm};
 use crate::registry::lua_api::State;
 use crate::registry::vms::{self, Vm};
 use crate::sources::{jit, threads};
@@ -90,14 +90,19 @@ unsafe extern "C-unwind" fn watch(
         // SAFETY: the VM is making this call.
         let try_follow = || unsafe { jit::try_follow(vm, &recorder(), &step()) };
         if !step().is_empty() && guard::catch(try_follow) == Some(None) {
-            follow_on_our_stack(vm, state, &step());
+            follow_closely(vm, state, &step());
         }
     }
     status
 }
 
 #[inline(never)]
-fn follow_on_our_stack(vm: &Vm, state: State, step: &Step) {
+fn follow_closely(vm: &Vm, state: State, step: &Step) -> Option<()> {
     // SAFETY: only `watch` calls this, after a step that this state has made.
-    threads::run_exclusive(|exclusive| unsafe { jit::follow(vm, state, step, exclusive) });
+    let try_end = |exclusive: &Exclusive| unsafe { jit::try_end(vm, state, step, exclusive) };
+    // SAFETY: as above.
+    let follow = |exclusive: &Exclusive| unsafe { jit::follow(vm, state, step, exclusive) };
+    let thread = threads::current_or_new()?;
+    let ended = step.ends_trace().then(|| thread.exclusive_in_place(try_end)?);
+    ended.flatten().or_else(|| thread.run_exclusive(follow)?)
 }
