@@ -126,8 +126,8 @@ impl Control {
         let mut seat = self.seat.try_lock().ok()?;
         seat.leftover = None;
         seat.silence.iter_mut().for_each(|silence| silence.has_ticked = true);
-        let tick = Tick { timer, ends_system_call, cpu: clock::own_cpu() };
         let weighed = seat.thread.zip(seat.timers.as_mut()).and_then(|(thread, timers)| {
+            let tick = Tick { timer, ends_system_call, cpu: timers.cpu_at_tick(timer) };
             let nanos = timers.tick(tick, self.has_perf())?;
             Some(Weighed { thread, timer: timers.kind(), nanos })
         });

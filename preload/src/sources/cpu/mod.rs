@@ -10,6 +10,7 @@ mod posix;
 mod sampler;
 mod silence;
 mod this_thread;
+mod thread_clock;
 mod timers;
 
 pub use self::observer::{TickObserver, observe_ticks};

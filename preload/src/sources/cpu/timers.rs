@@ -12,6 +12,7 @@ use super::gaps::Gaps;
 use super::pace::{Pace, Tick};
 use super::perf::{Fires, PerfTimer};
 use super::posix::{self, PosixTimer};
+use super::thread_clock::ThreadClock;
 use crate::sys::clock;
 
 /// The kernel takes nothing shorter.
@@ -44,6 +45,7 @@ pub struct Timers {
     has_tried_perf: bool,
     stage: Stage,
     gaps: Gaps,
+    clock: ThreadClock,
     pub pace: Pace,
     /// What the timers before these had missed.
     inherited: u64,
@@ -63,6 +65,7 @@ impl Timers {
             has_tried_perf: false,
             stage: Stage::Steady,
             gaps: Gaps::new(period, clock::now() ^ u64::from(thread) << 40),
+            clock: ThreadClock::default(),
             pace: Pace::new(started as i64),
             inherited: 0,
         }
@@ -120,6 +123,11 @@ impl Timers {
             self.pay_from((cpu + first) as i64 - self.gaps.gap as i64);
         }
         self.perf.is_some()
+    }
+
+    /// The CPU clock of the calling thread, which these have just interrupted.
+    pub fn cpu_at_tick(&mut self, timer: Timer) -> u64 {
+        self.clock.at_tick(timer, clock::now(), self.gaps.gap, clock::own_cpu)
     }
 
     /// Says how much CPU time the tick stands for, and sets up the next. `None` if it is to be
