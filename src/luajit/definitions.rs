@@ -3,6 +3,8 @@
 //!
 //! Only [`Definitions::name`] and [`Definitions::marks`] are fit for a signal handler.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
 use super::heap::Heap;
@@ -26,12 +28,24 @@ pub struct Definitions {
 
 #[derive(Debug)]
 struct Definition {
-    name: Option<Box<[u8]>>,
+    name: Option<Name>,
     marks: Marks,
     shape: Shape,
 }
 
-type Named<'a, M> = (Proto<'a, M>, Option<Box<[u8]>>);
+type Name = Cow<'static, [u8]>;
+
+struct Named<'a, M> {
+    proto: Proto<'a, M>,
+    line: Option<u32>,
+    name: Option<Name>,
+}
+
+impl<M> Named<'_, M> {
+    fn key(&self) -> (Option<u32>, Option<&[u8]>) {
+        (self.line, self.name.as_deref())
+    }
+}
 
 /// Enough of a prototype to tell that its memory now holds something else.
 type Shape = (u64, u32, u32);
@@ -44,24 +58,24 @@ fn shape<M: Memory>(proto: Proto<M>) -> Option<Shape> {
 impl Definitions {
     /// Notes a chunk that has just been loaded, and every function within it.
     pub fn add<M: Memory>(&mut self, chunk: Proto<M>) {
-        let functions = functions_of(chunk);
-        let digest = digest::of_chunk(functions.iter().map(|&(proto, _)| proto)).unwrap_or(0);
-        // How many there are of each line and name, and how many of those have been numbered.
-        let mut namesakes = FxHashMap::<_, (u32, u32)>::default();
-        for (proto, name) in &functions {
-            namesakes.entry((proto.first_line(), name)).or_default().0 += 1;
+        let mut functions = functions_of(chunk);
+        let digest = digest::of_chunk(functions.iter().map(|function| function.proto)).unwrap_or(0);
+        // Those of one line and name stay in the order of their source.
+        functions.sort_by(|one, other| one.key().cmp(&other.key()));
+        for namesakes in functions.chunk_by_mut(|one, other| one.key() == other.key()) {
+            let (are_several, mut ordinal) = (namesakes.len() > 1, 0);
+            for Named { proto, name, .. } in namesakes {
+                ordinal += u32::from(are_several && proto.address != chunk.address);
+                self.note(*proto, name.take(), Marks { ordinal, digest, shows_digest: false });
+            }
         }
-        for (proto, name) in &functions {
-            let (count, numbered) = namesakes.entry((proto.first_line(), name)).or_default();
-            *numbered += u32::from(*count > 1 && proto.address != chunk.address);
-            let marks = Marks { ordinal: *numbered, digest, shows_digest: false };
-            match shape(*proto).filter(|_| name.is_some() || marks != Marks::default()) {
-                Some(shape) => self
-                    .known
-                    .insert(proto.address, Definition { name: name.clone(), marks, shape }),
-                None => self.known.remove(&proto.address),
-            };
-        }
+    }
+
+    fn note<M: Memory>(&mut self, proto: Proto<M>, name: Option<Name>, marks: Marks) {
+        match shape(proto).filter(|_| name.is_some() || marks != Marks::default()) {
+            Some(shape) => self.known.insert(proto.address, Definition { name, marks, shape }),
+            None => self.known.remove(&proto.address),
+        };
     }
 
     fn get<M: Memory>(&self, proto: Proto<M>) -> Option<&Definition> {
@@ -93,15 +107,15 @@ impl Definitions {
 fn functions_of<M: Memory>(chunk: Proto<M>) -> Vec<Named<M>> {
     // Bytecode can be a dump of any function, and once stripped it no longer says which.
     let is_main = chunk.has_lines() && chunk.first_line() == Some(0);
-    let mut waiting = vec![(chunk, is_main.then(|| b"main chunk"[..].into()))];
-    let mut functions = Vec::new();
-    while let Some((parent, name)) = waiting.pop() {
-        functions.push((parent, name));
+    let mut first = Some((chunk, is_main.then_some(Name::Borrowed(b"main chunk"))));
+    let (mut waiting, mut functions) = (Vec::new(), Vec::new());
+    while let Some((parent, name)) = first.take().or_else(|| waiting.pop()) {
+        functions.push(Named { proto: parent, line: parent.first_line(), name });
         for position in (1..parent.instruction_count().unwrap_or(0)).rev() {
             let closure = parent.instruction(position).filter(|i| i.op() == bytecode::FNEW);
             let child = closure.and_then(|closure| parent.constant(closure.d()));
             if let Some(child) = child.filter(|&child| parent.heap.is(child, kind::PROTO)) {
-                let name = names::by_definition(parent, position).map(|name| name[..].into());
+                let name = names::by_definition(parent, position).map(|name| name.to_vec().into());
                 waiting.push((parent.heap.proto(child), name));
             }
         }

@@ -133,14 +133,17 @@ unsafe extern "C-unwind" fn on_load(
     d: usize,
     hook: &Hook,
 ) -> usize {
-    let vm = threads::run_ours(|| {
-        probe::note_load();
-        // SAFETY: the host is making this call on a live state.
-        unsafe { find_or_open(state, hook, hook.origin == Origin::Late) }
+    // SAFETY: the host is making this call on a live state.
+    let vm = unsafe { find(state, hook.runtime) }.or_else(|| {
+        threads::run_ours(|| {
+            probe::note_load();
+            // SAFETY: the same.
+            unsafe { find_or_open(state, hook, hook.origin == Origin::Late) }
+        })?
     });
     // SAFETY: the host's own call, passed on.
     let status = unsafe { (hook.original)(state, a, b, c, d) };
-    if let (0, Some(Some(vm))) = (status as c_int, vm) {
+    if let (0, Some(vm)) = (status as c_int, vm) {
         // SAFETY: the load has succeeded.
         threads::run_exclusive(|exclusive| unsafe { code::note_chunk(vm, state, exclusive) });
     }

@@ -76,17 +76,20 @@ impl Table {
     }
 
     /// The functions that start last at or before `address`, with their names.
-    fn nearest(&self, address: u64, is_sorted: bool) -> impl Iterator<Item = (Symbol, &[u8])> {
+    fn nearest(&self, address: u64, is_sorted: bool) -> Vec<(Symbol, &[u8])> {
         let mut candidates = &self.functions[..];
         if is_sorted {
             let before = &candidates[..candidates.partition_point(|it| it.address <= address)];
             candidates = before.chunk_by(|a, b| a.address == b.address).next_back().unwrap_or(&[]);
         }
-        let start = candidates.iter().map(|it| it.address).filter(|&it| it <= address).max();
-        candidates.iter().filter(move |it| Some(it.address) == start).filter_map(|&symbol| {
+        // One that starts later wraps round to a great distance, so the scan needs no branch.
+        let nearest = candidates.iter().map(|it| address.wrapping_sub(it.address)).min();
+        let start = nearest.and_then(|distance| address.checked_sub(distance));
+        let named = |&symbol: &Symbol| {
             let name = CStr::from_bytes_until_nul(self.names.get(symbol.name as usize..)?).ok()?;
             Some((symbol, name.to_bytes()))
-        })
+        };
+        candidates.iter().filter(|it| Some(it.address) == start).filter_map(named).collect()
     }
 }
 
