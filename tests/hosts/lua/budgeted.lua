@@ -52,4 +52,5 @@ for round = 1, ROUNDS do
 end
 rawset(_G, "kept", kept)
 local json = '{"keep": %d, "spike": %d, "peak": %d, "blocks": %d, "burn": %d, "rounds": %d}'
-print(json:format(truth.keep, truth.spike, truth.peak, 4 * ROUNDS * RECORDS, truth.burn * 1e6, ROUNDS))
+local records = 4 * ROUNDS * RECORDS
+print(json:format(truth.keep, truth.spike, truth.peak, records, truth.burn * 1e6, ROUNDS))

@@ -1,10 +1,10 @@
 -- For sysbench, each of whose threads calls `event` in a loop.
 local ffi = require("ffi")
 ffi.cdef("int usleep(unsigned);")
-local kept, is_ready = {}, false
+local is_ready = false
 
 local function work()
-  for i = 1, 1000 do kept[1] = { i, tostring(i) } end
+  for i = 1, 1000 do _G.kept = { i, tostring(i) } end
 end
 
 -- All 200 are to be busy. A thread that compiles or grows its heap takes the lock on the process's

@@ -11,7 +11,8 @@ end]]
 local function same(value) return value end
 
 for chunk = 1, 600 do
-  local source = SOURCE:format(("\n"):rep(chunk % 7 + 1), ("kept[1] = i * 3 + #kept\n"):rep(chunk % 11))
+  local body = ("kept[1] = i * 3 + #kept\n"):rep(chunk % 11)
+  local source = SOURCE:format(("\n"):rep(chunk % 7 + 1), body)
   assert(loadstring(source, "=chunk" .. chunk))(same)
   if chunk % 50 == 0 then
     jit.flush()
