@@ -11,7 +11,7 @@ pub type Workload = (&'static str, &'static str);
 pub const CHURN: Workload = ("tests/workloads/churn.lua", "80");
 pub const SERVICE: Workload = ("tests/workloads/service.lua", "100000");
 const STORM: Workload = ("tests/workloads/compile_storm.lua", "20");
-const AVL: Workload = ("tests/workloads/avl.lua", "30000");
+const AVL: Workload = ("tests/workloads/avl.lua", "200000");
 
 pub fn run() {
     for (name, host) in [("luajit", hosts::luajit()), ("Tarantool", hosts::tarantool())] {

@@ -5,7 +5,10 @@ use crate::harness::{Launch, Outcome, cc, hosts, product};
 
 /// Gives the stacks in its last stream, which must hold each sample that was counted.
 fn play(scenario: &str) -> (Outcome, Vec<(String, u64)>) {
-    let host = cc::program("sysprof_host", &["-lluajit-5.1", product::library().to_str().unwrap()]);
+    let refuser = cc::library("refuse_threads", "librefuse_threads.so", &[]);
+    let [library, refuser] =
+        [product::library().to_owned(), refuser].map(|path| path.display().to_string());
+    let host = cc::program("sysprof_host", &["-lluajit-5.1", &library, &refuser]);
     let outcome = Launch::new(host).arg(scenario).run();
     let stacks = dumps::cpu(outcome.path("cpu.bin"));
     println!("{scenario}: {} samples, {} in traces", sum(&stacks, ""), sum(&stacks, "TRACE"));

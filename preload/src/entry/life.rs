@@ -21,7 +21,7 @@ const EXIT_HANDLERS: usize = 4;
 
 pub fn on_load() {
     resolve_originals();
-    let startup = Startup::read();
+    let startup = Startup::read(environment::starting_with("LJPROF"));
     // SAFETY: it only reads the process's auxiliary vector.
     let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let is_left_out = startup.is_descendant && startup.settings.children != Children::All;

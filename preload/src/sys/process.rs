@@ -8,7 +8,6 @@ use ljprof_core::settings::{ANCESTOR_VARIABLE, Settings};
 use once_cell::sync::OnceCell;
 
 use super::current::Current;
-use super::environment;
 
 pub static PROCESS: Current<Process> = Current::none();
 
@@ -47,9 +46,9 @@ pub struct OwnThreads {
 }
 
 impl Startup {
-    pub fn read() -> Self {
+    pub fn read(variables: Vec<(OsString, OsString)>) -> Self {
         let directory = std::env::current_dir().unwrap_or_else(|_| "/".into());
-        let variables = environment::starting_with("LJPROF");
+
         let is_descendant = variables.iter().any(|(name, _)| name == ANCESTOR_VARIABLE);
         let (settings, warnings) = Settings::from_variables(variables, &directory);
         Self { settings, warnings, is_descendant, directory }

@@ -90,12 +90,8 @@ static void refuse(lua_State *L, struct luam_Sysprof_Options options) {
   CHECK(luaM_sysprof_start(L, &options) == PROFILE_ERRUSE && stream.stops == 1);
 }
 
-static int refuses_threads;
-
-int pthread_create(pthread_t *thread, const pthread_attr_t *how, void *(*body)(void *), void *with) {
-  __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
-  return refuses_threads ? EAGAIN : real(thread, how, body, with);
-}
+/* In refuse_threads.c. */
+extern int refuses_threads;
 
 static void statuses(lua_State *L) {
   lua_State *other = new_vm();

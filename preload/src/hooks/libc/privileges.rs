@@ -119,7 +119,7 @@ fn make<T: Copy + Into<c_long>>(change: Change, call: impl Fn() -> T) -> T {
     }
 }
 
-macro_rules! stand_ins {
+macro_rules! changes {
     ($($change:ident: $name:ident = $symbol:literal ($($argument:ident: $type:ty),+);)+) => {
         #[expect(non_upper_case_globals)]
         mod originals {
@@ -147,7 +147,7 @@ macro_rules! stand_ins {
     };
 }
 
-stand_ins! {
+changes! {
     SetId: setuid = c"setuid" (user: uid_t);
     SetId: seteuid = c"seteuid" (user: uid_t);
     SetId: setreuid = c"setreuid" (real: uid_t, effective: uid_t);

@@ -249,17 +249,24 @@ impl Recorder {
         let _cost = (!self.demand.every).then(Stopwatch::for_allocation);
         let Call { vm, thread, context } = *call;
         let workspace = thread.attached.get_or_make(|| Box::new(RefCell::new(Workspace::new())));
-        let Workspace { frames, unwinding, .. } = &mut **workspace.borrow_mut();
+        let Workspace { frames, pages, unwinding } = &mut **workspace.borrow_mut();
         self.stacks.grow_if_crowded();
         self.walks += 1;
         if self.walks >= self.next_check {
             self.next_check = self.walks + WALKS_BETWEEN_CHECKS;
             if self.demand.every { self.pages.forget() } else { self.pages.doubt() }
         }
+        // Until a VM has shown itself to be busy, its own table stays untouched, and takes no memory.
+        let is_busy = self.demand.every || self.walks > self.walks_without_cache;
+        let pages = if is_busy {
+            &self.pages
+        } else {
+            pages.doubt();
+            pages
+        };
         // SAFETY: the VM is calling its allocator on this thread.
         let code = unsafe { vm.running_code(context.walking()) };
-        let view =
-            View::new(&self.pages, unwinding, Some(context.walking())).running(vm.slot, code);
+        let view = View::new(pages, unwinding, Some(context.walking())).running(vm.slot, code);
         let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
         let natives = !self.demand.every;
         let is_folding = reach == Reach::Root && self.stacks.is_folding();
