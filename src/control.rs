@@ -76,6 +76,8 @@ pub struct Recording {
     pub dropped_memory_events: u64,
     /// With the rates that it allows now, and the cost so far.
     pub budget: Option<(Budget, Rates, Cost)>,
+    /// How many have been recorded, if they are.
+    pub waits: Option<u64>,
 }
 
 impl Request {
@@ -156,11 +158,11 @@ impl Recording {
             Some(self.dropped_memory_events),
         ];
         let draft = draft.field(self.path.clone().unwrap_or_default().as_os_str().as_bytes());
-        let budget = self.budget.into_iter().flat_map(|(budget, rates, cost)| {
+        let budget = self.budget.map_or([None; 5], |(budget, rates, cost)| {
             let (hz, doublings) = (rates.cpu_hz.into(), rates.doublings.into());
             [budget.millionths.into(), hz, doublings, cost.nanos, cost.process_nanos].map(Some)
         });
-        numbers.into_iter().chain(budget).fold(draft, |draft, number| {
+        numbers.into_iter().chain(budget).chain([self.waits]).fold(draft, |draft, number| {
             draft.field(number.map(|number| number.to_string()).unwrap_or_default())
         })
     }
@@ -180,17 +182,23 @@ impl Recording {
             memory_events: fields.number()?,
             dropped_samples: fields.number()?,
             dropped_memory_events: fields.number()?,
-            budget: (fields.0.len() > 0).then(|| take_budget(fields)).transpose()?,
+            // A library of an earlier release sends neither.
+            budget: if fields.0.len() > 0 { take_budget(fields)? } else { None },
+            waits: if fields.0.len() > 0 { fields.optional()? } else { None },
         })
     }
 }
 
-fn take_budget(fields: &mut Fields) -> Result<(Budget, Rates, Cost), Error> {
-    Ok((
+fn take_budget(fields: &mut Fields) -> Result<Option<(Budget, Rates, Cost)>, Error> {
+    if fields.0.as_slice().first().is_some_and(Vec::is_empty) {
+        fields.0.nth(4);
+        return Ok(None);
+    }
+    Ok(Some((
         Budget { millionths: fields.small()? },
         Rates { cpu_hz: fields.small()?, doublings: fields.small()? },
         Cost { nanos: fields.number()?, process_nanos: fields.number()? },
-    ))
+    )))
 }
 
 struct Draft(Vec<u8>);
@@ -277,6 +285,7 @@ mod tests {
             dropped_samples: 6,
             dropped_memory_events: 7,
             budget: None,
+            waits: Some(13),
         };
         let (rates, cost) =
             (Rates { cpu_hz: 9, doublings: 10 }, Cost { nanos: 11, process_nanos: 12 });

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use crate::budget::{Budget, Cost, Rates};
 use crate::jit;
+use crate::labels::{Label, Labels};
+use crate::latency::{Pause, Stall, Wait};
 
 /// Text from the host. Cheap to clone: a chunk name can be a whole source file.
 pub type Text = Arc<[u8]>;
@@ -27,6 +29,9 @@ pub struct Meta {
     /// With one, the two above are only the densest that it may use, and each block is a
     /// `BudgetedBlock`.
     pub budget: Option<Budget>,
+    pub waits: bool,
+    /// Whether the collector's pauses are recorded, and the stalls of an event loop that is known.
+    pub pauses: bool,
 }
 
 /// Which allocations a recording holds.
@@ -127,6 +132,10 @@ pub enum Function {
         lines: jit::Lines,
     },
     Marker(Marker),
+    /// Those of an event, as the leaf of its stack. A profile takes it off, or makes it the root.
+    Labels(Labels),
+    /// The root under which a profile has the stacks with one label. No file holds this.
+    Group(Label),
 }
 
 /// What tells a Lua function from others of its name, chunk name and line. It is the same in every
@@ -154,6 +163,8 @@ impl Function {
                 name.len() + lua_name.len() + object.path.len() + object.build_id.len()
             }
             Self::Marker(_) => 0,
+            Self::Labels(labels) => labels.iter().map(|it| it.key.len() + it.value.len()).sum(),
+            Self::Group(label) => label.key.len() + label.value.len(),
         }
     }
 }
@@ -179,11 +190,13 @@ pub enum Marker {
     StackGrowth,
     /// `[folded]`: stands for the outer frames of a stack, when there are too many distinct ones.
     Folded,
+    /// `[idle]`: the root under which a profile sets apart the waits that hold up nothing.
+    Idle,
 }
 
 impl Marker {
     /// Every marker, such that `ALL[marker as usize] == marker`.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Collector,
         Self::Compiler,
         Self::TraceExit,
@@ -193,6 +206,7 @@ impl Marker {
         Self::Unknown,
         Self::StackGrowth,
         Self::Folded,
+        Self::Idle,
     ];
 
     pub fn text(self) -> &'static str {
@@ -206,6 +220,7 @@ impl Marker {
             Self::Unknown => "[unknown]",
             Self::StackGrowth => "[stack growth]",
             Self::Folded => "[folded]",
+            Self::Idle => "[idle]",
         }
     }
 }
@@ -436,6 +451,29 @@ pub enum Event {
         name: Text,
         nanos: u64,
     },
+    /// It ends at the time of the clock, as do the next two.
+    Wait {
+        thread: u32,
+        vm: VmId,
+        stack: StackId,
+        wait: Wait,
+    },
+    /// One fiber or request has kept its thread's event loop, mostly in `stack`.
+    Stall {
+        thread: u32,
+        vm: Option<VmId>,
+        stack: StackId,
+        stall: Stall,
+    },
+    Pause {
+        vm: VmId,
+        stack: StackId,
+        pause: Pause,
+    },
+    /// The host's event loop is watched, so a file with no stall has had none.
+    LoopWatched,
+    /// A sentence on what cannot be recorded on this host.
+    Gap(Text),
     /// Events lost since the last such event.
     Dropped {
         samples: u64,

@@ -14,6 +14,8 @@ pub mod event;
 pub mod format;
 pub mod generations;
 pub mod jit;
+pub mod labels;
+pub mod latency;
 mod leb128;
 pub mod luajit;
 pub mod notes;

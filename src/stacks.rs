@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Frame, Function, FunctionId, StackId};
+use crate::event::{Frame, Function, FunctionId, Role, StackId};
 
 /// A tree of stacks. Its numbers are those of `Event::Function` and `Event::Stack`.
 #[derive(Debug, Default)]
@@ -39,6 +39,11 @@ impl Stacks {
         })
     }
 
+    /// As `push`, for a frame that has no place within its function.
+    pub fn push_plain(&mut self, parent: StackId, function: FunctionId) -> StackId {
+        self.push(parent, Frame { function, position: 0, role: Role::Plain })
+    }
+
     /// As `push`, if that stack has a number already.
     pub fn find(&self, parent: StackId, frame: Frame) -> Option<StackId> {
         self.node_ids.get(&(parent, frame)).copied()
@@ -61,6 +66,14 @@ impl Stacks {
     /// A stack's parent and leaf, or `None` for the empty stack.
     pub fn split(&self, stack: StackId) -> Option<(StackId, Frame)> {
         self.nodes.get((stack.0 as usize).checked_sub(1)?).copied()
+    }
+
+    /// A stack without its labels, and those.
+    pub fn split_labels(&self, stack: StackId) -> (StackId, Option<FunctionId>) {
+        let has_labels =
+            |(_, leaf): &(_, Frame)| matches!(self.function(leaf.function), Function::Labels(_));
+        let split = self.split(stack).filter(has_labels);
+        split.map_or((stack, None), |(parent, leaf)| (parent, Some(leaf.function)))
     }
 
     /// A stack's frames, leaf first.

@@ -8,8 +8,9 @@ use super::jit::Repeated;
 use super::limits::{self, Limits};
 use super::observer::{CpuSample, Observer};
 use super::tree::Tree;
+use super::waits::{Books, Piece, WaitSums};
 use super::{
-    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, ThreadKey,
+    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, StallAt, ThreadKey,
     TraceAbort, TraceBarrier, Usage, Vm, VmKey,
 };
 use crate::budget;
@@ -18,6 +19,8 @@ use crate::source::{ReadError, Source};
 
 /// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
 const LAG_NANOS: u64 = 100_000_000;
+/// The longest that it takes from one file of a recording to the next.
+const SEAM_NANOS: u64 = 100_000_000;
 
 pub struct ProfileBuilder<'a> {
     profile: Profile,
@@ -32,6 +35,7 @@ pub struct ProfileBuilder<'a> {
     last_vm: VmId,
     aborts: Repeated<TraceAbort>,
     barriers: Repeated<TraceBarrier>,
+    waits: WaitSums,
     reading: Reading,
     pub(super) limits: Limits,
 }
@@ -68,6 +72,7 @@ impl<'a> ProfileBuilder<'a> {
             last_vm: NO_VM,
             aborts: Repeated::new(),
             barriers: Repeated::new(),
+            waits: WaitSums::default(),
             reading: Reading::default(),
             limits: Limits::default(),
         }
@@ -98,19 +103,21 @@ impl<'a> ProfileBuilder<'a> {
         recording.summarize_files(self.origin_unix_nanos, self.times);
         // The kernel's account cannot be split by time, VM or stack.
         recording.usage = recording.usage.filter(|_| self.selection.is_everything());
-        Profile { stacks: self.tree.stacks, ..self.profile }
+        let by_labels = self.tree.labelling.sets.into_iter().zip(self.heaps.scope.by_labels);
+        self.profile.latency.stalls.sort_by_key(|stall| stall.start_nanos);
+        Profile { stacks: self.tree.stacks, by_labels: by_labels.collect(), ..self.profile }
     }
 
     fn check_limits(&mut self) -> Result<(), ReadError> {
         let within = |count: usize, limit: usize, name| {
             if count > limit { Err(ReadError::TooLarge(name)) } else { Ok(()) }
         };
-        let Profile { recording, trace_aborts, trace_barriers, .. } = &self.profile;
+        let Profile { recording, trace_aborts, trace_barriers, latency, .. } = &self.profile;
         let reading = &mut self.reading;
         let aborts =
             trace_aborts.len() + self.aborts.len() + trace_barriers.len() + self.barriers.len();
         let facts = recording.vms.len() + recording.threads.len() + aborts;
-        let facts = facts + recording.loads.len();
+        let facts = facts + recording.loads.len() + latency.len() + self.tree.labelling.sets.len();
         within(facts, self.limits.facts, limits::FACTS)?;
         within(self.tree.stacks.functions().len(), self.limits.functions, limits::FUNCTIONS)?;
         within(self.tree.stacks_in_file(), self.limits.stacks, limits::STACKS)?;
@@ -130,6 +137,12 @@ impl<'a> ProfileBuilder<'a> {
         );
         let last = self.profile.recording.files.last();
         if !is_reborn && last.is_some_and(|last| last.may_go_on_in(&meta)) {
+            let start_nanos = meta.started_unix_nanos.saturating_sub(self.origin_unix_nanos);
+            let adjoins = last.is_some_and(|last| start_nanos < last.end_nanos().saturating_add(SEAM_NANOS));
+            match adjoins && meta.waits && start_nanos < self.times.end {
+                true => self.waits.continue_process(),
+                false => self.waits.count_open(&mut self.profile),
+            }
             if let Some(interval) = meta.memory {
                 self.heaps.next_file(interval);
             }
@@ -149,6 +162,8 @@ impl<'a> ProfileBuilder<'a> {
 
     fn end_file(&mut self) -> &File {
         let Reading { file, cpu_nanos, mut usage, .. } = std::mem::take(&mut self.reading);
+        let (waits, mut books) = self.books();
+        waits.end_file(file.duration_nanos, &mut books);
         if !file.complete {
             self.heaps.keep_earlier();
         }
@@ -172,6 +187,7 @@ impl<'a> ProfileBuilder<'a> {
 
     fn end_process(&mut self) {
         self.heaps.end_process(&mut self.profile);
+        self.waits.end_process(&mut self.profile, self.selection.by_vm);
         self.last_vm = NO_VM;
         self.aborts.end_process(&mut self.profile.trace_aborts);
         self.barriers.end_process(&mut self.profile.trace_barriers);
@@ -282,7 +298,7 @@ impl<'a> ProfileBuilder<'a> {
             Event::TraceAborted { vm, start, stack, ref reason, count } => {
                 self.reading.text_bytes += reason.len();
                 let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
-                if self.is_selected(Some(vm)) && slot.is_selected() {
+                if self.is_selected(Some(vm)) && slot.has_selected_frames() {
                     let abort = TraceAbort { start, stack: slot.stack, reason: reason.clone() };
                     self.aborts.add(vm, abort, count);
                 }
@@ -305,6 +321,12 @@ impl<'a> ProfileBuilder<'a> {
                     compiler.update(**status, is_selected, is_earlier);
                 }
             }
+            Event::Wait { .. } | Event::Stall { .. } | Event::Pause { .. } => self.push_span(event),
+            Event::LoopWatched => self.profile.latency.is_loop_watched = true,
+            Event::Gap(ref text) => {
+                self.reading.text_bytes += text.len();
+                self.profile.latency.gaps.insert(text.clone());
+            }
             Event::Dropped { samples, memory_events } => {
                 recording.dropped_samples = recording.dropped_samples.saturating_add(samples);
                 recording.dropped_memory_events =
@@ -316,6 +338,46 @@ impl<'a> ProfileBuilder<'a> {
                 self.reading.clock_is_taken = true;
             }
         }
+    }
+
+    fn push_span(&mut self, event: &Event) {
+        self.reading.clock_is_taken = true;
+        let (end_nanos, process) = (self.reading.clock, self.reading.file.process);
+        let (vm, stack, nanos) = match *event {
+            Event::Wait { vm, stack, wait, .. } => (Some(vm), stack, wait.nanos),
+            Event::Stall { vm, stack, stall, .. } => (vm, stack, stall.nanos),
+            Event::Pause { vm, stack, pause } => (Some(vm), stack, pause.nanos),
+            _ => return,
+        };
+        let (slot, start_nanos) = (*self.tree.slot(stack), end_nanos.saturating_sub(nanos));
+        let overlaps = end_nanos > self.times.start && start_nanos < self.times.end;
+        if !(overlaps && slot.is_selected() && self.selection.has_vm(vm)) {
+            return;
+        }
+        let (latency, stack) = (&mut self.profile.latency, slot.stack);
+        match *event {
+            Event::Wait { thread: id, vm, wait, .. } => {
+                let piece = Piece { thread: ThreadKey { process, id }, vm, slot, end_nanos, wait };
+                let file_nanos = self.reading.file.duration_nanos;
+                self.vm(vm);
+                let (waits, mut books) = self.books();
+                waits.add(piece, file_nanos, &mut books);
+            }
+            Event::Stall { thread: id, stall, .. } => {
+                let labels = self.tree.labelling.sets[slot.labels as usize].clone();
+                let thread = ThreadKey { process, id };
+                latency.add_stall(StallAt { start_nanos, thread, stack, labels, stall }, SEAM_NANOS);
+            }
+            Event::Pause { pause, .. } => {
+                latency.pauses.entry((pause.cause, stack)).or_default().add(nanos, pause.weight);
+            }
+            _ => {}
+        }
+    }
+
+    fn books(&mut self) -> (&mut WaitSums, Books<'a, '_>) {
+        let Self { waits, profile, tree, heaps, times, .. } = self;
+        (waits, Books { profile, tree, heaps, times: times.clone() })
     }
 
     fn arrive(&mut self, vm: VmId, stack: StackId, sampled: Sampled, arrival: Arrival) {
@@ -357,6 +419,7 @@ impl<'a> ProfileBuilder<'a> {
         let place = self.open(vm.unwrap_or(NO_VM));
         let account = self.heaps.open[place].account(self.tree.slot(in_file));
         account.weights[Metric::Cpu] += Estimate::of_cpu_sample(cpu_nanos);
+        self.heaps.scope.of_labels(slot.labels)[Metric::Cpu] += Estimate::of_cpu_sample(cpu_nanos);
         if let Some(observer) = &mut self.heaps.scope.observer {
             let (ThreadKey { process, id: thread }, stack) = (thread, slot.stack);
             let nanos = self.reading.clock;

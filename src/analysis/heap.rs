@@ -4,10 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::account::Account;
 use super::growth::Moment;
+use super::labelling::SetId;
 use super::observer::{Allocation, End, Observer};
 use super::peak::Peak;
 use super::tree::Slot;
-use super::{Blocks, Metric, VmKey};
+use super::{Blocks, Metric, VmKey, Weights};
 use crate::blocks::BlockMap;
 use crate::event::{Block, Interval, StackId};
 use crate::generations::{Age, Generation, Generations};
@@ -19,6 +20,17 @@ pub struct Scope<'a> {
     /// Whether the selected time has begun. Until then blocks are followed, but nothing counts.
     pub has_begun: bool,
     pub observer: Option<&'a mut dyn Observer>,
+    pub by_labels: Vec<Weights>,
+}
+
+impl Scope<'_> {
+    #[inline]
+    pub fn of_labels(&mut self, set: SetId) -> &mut Weights {
+        if set as usize >= self.by_labels.len() {
+            self.by_labels.resize(set as usize + 1, Weights::default());
+        }
+        &mut self.by_labels[set as usize]
+    }
 }
 
 /// A block, and how often the file's interval had been doubled when it was chosen.
@@ -132,6 +144,7 @@ impl Heap {
             let weights = &mut self.accounts[account as usize].weights;
             weights[Metric::AllocBytes] += weight.bytes;
             weights[Metric::AllocCount] += weight.count;
+            scope.of_labels(slot.labels)[Metric::AllocBytes] += weight.bytes;
             scope.peak.consider(self.nanos);
             self.announce(slot.stack, weight, false, scope);
         }

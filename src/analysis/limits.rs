@@ -9,7 +9,7 @@ pub struct Limits {
     pub stacks: usize,
     /// The profile's stacks, past which a new one is folded.
     pub whole_stacks: usize,
-    /// VMs, threads, relative chunks and kinds of trace abort, together.
+    /// What [`FACTS`] lists, together.
     pub facts: usize,
     /// The text that one file's events name, counted at each use, since each use hashes it.
     pub text_bytes: usize,
@@ -32,6 +32,6 @@ impl Default for Limits {
 
 pub const FUNCTIONS: &str = "4,194,304 distinct functions";
 pub const STACKS: &str = "16,777,216 distinct stacks";
-pub const FACTS: &str = "4,194,304 VMs, threads, relative chunks and kinds of trace abort";
+pub const FACTS: &str = "4,194,304 VMs, threads, relative chunks, stalls, sets of labels and kinds of wait and abort";
 pub const TEXT_BYTES: &str = "4 GiB of names";
 pub const HEAP_BYTES: &str = "4 GiB to follow the live blocks; --vm, --focus or --to follows fewer";

@@ -4,6 +4,7 @@ use std::iter::Sum;
 use std::ops::{AddAssign, Index, IndexMut, SubAssign};
 
 use crate::event::{Interval, Meta};
+use crate::latency::{LOOK_NANOS, Wait, WaitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
@@ -14,6 +15,9 @@ pub enum Metric {
     LiveCount,
     PeakBytes,
     RetainedBytes,
+    Wait,
+    /// CPU time and waits together.
+    Wall,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +28,7 @@ pub enum Unit {
 }
 
 impl Metric {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Cpu,
         Self::AllocBytes,
         Self::AllocCount,
@@ -32,6 +36,8 @@ impl Metric {
         Self::LiveCount,
         Self::PeakBytes,
         Self::RetainedBytes,
+        Self::Wait,
+        Self::Wall,
     ];
 
     pub fn name(self) -> &'static str {
@@ -43,20 +49,28 @@ impl Metric {
             Self::LiveCount => "live-count",
             Self::PeakBytes => "peak-bytes",
             Self::RetainedBytes => "retained-bytes",
+            Self::Wait => "wait",
+            Self::Wall => "wall",
         }
     }
 
     pub fn unit(self) -> Unit {
         match self {
-            Self::Cpu => Unit::Microseconds,
+            Self::Cpu | Self::Wait | Self::Wall => Unit::Microseconds,
             Self::AllocCount | Self::LiveCount => Unit::Blocks,
             _ => Unit::Bytes,
         }
     }
 
+    pub fn is_memory(self) -> bool {
+        self.unit() != Unit::Microseconds
+    }
+
     pub fn is_recorded(self, meta: &Meta) -> bool {
         match self {
             Self::Cpu => meta.cpu_hz.is_some(),
+            Self::Wait => meta.waits,
+            Self::Wall => meta.waits && meta.cpu_hz.is_some(),
             _ => meta.memory.is_some(),
         }
     }
@@ -75,6 +89,16 @@ impl Estimate {
     pub fn of_cpu_sample(nanos: u64) -> Self {
         let value = nanos as f64 / 1e3;
         Self { value, variance: value * value }
+    }
+
+    /// `nanos` of a wait that stands for `weight` like it.
+    pub fn of_wait(nanos: u64, wait: Wait) -> Self {
+        let (micros, weight) = (nanos as f64 / 1e3, f64::from(wait.weight));
+        let variance = match wait.kind {
+            WaitKind::Suspended => weight * (weight - 1.0) * micros * micros,
+            WaitKind::Blocked => micros.min(LOOK_NANOS as f64 / 1e3).powi(2),
+        };
+        Self { value: weight * micros, variance }
     }
 
     /// Half the width of the 95% confidence interval.

@@ -9,6 +9,9 @@ mod growth;
 mod heap;
 mod heaps;
 mod jit;
+mod labelling;
+mod latency;
+mod lengths;
 mod limits;
 mod metric;
 pub mod observer;
@@ -20,10 +23,13 @@ mod spending;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod waits;
 
 pub use builder::ProfileBuilder;
 pub use growth::{Growth, Trend};
 pub use jit::Compiler;
+pub use latency::{Latency, StallAt, Urgency, WaitPlace, Waits};
+pub use lengths::Lengths;
 pub use metric::{Blocks, Estimate, Metric, Unit, Weights};
 pub use observer::Observer;
 pub use profile::{Profile, Share, TraceAbort, TraceBarrier};

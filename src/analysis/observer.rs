@@ -1,6 +1,6 @@
 //! The seam for outputs that need time order, which a profile does not keep.
 
-use super::{Blocks, VmKey};
+use super::{Blocks, ThreadKey, Urgency, VmKey};
 use crate::event::{StackId, VmId, VmState};
 
 /// Sees the selected events while a profile is built.
@@ -10,6 +10,9 @@ use crate::event::{StackId, VmId, VmState};
 /// and for a VM's memory, but not across them.
 pub trait Observer {
     fn sample(&mut self, _sample: CpuSample) {}
+
+    /// These come in no order.
+    fn wait(&mut self, _wait: WaitSample) {}
 
     fn allocation(&mut self, _allocation: Allocation) {}
 
@@ -33,6 +36,18 @@ pub struct CpuSample {
     pub state: VmState,
     pub stack: StackId,
     pub cpu_nanos: u64,
+}
+
+/// The part of a wait that lies in the selected time.
+#[derive(Clone, Copy, Debug)]
+pub struct WaitSample {
+    pub start_nanos: u64,
+    pub nanos: u64,
+    /// How many waits it stands for.
+    pub weight: u32,
+    pub thread: ThreadKey,
+    pub stack: StackId,
+    pub urgency: Urgency,
 }
 
 #[derive(Clone, Copy, Debug)]

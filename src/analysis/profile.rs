@@ -2,9 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Blocks, Estimate, Growth, Metric, Recording, Weights};
+use super::{Blocks, Estimate, Growth, Latency, Metric, Recording, Weights};
 use crate::event::{Function, Marker, StackId, Text, VmId};
 use crate::jit::Barrier;
+use crate::labels::Labels;
 use crate::stacks::Stacks;
 
 /// What each stack cost, by every metric.
@@ -24,6 +25,9 @@ pub struct Profile {
     pub garbage: FxHashMap<StackId, Blocks>,
     /// Of each stack that ever retained anything.
     pub growth: FxHashMap<StackId, Growth>,
+    pub latency: Latency,
+    /// The CPU time, the allocated bytes and the waits that are not idle of each set of labels.
+    pub by_labels: Vec<(Labels, Weights)>,
     /// By stack number. What came with no stack is under `[unknown]`, so the first is zero.
     pub(super) weights: Vec<Weights>,
 }
@@ -81,7 +85,8 @@ impl Profile {
         metrics.iter().map(sum).collect()
     }
 
-    pub(super) fn add(&mut self, share: Share, keeps_shares: bool) {
+    pub(super) fn add(&mut self, mut share: Share, keeps_shares: bool) {
+        share.weights[Metric::Wall] = [Metric::Cpu, Metric::Wait].map(|it| share.weights[it]).into_iter().sum();
         let index = share.stack.0 as usize;
         if index >= self.weights.len() {
             self.weights.resize(index + 1, Weights::default());

@@ -46,6 +46,8 @@ impl Recording {
             cpu_hz: self.files.iter().filter_map(File::cpu_hz).min(),
             memory: self.files.iter().filter_map(File::interval).max(),
             budget: self.spending.map(|spending| spending.budget),
+            waits: self.files.iter().any(|file| file.meta.waits),
+            pauses: self.files.iter().any(|file| file.meta.pauses),
             ..self.files.first().map(|file| file.meta.clone()).unwrap_or_default()
         };
         let start = self.files.iter().map(|file| file.start_nanos).min().unwrap_or(0);

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use crate::event::{Function, VmId};
+use crate::event::{Function, Text, VmId};
+use crate::labels::Label;
 
 pub type FramePattern<'a> = &'a dyn Fn(&Function) -> bool;
+pub type LabelPattern<'a> = &'a dyn Fn(&[Label]) -> bool;
 
 #[derive(Clone, Default)]
 pub struct Selection<'a> {
@@ -17,6 +19,12 @@ pub struct Selection<'a> {
     pub focus: Option<FramePattern<'a>>,
     /// Leaves out the stacks that have such a frame.
     pub ignore: Option<FramePattern<'a>>,
+    /// Keeps only the events that have such labels.
+    pub labels: Option<LabelPattern<'a>>,
+    /// Each of these keys puts a `Function::Group` above the stacks, the first outermost.
+    pub group_by: Vec<Text>,
+    /// Whether a stack that has labels gets them as its root, above any group.
+    pub keeps_labels: bool,
     /// Whether to fill `Profile::shares`, which takes memory for each VM that there ever was.
     pub by_vm: bool,
 }
@@ -31,6 +39,6 @@ impl Selection<'_> {
     }
 
     pub(super) fn is_everything(&self) -> bool {
-        self.times() == (0..u64::MAX) && self.vms.is_empty() && self.focus.or(self.ignore).is_none()
+        self.times() == (0..u64::MAX) && self.vms.is_empty() && self.focus.or(self.ignore).is_none() && self.labels.is_none()
     }
 }

@@ -1,7 +1,10 @@
 //! Gives the stacks of every file the profile's numbers, and knows which are selected.
 //! Once the profile has too many, it folds the new ones.
 
+use rustc_hash::FxHashMap;
+
 use super::Selection;
+use super::labelling::{Labelling, SetId};
 use super::selection::FramePattern;
 use crate::event::{Frame, Function, FunctionId, Marker, Role, StackId};
 use crate::stacks::{LeafEnd, Stacks};
@@ -9,13 +12,14 @@ use crate::stacks::{LeafEnd, Stacks};
 const UNKNOWN: u8 = 1;
 const FOCUSED: u8 = 2;
 const IGNORED: u8 = 4;
-const FOLDED: u8 = 8;
+const WRONG_LABELS: u8 = 8;
 
 /// One of the current file's stacks.
 #[derive(Clone, Copy)]
 pub struct Slot {
-    /// Empty while it waits to be folded, which few do: most are only the callers of others.
+    /// Empty until an event has it, which few do: most are only the callers of others.
     pub stack: StackId,
+    pub labels: SetId,
     /// Those of all its frames, also of the ones that are folded away.
     marks: u8,
     /// The heap that last used it, and its account there. This saves a look-up an event.
@@ -25,6 +29,11 @@ pub struct Slot {
 impl Slot {
     #[inline]
     pub fn is_selected(&self) -> bool {
+        self.marks & (FOCUSED | IGNORED | WRONG_LABELS) == FOCUSED
+    }
+
+    /// For an event of a kind that has no labels.
+    pub fn has_selected_frames(&self) -> bool {
         self.marks & (FOCUSED | IGNORED) == FOCUSED
     }
 
@@ -33,27 +42,48 @@ impl Slot {
     }
 }
 
+/// One of the current file's functions, by the profile's numbers.
+#[derive(Clone, Copy)]
+enum Defined {
+    Frame(FunctionId),
+    Labels(SetId),
+}
+
+/// What a slot is made of, but for its labels.
+#[derive(Clone, Copy)]
+struct Definition {
+    /// By the file's number.
+    parent: StackId,
+    leaf: Frame,
+    /// `None` if the profile has no room for it.
+    whole: Option<StackId>,
+}
+
 pub struct Tree<'a> {
     pub stacks: Stacks,
+    pub labelling: Labelling<'a>,
     /// How many stacks are kept whole. Each length of leaf end can add a quarter as many.
     pub whole_stacks: usize,
     focus: Option<FramePattern<'a>>,
     ignore: Option<FramePattern<'a>>,
     /// By the profile's function number, so that a pattern sees each function once.
     marks: Vec<u8>,
+    /// By a root and a stack, the copy of that stack under it.
+    grafts: FxHashMap<(StackId, StackId), StackId>,
     /// By the file's numbers, which start again at each `Event::Renumber`.
-    functions: Vec<FunctionId>,
+    functions: Vec<Defined>,
     slots: Vec<Slot>,
-    /// For each slot, its parent by the file's number, and its leaf by the profile's.
-    definitions: Vec<(StackId, Frame)>,
+    definitions: Vec<Definition>,
 }
 
 impl<'a> Tree<'a> {
     pub fn new(selection: &Selection<'a>) -> Self {
-        let (stacks, marks, functions, slots, definitions) = Default::default();
-        let Selection { focus, ignore, .. } = *selection;
-        let mut tree =
-            Self { stacks, whole_stacks: 1, focus, ignore, marks, functions, slots, definitions };
+        let (stacks, marks, grafts, functions, slots, definitions) = Default::default();
+        let (Selection { focus, ignore, .. }, labelling) = (selection, Labelling::new(selection));
+        let (focus, ignore, whole_stacks) = (*focus, *ignore, 1);
+        let mut tree = Self {
+            stacks, labelling, whole_stacks, focus, ignore, marks, grafts, functions, slots, definitions,
+        };
         // An event with no stack still has to show up somewhere.
         tree.define_function(&Function::Marker(Marker::Unknown));
         let frame = Frame { function: FunctionId(0), position: 0, role: Role::Plain };
@@ -74,8 +104,11 @@ impl<'a> Tree<'a> {
     }
 
     pub fn define_function(&mut self, function: &Function) {
-        let id = self.intern_function(function);
-        self.functions.push(id);
+        let defined = match function {
+            Function::Labels(labels) => Defined::Labels(self.labelling.intern(labels)),
+            _ => Defined::Frame(self.intern_function(function)),
+        };
+        self.functions.push(defined);
     }
 
     fn intern_function(&mut self, function: &Function) -> FunctionId {
@@ -92,38 +125,87 @@ impl<'a> Tree<'a> {
     }
 
     pub fn define_stack(&mut self, parent: StackId, frame: Frame) {
-        let frame = Frame { function: self.functions[frame.function.0 as usize], ..frame };
-        let (below, marks) = if parent == StackId::EMPTY {
-            (Some(StackId::EMPTY), 0)
-        } else {
-            let Slot { stack, marks, .. } = self.slots[parent.0 as usize];
-            (Some(stack).filter(|_| marks & FOLDED == 0), marks)
+        let below = parent.0 as usize;
+        let (definition, labels, marks) = match self.functions[frame.function.0 as usize] {
+            Defined::Labels(set) => (self.definitions[below], set, self.slots[below].marks),
+            Defined::Frame(function) => {
+                let (whole, marks) = match parent {
+                    StackId::EMPTY => (Some(parent), 0),
+                    _ => (self.definitions[below].whole, self.slots[below].marks),
+                };
+                let leaf = Frame { function, ..frame };
+                let whole = whole.and_then(|below| self.extend(below, leaf, self.has_room(0)));
+                (Definition { parent, leaf, whole }, 0, marks | self.marks[function.0 as usize])
+            }
         };
-        let whole = below.and_then(|below| self.extend(below, frame, self.has_room(0)));
-        let folded = if whole.is_some() { 0 } else { FOLDED };
-        self.definitions.push((parent, frame));
-        self.slots.push(Slot {
-            stack: whole.unwrap_or(StackId::EMPTY),
-            marks: marks | self.marks[frame.function.0 as usize] | folded,
-            last_use: (0, 0),
-        });
+        let wrong = if self.labelling.is_selected(labels) { 0 } else { WRONG_LABELS };
+        let marks = marks & !WRONG_LABELS | wrong;
+        self.definitions.push(definition);
+        self.slots.push(Slot { stack: StackId::EMPTY, labels, marks, last_use: (0, 0) });
     }
 
     #[inline]
     pub fn slot(&mut self, in_file: StackId) -> &mut Slot {
         let index = in_file.0 as usize;
         if self.slots[index].stack == StackId::EMPTY {
-            self.slots[index].stack = self.fold(in_file);
+            self.slots[index].stack = self.place(in_file);
         }
         &mut self.slots[index]
+    }
+
+    #[cold]
+    fn place(&mut self, in_file: StackId) -> StackId {
+        let index = in_file.0 as usize;
+        let stack = self.definitions[index].whole.unwrap_or_else(|| self.fold(in_file));
+        let root = self.root(self.slots[index].labels, None);
+        self.graft(root, stack)
+    }
+
+    /// The stack of a slot with these labels, set apart under `[idle]`.
+    pub fn idle(&mut self, stack: StackId, labels: SetId) -> StackId {
+        let root = self.root(labels, None);
+        let mut frames: Vec<_> = self.stacks.frames(stack).collect();
+        frames.truncate(frames.len() - self.stacks.frames(root).count());
+        let idle = self.root(labels, Some(Marker::Idle));
+        frames.into_iter().rev().fold(idle, |below, frame| self.stacks.push(below, frame))
+    }
+
+    fn root(&mut self, labels: SetId, marker: Option<Marker>) -> StackId {
+        let roots = self.labelling.roots(labels).into_iter().chain(marker.map(Function::Marker));
+        roots.fold(StackId::EMPTY, |below, function| {
+            let function = self.intern_function(&function);
+            self.stacks.push_plain(below, function)
+        })
+    }
+
+    /// With no room left, only the leaf is kept under `root`.
+    fn graft(&mut self, root: StackId, mut stack: StackId) -> StackId {
+        if root == StackId::EMPTY {
+            return stack;
+        }
+        let mut missing = Vec::new();
+        while !self.grafts.contains_key(&(root, stack))
+            && let Some((parent, frame)) = self.stacks.split(stack)
+        {
+            missing.push((stack, frame));
+            stack = parent;
+        }
+        if let Some(&(_, leaf)) = missing.first().filter(|_| !self.has_room(4)) {
+            let folded = self.intern_function(&Function::Marker(Marker::Folded));
+            let folded = self.stacks.push_plain(root, folded);
+            return self.stacks.push(folded, leaf);
+        }
+        let below = self.grafts.get(&(root, stack)).copied().unwrap_or(root);
+        missing.into_iter().rev().fold(below, |below, (original, frame)| {
+            *self.grafts.entry((root, original)).or_insert(self.stacks.push(below, frame))
+        })
     }
 
     /// The longest leaf end that the profile has, or has room for, under `[folded]`.
     #[cold]
     fn fold(&mut self, in_file: StackId) -> StackId {
         let function = self.intern_function(&Function::Marker(Marker::Folded));
-        let root = Frame { function, position: 0, role: Role::Plain };
-        let root = self.stacks.push(StackId::EMPTY, root);
+        let root = self.stacks.push_plain(StackId::EMPTY, function);
         let fitting =
             [(LeafEnd::LONG, 1), (LeafEnd::SHORT, 2)].into_iter().find_map(|(end, quarters)| {
                 let frames = || self.frames(in_file).take_while(|frame| frame.function != function);
@@ -143,9 +225,9 @@ impl<'a> Tree<'a> {
     fn frames(&self, mut in_file: StackId) -> impl Iterator<Item = Frame> + '_ {
         std::iter::from_fn(move || {
             (in_file != StackId::EMPTY).then(|| {
-                let (parent, frame) = self.definitions[in_file.0 as usize];
+                let Definition { parent, leaf, .. } = self.definitions[in_file.0 as usize];
                 in_file = parent;
-                frame
+                leaf
             })
         })
     }

@@ -12,6 +12,8 @@ use crate::event::{
     VmId, VmState,
 };
 use crate::jit::{Barrier, Counts, Lines, Settings};
+use crate::labels::{Label, Labels, MOST_IN_SET};
+use crate::latency::{Pause, Stall, Wait};
 
 /// Few enough to stay in the processor's cache until they are used.
 const BATCH_EVENTS: usize = 512;
@@ -112,7 +114,7 @@ impl Decoder {
                 self.depths.clear();
                 Event::Renumber
             }
-            kind::LUA_FUNCTION..=kind::MARKER => self.define_function(kind, fields)?,
+            kind::LUA_FUNCTION..=kind::MARKER | kind::LABELS => self.define_function(kind, fields)?,
             kind::STACK => self.define_stack(fields)?,
             kind::CLOCK => {
                 self.clock = apply_delta(self.clock, fields.number()?);
@@ -185,6 +187,40 @@ impl Decoder {
                 count: fields.number32()?,
             },
             kind::COMPILER => compiler(fields)?,
+            kind::WAIT => Event::Wait {
+                thread: fields.number32()?,
+                vm: vm(fields)?,
+                stack: self.stack(fields)?,
+                wait: Wait {
+                    kind: fields.one_of(&wire::WAITS)?,
+                    nanos: fields.number()?,
+                    earlier_nanos: fields.number()?,
+                    weight: fields.number32()?,
+                    is_open: fields.flag()?,
+                },
+            },
+            kind::STALL => Event::Stall {
+                thread: fields.number32()?,
+                vm: Some(vm(fields)?).filter(|vm| vm.0 != 0),
+                stack: self.stack(fields)?,
+                stall: Stall {
+                    kind: fields.one_of(&wire::STALLS)?,
+                    nanos: fields.number()?,
+                    cpu_nanos: fields.number()?,
+                    is_open: fields.flag()?,
+                },
+            },
+            kind::PAUSE => Event::Pause {
+                vm: vm(fields)?,
+                stack: self.stack(fields)?,
+                pause: Pause {
+                    cause: fields.one_of(&wire::PAUSES)?,
+                    nanos: fields.number()?,
+                    weight: fields.number32()?,
+                },
+            },
+            kind::LOOP_WATCHED => Event::LoopWatched,
+            kind::GAP => Event::Gap(self.text(fields)?),
             kind::DROPPED => {
                 Event::Dropped { samples: fields.number()?, memory_events: fields.number()? }
             }
@@ -234,13 +270,22 @@ impl Decoder {
                     }
                 },
             },
-            _ => Function::Marker(match fields.one_of(&wire::MARKERS)? {
-                Marker::Truncated if !fields.0.is_empty() && fields.flag()? => Marker::Folded,
-                marker => marker,
+            kind::LABELS => Function::Labels(self.labels(fields)?),
+            _ => Function::Marker(match wire::MARKERS.get(fields.number32()? as usize) {
+                Some(Marker::Truncated) if !fields.0.is_empty() && fields.flag()? => Marker::Folded,
+                marker => *marker.unwrap_or(&Marker::Unknown),
             }),
         };
         self.functions += 1;
         Ok(Event::Function(Box::new(function)))
+    }
+
+    fn labels(&self, fields: &mut Input) -> Result<Labels, Damage> {
+        let count = fields.number()?;
+        if count > MOST_IN_SET as u64 {
+            return Err("a set of labels is over the limit of 64");
+        }
+        (0..count).map(|_| Ok(Label { key: self.text(fields)?, value: self.text(fields)? })).collect()
     }
 
     fn define_stack(&mut self, fields: &mut Input) -> Result<Event, Damage> {

@@ -8,6 +8,8 @@ use super::wire::{self, Columns, delta, kind, place_in};
 use super::{CHUNK_BYTES, MAGIC, VERSION, chunk, limits, meta};
 use crate::event::{Block, Event, Function, Interval, Marker, Meta, StackId, Text, VmId};
 use crate::jit::Lines;
+use crate::labels::MOST_IN_SET;
+use crate::latency::{Pause, Stall, Wait};
 use crate::leb128::{number_bytes, put_bytes, put_number};
 
 /// A shorter chunk shrinks by little, and would pay for warming the whole compressor.
@@ -206,6 +208,26 @@ impl Encoder {
                 let fields = [&head[..], &counts.flushes, &is_on, &limits].concat();
                 self.record(kind::COMPILER, &fields);
             }
+            Event::Wait { thread, vm, stack, wait } => {
+                let Wait { kind, nanos, earlier_nanos, weight, is_open } = wait;
+                let head = [thread.into(), vm.0.into(), stack.0.into(), place_in(&wire::WAITS, &kind)];
+                let rest = [nanos, earlier_nanos, weight.into(), is_open.into()];
+                self.record(kind::WAIT, [head, rest].as_flattened());
+            }
+            Event::Stall { thread, vm, stack, stall: Stall { kind, nanos, cpu_nanos, is_open } } => {
+                let (vm, kind) = (vm.map_or(0, |vm| vm.0.into()), place_in(&wire::STALLS, &kind));
+                let fields = [thread.into(), vm, stack.0.into(), kind, nanos, cpu_nanos, is_open.into()];
+                self.record(kind::STALL, &fields);
+            }
+            Event::Pause { vm, stack, pause: Pause { cause, nanos, weight } } => {
+                let cause = place_in(&wire::PAUSES, &cause);
+                self.record(kind::PAUSE, &[vm.0.into(), stack.0.into(), cause, nanos, weight.into()]);
+            }
+            Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
+            Event::Gap(ref text) => {
+                let text = self.number_texts([text]);
+                self.record(kind::GAP, &text);
+            }
             Event::Dropped { samples, memory_events } => {
                 self.record(kind::DROPPED, &[samples, memory_events]);
             }
@@ -247,6 +269,15 @@ impl Encoder {
                 ];
                 self.record(kind::TRACE, &fields);
             }
+            Function::Labels(ref labels) => {
+                let labels = &labels[..labels.len().min(MOST_IN_SET)];
+                self.make_room_for_texts(2 * labels.len(), function.text_bytes());
+                let mut fields = vec![labels.len() as u64];
+                let texts = labels.iter().flat_map(|label| [&label.key, &label.value]);
+                fields.extend(texts.map(|text| self.number_text(text)));
+                self.record(kind::LABELS, &fields);
+            }
+            Function::Group(_) => self.push_function(&Function::Marker(Marker::Unknown)),
             Function::Marker(Marker::Folded) => {
                 self.record(kind::MARKER, &[place_in(&wire::MARKERS, &Marker::Truncated), 1]);
             }
@@ -266,13 +297,17 @@ impl Encoder {
 
     /// Takes all the texts of one event, so that the table never starts again between two of them.
     fn number_texts<const N: usize>(&mut self, texts: [&Text; N]) -> [u64; N] {
-        if self.texts.len() + N > limits::TEXTS
-            || self.text_bytes + N * limits::TEXT_BYTES > limits::TEXT_TABLE_BYTES
+        self.make_room_for_texts(N, N * limits::TEXT_BYTES);
+        texts.map(|text| self.number_text(text))
+    }
+
+    fn make_room_for_texts(&mut self, count: usize, bytes: usize) {
+        if self.texts.len() + count > limits::TEXTS
+            || self.text_bytes + bytes > limits::TEXT_TABLE_BYTES
         {
             self.record(kind::FORGET_TEXTS, &[]);
             self.forget_texts();
         }
-        texts.map(|text| self.number_text(text))
     }
 
     fn number_text(&mut self, text: &Text) -> u64 {

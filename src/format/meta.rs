@@ -18,6 +18,8 @@ const BUDGET: u64 = 9;
 /// In place of `MEMORY_INTERVAL`. A reader that knows no budget sees none of the blocks, and so
 /// must take memory for not recorded.
 const BUDGETED_INTERVAL: u64 = 10;
+const WAITS: u64 = 11;
+const PAUSES: u64 = 12;
 
 pub fn encode(meta: &Meta) -> Vec<u8> {
     let mut out = Vec::new();
@@ -28,6 +30,8 @@ pub fn encode(meta: &Meta) -> Vec<u8> {
         (CPU_HZ, meta.cpu_hz.map(u64::from)),
         (interval_tag, meta.memory.map(Interval::bytes)),
         (BUDGET, meta.budget.map(|budget| budget.millionths.into())),
+        (WAITS, meta.waits.then_some(1)),
+        (PAUSES, meta.pauses.then_some(1)),
     ];
     for (tag, number) in numbers {
         if let Some(number) = number {
@@ -67,6 +71,8 @@ pub fn decode(bytes: &[u8]) -> Result<Meta, Damage> {
             STARTED => meta.started_unix_nanos = value.number()?,
             CPU_HZ => meta.cpu_hz = Some(value.number32()?),
             BUDGET => meta.budget = Some(Budget { millionths: value.number32()? }),
+            WAITS => meta.waits = value.flag()?,
+            PAUSES => meta.pauses = value.flag()?,
             MEMORY_INTERVAL | BUDGETED_INTERVAL => {
                 meta.memory = Some(match value.number()? {
                     0 => Interval::All,

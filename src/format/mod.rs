@@ -17,7 +17,7 @@ pub use reader::CaptureReader;
 pub const MAGIC: [u8; 8] = *b"\x89LJPROF\n";
 
 /// Goes up only for a change that an older reader cannot skip.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// How much a writer gathers before it seals a chunk.
 pub const CHUNK_BYTES: usize = 8 << 20;

@@ -1,6 +1,7 @@
 //! The numbers and primitive encodings that the encoder and the decoder share.
 
 use crate::event::{Arrival, Marker, Role, Timer};
+use crate::latency::{PauseCause, StallKind, WaitKind};
 
 /// What is wrong with some bytes, in words for the user.
 pub type Damage = &'static str;
@@ -42,10 +43,16 @@ pub mod kind {
     pub const BUDGETED_BLOCK: u8 = 32;
     pub const SPENDING: u8 = 33;
     pub const CHUNK_LOADED: u8 = 34;
+    pub const LABELS: u8 = 35;
+    pub const WAIT: u8 = 36;
+    pub const STALL: u8 = 37;
+    pub const PAUSE: u8 = 38;
+    pub const LOOP_WATCHED: u8 = 39;
+    pub const GAP: u8 = 40;
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.
-/// A new value would be damage to an older reader, so `Folded` is `Truncated` with a flag.
+/// `Folded` is `Truncated` with a flag, as in version 1. Any other marker reads as `Unknown`.
 pub const MARKERS: [Marker; 8] = [
     Marker::Collector,
     Marker::Compiler,
@@ -59,6 +66,10 @@ pub const MARKERS: [Marker; 8] = [
 pub const ROLES: [Role; 4] = [Role::Plain, Role::Compiled, Role::CFunction, Role::Plumbing];
 pub const ARRIVALS: [Arrival; 3] = [Arrival::Allocated, Arrival::Carried, Arrival::Retained];
 pub const TIMERS: [Timer; 2] = [Timer::Perf, Timer::Posix];
+pub const WAITS: [WaitKind; 2] = [WaitKind::Suspended, WaitKind::Blocked];
+pub const STALLS: [StallKind; 4] =
+    [StallKind::Cpu, StallKind::Blocked, StallKind::Gc, StallKind::Unseen];
+pub const PAUSES: [PauseCause; 2] = [PauseCause::Requested, PauseCause::Automatic];
 
 /// A value missing from its table gets a number that readers refuse.
 pub fn place_in<T: PartialEq>(table: &[T], value: &T) -> u64 {

@@ -32,6 +32,13 @@ pub enum Callee {
     C { address: u64 },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Primitive {
+    Nil,
+    Boolean(bool),
+    Number(f64),
+}
+
 /// The VM's own word on what it is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
@@ -131,6 +138,19 @@ impl<M: Memory> Heap<'_, M> {
         (!tag == u32::from(kind)).then_some(object)
     }
 
+    /// The value at `address`, if it is not an object.
+    pub fn primitive(self, address: u64) -> Option<Primitive> {
+        let bits = self.memory.u64(address)?;
+        let tag = !(bits as i64 >> if self.layout.objects.gc64 { 47 } else { 32 }) as u32;
+        match tag {
+            0 => Some(Primitive::Nil),
+            1 | 2 => Some(Primitive::Boolean(tag == 2)),
+            // Only a build that keeps integers apart has this tag.
+            13 => Some(Primitive::Number((bits as i32).into())),
+            _ => Some(f64::from_bits(bits)).filter(|it| !it.is_nan()).map(Primitive::Number),
+        }
+    }
+
     /// The address and length of a string's bytes.
     pub fn string(self, string: u64) -> Option<(u64, usize)> {
         let length = self.memory.u32(string + self.layout.strings.length)? as usize;
@@ -228,6 +248,26 @@ impl<M: Memory> Heap<'_, M> {
     #[inline(always)]
     pub fn global_of(self, thread: u64) -> Option<u64> {
         self.reference(thread + self.layout.objects.thread_global)
+    }
+
+    pub fn has_yielded(self, thread: u64) -> bool {
+        const YIELDED: u8 = 1;
+        self.is(thread, kind::THREAD)
+            && self.memory.u8(thread + self.layout.objects.kind + 2) == Some(YIELDED)
+    }
+
+    /// The coroutine that the VM last ran, if the stack at `sp` is within a call from it.
+    #[inline]
+    pub fn calling_coroutine(self, global: u64, sp: u64) -> Option<u64> {
+        /// Less than lies between two fibers' frames.
+        const NEAR: u64 = 32 << 10;
+        let thread = self.reference(global + self.layout.global.current_thread)?;
+        (self.cframe_of(thread)?.wrapping_sub(sp) < NEAR).then_some(thread)
+    }
+
+    /// The heap's size at which the collector next takes a step. Each step ends by changing it.
+    pub fn gc_threshold(self, global: u64) -> Option<u64> {
+        self.reference(global + self.layout.global.collector + self.layout.objects.reference)
     }
 
     /// A thread's innermost C frame, or 0.

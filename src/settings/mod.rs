@@ -100,7 +100,7 @@ impl Settings {
             "LJPROF" => self
                 .recording
                 .set("mode", value, directory)
-                .map_err(|_| "expected cpu, mem, cpu,mem or off")?,
+                .map_err(|expected| format!("{expected}, or off"))?,
             "LJPROF_START" => self.start = values::start(value)?,
             "LJPROF_OUT" => self.recording.set("out", value, directory)?,
             "LJPROF_HZ" => self.recording.set("hz", value, directory)?,

@@ -12,6 +12,7 @@ use crate::event::Interval;
 pub struct Options {
     pub cpu: bool,
     pub memory: bool,
+    pub waits: bool,
     /// CPU samples a second.
     pub hz: u32,
     pub interval: Interval,
@@ -31,6 +32,7 @@ impl Default for Options {
         Self {
             cpu: true,
             memory: true,
+            waits: false,
             // A prime, so that sampling does not fall into step with the host's own timers.
             hz: 997,
             interval: Interval::Mean(32 << 10),
@@ -53,7 +55,9 @@ impl Options {
     /// A relative path is resolved against `directory`.
     pub fn set(&mut self, key: &str, value: &OsStr, directory: &Path) -> Result<(), String> {
         match key {
-            "mode" => (self.cpu, self.memory) = values::mode(value)?,
+            "mode" => {
+ values::Mode { cpu: self.cpu, memory: self.memory, waits: self.waits } = values::mode(value)?;
+}
             "out" => self.out = OutPattern::parse(value, directory)?,
             "hz" => self.hz = values::hz(value)?,
             "mem_interval" => self.interval = values::interval(value)?,

@@ -10,6 +10,14 @@ use crate::event::Interval;
 
 const MAX_HZ: u32 = 10_000;
 
+/// What a recording holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mode {
+    pub cpu: bool,
+    pub memory: bool,
+    pub waits: bool,
+}
+
 /// When the first recording starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -65,14 +73,16 @@ pub fn switch(value: &OsStr) -> Result<bool, &'static str> {
 }
 
 /// Whether to record CPU time, and whether to record memory.
-pub fn mode(value: &OsStr) -> Result<(bool, bool), &'static str> {
+pub fn mode(value: &OsStr) -> Result<Mode, &'static str> {
     if is_on(value) {
-        return Ok((true, true));
+        return Ok(Mode { cpu: true, memory: true, ..Mode::default() });
     }
-    normalized(value).split(',').try_fold((false, false), |(cpu, memory), word| match word.trim() {
-        "cpu" => Ok((true, memory)),
-        "mem" | "memory" => Ok((cpu, true)),
-        _ => Err("expected cpu, mem or cpu,mem"),
+    normalized(value).split(',').try_fold(Mode::default(), |mode, word| match word.trim() {
+        "cpu" => Ok(Mode { cpu: true, ..mode }),
+        "mem" | "memory" => Ok(Mode { memory: true, ..mode }),
+        "wait" | "waits" => Ok(Mode { waits: true, ..mode }),
+        "all" => Ok(Mode { cpu: true, memory: true, waits: true }),
+        _ => Err("expected all, or any of cpu, mem and wait with commas between them"),
     })
 }
 
@@ -205,8 +215,11 @@ mod tests {
 
     #[test]
     fn modes_come_in_any_order() {
-        assert_eq!(mode("cpu".as_ref()), Ok((true, false)));
-        assert_eq!(mode(" Mem , CPU".as_ref()), Ok((true, true)));
+        let parts = |text: &str| mode(text.as_ref()).map(|it| (it.cpu, it.memory, it.waits));
+        assert_eq!(parts("cpu"), Ok((true, false, false)));
+        assert_eq!(parts(" Mem , CPU"), Ok((true, true, false)));
+        assert_eq!(parts("wait,mem"), Ok((false, true, true)));
+        assert_eq!(parts("ALL"), Ok((true, true, true)));
         for bad in ["", "cpu,", "disk", "off"] {
             assert!(mode(bad.as_ref()).is_err(), "{bad}");
         }

@@ -27,8 +27,8 @@ fn assert_walks(program: &Program, state: VmState) {
     on_both(program, |process, stack| {
         let start = stack.call_allocator(process);
         for natives in [true, false] {
-            let outcome = Outcome { vm: Some(VM), state };
-            assert_eq!(process.walk(start, natives), (stack.truth(natives), outcome));
+            let (frames, Outcome { vm, state: found, .. }) = process.walk(start, natives);
+            assert_eq!((frames, vm, found), (stack.truth(natives), Some(VM), state));
         }
     });
 }

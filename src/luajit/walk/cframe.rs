@@ -90,6 +90,15 @@ impl<'a, M: Machine> CFrame<'a, M> {
         is_on_it.then(|| Self::of_any_vm(machine, innermost, 0))?
     }
 
+    /// Stands in for the one that a yielded coroutine lacks. It has no address.
+    pub(super) fn of_yielded(machine: &'a M, thread: u64) -> Option<Self> {
+        machine.layouts().find_map(|layout| {
+            let heap = Heap { memory: machine, layout };
+            let global = heap.global_of(thread).filter(|_| heap.has_yielded(thread))?;
+            Some(Self { heap, address: 0, thread, global, vm: machine.vm(global, layout)? })
+        })
+    }
+
     fn of_any_vm(machine: &'a M, address: u64, expected: u64) -> Option<Self> {
         machine.layouts().find_map(|layout| Self::at(machine, layout, address, expected))
     }

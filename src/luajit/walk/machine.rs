@@ -14,6 +14,8 @@ pub enum Start {
     /// In a call from the VM or its API, before which the VM has saved its place.
     /// `cframe` is that of the coroutine that the VM believes to be running, or 0.
     Called { registers: Registers, cframe: u64 },
+    /// In a call from the VM that waits, so that what the VM is doing may be another's work.
+    Waiting(NativeFrame),
 }
 
 pub enum Code {

@@ -17,5 +17,5 @@ mod walker;
 
 pub use self::frame::{Frames, LuaFrame, MAX_DEPTH, RawFrame, VmSlot};
 pub use self::machine::{Code, Machine, Start, Step};
-pub use self::stack::{Outcome, walk, walk_to_depth};
+pub use self::stack::{Outcome, walk, walk_to_depth, walk_yielded};
 pub use super::arch::{NativeFrame, Registers};

@@ -62,15 +62,34 @@ impl<M: Machine> Walker<'_, M> {
         walked
     }
 
-    fn push_segment(&mut self, cframe: &CFrame<M>, mut next: Caller) -> Option<()> {
+    pub(super) fn yielded_segment(&mut self, cframe: &CFrame<M>) -> Option<()> {
+        let base = cframe.heap.reference(cframe.thread + cframe.heap.layout.objects.thread_base)?;
+        let top = Caller::Lua(Cursor { base, pc: Pc::Doubtful(0) });
+        self.push_frames(cframe, top).filter(|(below, floor)| below == floor).map(drop)
+    }
+
+    fn push_segment(&mut self, cframe: &CFrame<M>, top: Caller) -> Option<()> {
+        let (below, floor) = self.push_frames(cframe, top)?;
+        if below == floor {
+            // Or else these are the frames of an earlier C frame, and this one has none yet.
+            return (!cframe.has_frames_below()?).then_some(());
+        }
+        // Frames that remain must have a C frame of their own.
+        (below > floor && cframe.previous()? != 0).then_some(())?;
+        self.suspended.try_push((cframe.thread, below)).ok()
+    }
+
+    /// Gives the base at which the call from C was made, and the lowest that there is.
+    #[inline(always)]
+    fn push_frames(&mut self, cframe: &CFrame<M>, mut next: Caller) -> Option<(u64, u64)> {
         let (heap, objects) = (cframe.heap, &cframe.heap.layout.objects);
         let floor =
             heap.reference(cframe.thread + objects.thread_stack)? + objects.frame_slots * SLOT;
         let ceiling = heap.reference(cframe.thread + objects.thread_stack_end)? + STACK_SLACK;
-        let below = loop {
+        loop {
             let cursor = match next {
                 Caller::Lua(cursor) => cursor,
-                Caller::C(below) => break below,
+                Caller::C(below) => return Some((below, floor)),
             };
             if cursor.base <= floor || cursor.base > ceiling || !cursor.base.is_multiple_of(SLOT) {
                 return None;
@@ -90,13 +109,6 @@ impl<M: Machine> Walker<'_, M> {
             }
             frame.map_or(Some(()), |frame| self.push(frame))?;
             next = caller;
-        };
-        if below == floor {
-            // Or else these are the frames of an earlier C frame, and this one has none yet.
-            return (!cframe.has_frames_below()?).then_some(());
         }
-        // Frames that remain must have a C frame of their own.
-        (below > floor && cframe.previous()? != 0).then_some(())?;
-        self.suspended.try_push((cframe.thread, below)).ok()
     }
 }

@@ -17,6 +17,12 @@ pub struct Outcome {
     /// The innermost VM on the stack.
     pub vm: Option<VmSlot>,
     pub state: VmState,
+    /// The innermost coroutine, or 0.
+    pub coroutine: u64,
+}
+
+impl Outcome {
+    pub const IN_HOST: Self = Self { vm: None, state: VmState::Host, coroutine: 0 };
 }
 
 /// Fills `frames`. Native frames are left out unless `natives` is set.
@@ -35,8 +41,10 @@ pub fn walk_to_depth(
     let (frame, expected) = match start {
         Start::Interrupted(frame) => (frame, None),
         Start::Called { registers, cframe } => (NativeFrame::new(registers, true), Some(cframe)),
+        Start::Waiting(frame) => (frame, Some(0)),
     };
-    let request = Request { natives, depth: depth.min(MAX_DEPTH), expected };
+    let is_waiting = matches!(start, Start::Waiting(_));
+    let request = Request { natives, depth: depth.min(MAX_DEPTH), expected, is_waiting };
     frames.clear();
     let mut walked = request.attempt(machine, frame, true, frames);
     let landing = walked.landing.filter(|_| expected.is_none());
@@ -64,11 +72,24 @@ pub fn walk_to_depth(
     walked.outcome
 }
 
+/// Fills `frames` with those of a coroutine that has yielded, and so has no C frame.
+pub fn walk_yielded(machine: &impl Machine, coroutine: u64, frames: &mut Frames) -> Outcome {
+    frames.clear();
+    let Some(cframe) = CFrame::of_yielded(machine, coroutine) else { return Outcome::IN_HOST };
+    let mut walker = Walker::new(machine, frames, false);
+    if walker.yielded_segment(&cframe).is_none() {
+        let root = if walker.is_truncated { Marker::Truncated } else { Marker::Unknown };
+        frames.push(RawFrame::Marker(root));
+    }
+    Outcome { vm: Some(cframe.vm), state: CFunction, coroutine }
+}
+
 struct Request {
     natives: bool,
     depth: usize,
     /// As `Start::Called` has it; `None` after an interrupt.
     expected: Option<u64>,
+    is_waiting: bool,
 }
 
 struct Attempt {
@@ -90,7 +111,8 @@ impl Request {
     ) -> Attempt {
         let mut walker = Walker::new(machine, frames, self.natives);
         (walker.depth, walker.is_strict) = (self.depth, is_strict);
-        let mut outcome = Outcome { vm: None, state: VmState::Host };
+        walker.is_waiting = self.is_waiting;
+        let mut outcome = Outcome::IN_HOST;
         let root = match walker.run(frame, self.expected, &mut outcome) {
             Some(()) if outcome.vm.is_some() => None,
             Some(()) => Some(Marker::Host),
@@ -120,7 +142,7 @@ pub(super) fn walk_beyond<M: Machine>(
     let mut walker = Walker::new(cframe.heap.memory, frames, natives);
     walker.dependencies = Some(dependencies);
     walker.suspended.extend((resumes_at != 0).then_some((cframe.thread, resumes_at)));
-    let mut outcome = Outcome { vm: Some(cframe.vm), state: VmState::Host };
+    let mut outcome = Outcome { vm: Some(cframe.vm), ..Outcome::IN_HOST };
     walker.run(cframe.caller()?, Some(cframe.previous()?), &mut outcome)?;
     let needed = if natives { usize::MAX } else { walker.needed_dependencies + LAST_CALLERS };
     dependencies.truncate(needed);
@@ -166,7 +188,8 @@ impl<M: Machine> Walker<'_, M> {
                 continue;
             }
             let on_this_stack = || CFrame::search(machine, registers.sp, stop, expected);
-            let elsewhere = || outcome.vm.is_none().then(|| CFrame::on_own_stack(machine))?;
+            let may_be_elsewhere = outcome.vm.is_none() && !self.is_waiting;
+            let elsewhere = || may_be_elsewhere.then(|| CFrame::on_own_stack(machine))?;
             let cframe = match stop {
                 Stop::Interpreter => likely.or_else(on_this_stack)?,
                 Stop::Generated => likely
@@ -198,8 +221,8 @@ impl<M: Machine> Walker<'_, M> {
                     self.push(RawFrame::Native { address: cframe.heap.layout.interpreter.start })?;
                 }
             } else if outcome.vm.is_none() {
-                outcome.vm = Some(cframe.vm);
-                outcome.state = VmState::Interpreter;
+                let (vm, coroutine) = (Some(cframe.vm), cframe.thread);
+                *outcome = Outcome { vm, state: VmState::Interpreter, coroutine };
                 let native = NativeTop {
                     frame: &frame,
                     is_interrupt: called.is_none(),

@@ -68,6 +68,9 @@ impl<M: Machine> Walker<'_, M> {
     fn own_activity(&self, cframe: &CFrame<M>, native: &NativeTop) -> Option<Activity> {
         let (heap, global) = (cframe.heap, cframe.global);
         let activity = heap.activity(global)?;
+        if self.is_waiting && trace_base(cframe)? == 0 {
+            return Some(Activity::C);
+        }
         if !native.is_interrupt || native.frame.is_running {
             return Some(activity);
         }

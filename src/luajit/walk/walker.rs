@@ -16,6 +16,8 @@ pub(super) struct Walker<'a, M> {
     pub is_truncated: bool,
     /// Whether to fail where the interpreter's place cannot be proved.
     pub is_strict: bool,
+    /// As for `Start::Waiting`.
+    pub is_waiting: bool,
     /// How many frames reach down to one that may be landing an exception.
     pub landing: Option<usize>,
     /// The interrupted frame that may be to blame for a failure, and how many frames came before.
@@ -37,6 +39,7 @@ impl<'a, M: Machine> Walker<'a, M> {
             depth: MAX_DEPTH,
             is_truncated: false,
             is_strict: false,
+            is_waiting: false,
             unsettled: None,
             landing: None,
             suspended: ArrayVec::new(),

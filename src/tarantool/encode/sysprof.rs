@@ -83,7 +83,9 @@ impl SysprofEncoder {
             Some(frame)
         });
         frames.clear();
-        frames.extend(leaf_first.take(DEPTH.into()));
+        let is_labels =
+            |it: &Frame| matches!(self.stream.function(it.function), Some(Function::Labels(_)));
+        frames.extend(leaf_first.skip_while(is_labels).take(DEPTH.into()));
     }
 
     fn sample(&mut self, state: VmState, stack: StackId) {
