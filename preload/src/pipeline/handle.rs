@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 use super::flush::Flush;
 use super::message::{Message, Reply};
 use super::sinks::SharedLedger;
-use super::source::{Costs, Demand, News, Sampling};
+use super::source::{Costs, Demand, News, Sampling, Timing};
 use crate::sys::credentials::Credentials;
 use crate::sys::current::Current;
 use crate::sys::waker::Waker;
@@ -35,6 +35,7 @@ pub static PIPELINE: Current<Pipeline> = Current::none();
 pub struct Pipeline {
     pub waker: Waker,
     pub sampling: Sampling,
+pub timing: Timing,
     pub(super) costs: Costs,
     /// Empty until the thread is launched.
     pub(super) inbox: OnceCell<Sender<Message>>,
@@ -117,7 +118,12 @@ impl Pipeline {
         }
     }
 
-    pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
+    /// For a VM that is about to close, and to take the stacks of what waits with it.
+pub fn report_open_waits(&self) {
+if self.timing.has_waits.load(SeqCst) { self.ask(CLOSE_PATIENCE, Message::OpenWaits); }
+}
+
+pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
         let patience = if self.is_recording.load(SeqCst) { CLOSE_PATIENCE } else { Duration::ZERO };
         self.ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
     }

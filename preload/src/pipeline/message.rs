@@ -21,7 +21,9 @@ pub enum Message {
         last_look: Option<GcState>,
         reply: Reply<()>,
     },
-    /// From the writer of the recording with this number.
+    /// The waits that have not ended are to be reported as far as they go.
+OpenWaits(Reply<()>),
+/// From the writer of the recording with this number.
     Written(u64, Report),
     Request(Request, Reply<Answer>),
     /// From a thread that cannot reach the host's stderr.

@@ -7,6 +7,7 @@ mod aborts;
 mod budget;
 mod bypass;
 mod capture;
+pub mod coverage;
 mod flush;
 mod gc_cycles;
 mod handle;
@@ -22,6 +23,7 @@ mod requests;
 mod rest;
 pub mod sinks;
 mod source;
+mod spans;
 mod status;
 mod stopwatch;
 #[cfg(test)]
@@ -35,7 +37,7 @@ pub use self::loads::note_load;
 pub use self::plan::Plan;
 pub use self::requests::{current, running};
 pub use self::source::{
-    Demand, HEARTBEAT, JitGauge, News, Sampling, ThreadControl, ThreadSource, Unsampled, VmControl,
+    Activity, Demand, HEARTBEAT, JitGauge, News, Sampling, TaskControl, ThreadControl, ThreadSource, Unsampled, VmControl,
     VmSource,
 };
 pub use self::status::{Answer, Refusal, Summary};

@@ -32,8 +32,7 @@ impl Rest {
         waker: &Waker,
         recordings: &[Recording],
         patience: Duration,
-        is_crowded: bool,
-    ) {
+        is_crowded: bool, next_look: Option<Duration>) {
         let due = recordings.iter().filter_map(|it| it.output.next_duty()).min();
         let at_most = |longest| due.unwrap_or(longest).clamp(TICK, longest);
         let is_strained =
@@ -41,7 +40,7 @@ impl Rest {
         if recordings.is_empty() {
             self.quiet_since = None;
             waker.wait(None);
-        } else if self.host_sleeps(recordings) {
+        } else if let Some(next_look) = next_look { waker.wait(Some(next_look.min(TICK).min(patience))); } else if self.host_sleeps(recordings) {
             waker.doze(at_most(LONGEST_DOZE));
         } else if !is_crowded && recordings.iter().all(is_strained) {
             waker.wait(Some(at_most(THRIFTY_TICK).min(patience)));
@@ -51,7 +50,7 @@ impl Rest {
     }
 
     fn host_sleeps(&mut self, recordings: &[Recording]) -> bool {
-        let count = |Counts { samples, memory_events }| samples + memory_events;
+        let count = |Counts { samples, memory_events, .. }| samples + memory_events;
         let events = recordings.iter().map(|it| count(it.output.recorded)).sum();
         if std::mem::replace(&mut self.events, events) != events {
             self.quiet_since = None;

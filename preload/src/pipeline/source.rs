@@ -1,5 +1,7 @@
 //! What the pipeline needs of a source: its records, and a way to tell it how many are wanted.
 
+use ljprof_core::luajit::walk::Registers;
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -8,7 +10,7 @@ use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::luajit::trace::aborts::Setback;
 
-use super::records::{RecordReader, SampledThread};
+use super::records::{RecordReader, RecordWriter, SampledThread};
 
 /// A VM that is recorded looks at the clock and its collector at least this often, in bytes
 /// allocated.
@@ -77,6 +79,7 @@ pub struct ThreadSource {
     pub key: u64,
     pub records: RecordReader,
     pub control: Box<dyn ThreadControl>,
+pub tasks: Box<dyn TaskControl>,
 }
 
 /// Called on the pipeline's thread.
@@ -98,6 +101,35 @@ pub trait ThreadControl: Send {
     fn measure_interrupt(&self) -> Option<u64>;
     /// The thread that made the ring, if it still has it and has a timer.
     fn first_thread(&self) -> Option<SampledThread>;
+}
+
+/// The fibers or the requests of a thread. Called on the pipeline's.
+pub trait TaskControl: Send {
+/// `None` once it has ended.
+fn thread(&self) -> Option<u32>;
+fn activity(&self) -> Activity;
+/// What the next two need, for any thread. `None` if the host's memory cannot be read.
+fn new_visitor(&self, records: RecordWriter) -> Option<Box<dyn Any + Send>>;
+/// Sends a span with no times, if the thread `is_still` blocked after its stack has been walked.
+fn send_blocked(&self, visitor: &mut dyn Any, registers: Registers, is_still: &dyn Fn() -> bool);
+/// Reports each wait as far as `until`, while it may `go_on`. Gives how many it has left out.
+fn send_open_waits(&self, visitor: &mut dyn Any, until: u64, go_on: &mut dyn FnMut() -> bool) -> u64;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+/// The thread has no event loop that we know.
+NoLoop,
+InLoop,
+InTask { since: u64 },
+}
+
+/// Which spans the recordings need.
+#[derive(Default)]
+pub struct Timing {
+/// When the first of them came to need any, or 0.
+pub since: AtomicU64,
+pub has_waits: AtomicBool,
 }
 
 /// What the sources of CPU samples share, so that a new thread need not wait for the pipeline's.

@@ -1,5 +1,6 @@
 //! The pipeline's loop: starts and stops recordings, and answers for their writers.
 
+use super::spans;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -89,12 +90,12 @@ impl Worker {
                 self.checkpoint();
                 self.sync(&hold, Output::has_file);
             }
-            self.keep_time();
+            let next_look = self.inputs.watch(&mut self.recordings);
+self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
             if inbox.is_empty() {
                 let (patience, is_crowded) = (self.budgets.patience(), self.inputs.is_crowded());
-                self.rest.take(&self.pipeline.waker, &self.recordings, patience, is_crowded);
-            }
+                self.rest.take(&self.pipeline.waker, &self.recordings, patience, is_crowded, next_look); }
         }
         while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())
         {
@@ -125,7 +126,8 @@ impl Worker {
                 self.inputs.close_vm(vm, last_look, &mut self.recordings);
                 self.after_close(vm, reply);
             }
-            Message::Written(number, report) => self.hear_writer(number, report),
+            Message::OpenWaits(reply) => { self.inputs.end_spans(&mut self.recordings); let _ = reply.try_send(()); }
+Message::Written(number, report) => self.hear_writer(number, report),
             Message::Request(request, reply) => self.grant(request, reply),
             Message::Log(line) => log::to_stderr(&line),
             Message::Pause(reply) => return Some(reply),
@@ -204,7 +206,8 @@ impl Worker {
         self.budgets.serve(&self.recordings);
         self.pipeline.first_demand.store(inputs::demand(&self.recordings, None).pack(), SeqCst);
         self.inputs.serve(&mut self.recordings);
-        self.pipeline.is_recording.store(!self.recordings.is_empty(), SeqCst);
+        spans::serve(&self.pipeline.timing, &self.recordings);
+self.pipeline.is_recording.store(!self.recordings.is_empty(), SeqCst);
     }
 
     fn position(&self, name: &str) -> Option<usize> {

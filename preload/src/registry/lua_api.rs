@@ -58,6 +58,9 @@ api! {
         libraries: Option<Libraries> = Libraries::find,
         /// The entry of `lua_newstate`.
         new_custom_state: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_newstate"[..]).copied(),
+        /// Those of `lua_newthread` and `lua_gc`.
+        new_coroutine: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_newthread"[..]).copied(),
+        collect: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_gc"[..]).copied(),
     }
     new_state = "luaL_newstate": fn() -> State;
     close = "lua_close": fn(State);

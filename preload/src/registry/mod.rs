@@ -3,11 +3,14 @@
 pub mod attached;
 pub mod code_lock;
 pub mod context;
+pub mod coroutines;
 pub mod epochs;
 pub mod lua_api;
 pub mod objects;
 pub mod runtimes;
 mod slot_index;
 mod spares;
+pub mod tasks;
 pub mod threads;
+pub mod visits;
 pub mod vms;

@@ -1,5 +1,6 @@
 //! What we keep for each host thread that runs Lua, and the stacks on which our code runs there.
 
+use std::sync::Arc;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::io;
@@ -12,6 +13,7 @@ use once_cell::sync::OnceCell;
 use super::attached::Attached;
 use super::context::{Exclusive, InAllocator, InHandler, InVm, Walking};
 use super::spares::Spares;
+use super::tasks::Tasks;
 use crate::sys::alternate_stack::{self, AlternateStack};
 use crate::sys::stack::Stack;
 use crate::sys::{arch, cancellation, faults, guard, heap, local, signal_mask};
@@ -44,6 +46,9 @@ pub enum Interrupted<'a> {
 
 pub struct Thread {
     pub attached: Attached,
+/// As `attached`, for what still holds in a forked child.
+pub inherited: Attached,
+pub tasks: Arc<Tasks>,
     /// The global state and the slot of the VM that this thread is closing, which other threads
     /// can no longer find.
     pub closing: Cell<Option<(u64, VmSlot)>>,
@@ -114,6 +119,8 @@ impl Thread {
     fn new(end: fn(&Self) -> bool) -> io::Result<&'static Self> {
         Ok(Box::leak(Box::new(Self {
             attached: Attached::default(),
+inherited: Attached::default(),
+tasks: Arc::default(),
             closing: Cell::new(None),
             end,
             place: Cell::new(Place::Host),

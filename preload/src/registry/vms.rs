@@ -19,7 +19,8 @@ use super::context::{Exclusive, InVm, Walking};
 use super::lua_api::State;
 use super::runtimes::{self, BuildInfo, Runtime};
 use super::slot_index::SlotIndex;
-use super::{epochs, threads};
+use super::coroutines::Coroutines;
+use super::{epochs, threads, visits};
 use crate::sys::log;
 use crate::sys::pages::FewPages;
 
@@ -44,11 +45,12 @@ pub struct Vm {
     code: UnsafeCell<Code>,
 }
 
-/// What we have noted of a VM's code.
+/// What we have noted of a VM's code and its coroutines.
 #[derive(Default)]
 pub struct Code {
     pub definitions: Definitions,
     pub traces: TraceMaps,
+pub coroutines: Coroutines,
     /// For the watcher's doubtful pointers, and the pruning of `definitions`.
     pub pages: FewPages,
 }
@@ -165,7 +167,7 @@ pub fn add<'a>(
 /// The VM itself must be gone, and no reference to ours may be used again.
 pub unsafe fn remove(slot: VmSlot) {
     let slot = &TABLE[usize::from(slot)];
-    let vm = slot.vm.swap(std::ptr::null_mut(), SeqCst);
+    let vm = visits::exclude(|| slot.vm.swap(std::ptr::null_mut(), SeqCst));
     // SAFETY: `add` leaked this box, and nothing can reach it now.
     let vm = unsafe { Box::from_raw(vm) };
     INDEX.remove(vm.global, vm.slot);
@@ -214,7 +216,8 @@ impl Vm {
     pub fn is_shared(&self) -> bool {
         let this = threads::current().map_or(0, |thread| std::ptr::from_ref(thread) as usize);
         let known = self.sampled_thread.load(Relaxed);
-        let now = if known == 0 || known == this { this } else { usize::MAX };
+        if this == 0 { return known == usize::MAX; }
+let now = if known == 0 || known == this { this } else { usize::MAX };
         if now != known {
             self.sampled_thread.store(now, Relaxed);
         }

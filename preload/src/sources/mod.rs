@@ -6,4 +6,6 @@ pub mod jit;
 pub mod lifecycle;
 pub mod lua_heap;
 pub mod stacks;
+pub mod tasks;
 pub mod threads;
+mod visitor;

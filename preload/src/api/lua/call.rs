@@ -149,7 +149,12 @@ impl Call {
         lua!(self.length(index)) as c_int
     }
 
-    pub fn is_function(self, index: c_int, function: CFunction) -> bool {
+    pub fn address_of(self, index: c_int) -> u64 {
+// SAFETY: as in `lua!`.
+unsafe { (self.vm.runtime.api.to_pointer)(self.state, index) as u64 }
+}
+
+pub fn is_function(self, index: c_int, function: CFunction) -> bool {
         lua!(self.to_c_function(index)) == function as usize
     }
 

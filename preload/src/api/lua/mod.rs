@@ -5,6 +5,7 @@
 //! own allocations and traces into the profile.
 
 mod call;
+mod labels;
 mod misc;
 mod modules;
 mod parser;

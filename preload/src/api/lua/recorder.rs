@@ -1,6 +1,7 @@
 //! `require("ljprof")`: a recording of the whole process, in our own format.
 //! Runs on the host's stack, and Lua errors unwind through it.
 
+use super::labels;
 use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 
@@ -20,10 +21,11 @@ type Field<'a> = (&'a [u8], Option<&'a [u8]>);
 
 /// Pushes the module, and gives its index.
 pub fn push(call: Call) -> c_int {
-    let module = call.push_table(3);
+    let module = call.push_table(5);
     call.set_field(module, "start", || call.push_function(c_function!(start)));
     call.set_field(module, "stop", || call.push_function(c_function!(stop)));
     call.set_field(module, "status", || call.push_function(c_function!(status)));
+labels::add_to(call, module);
     module
 }
 
@@ -110,6 +112,7 @@ fn describe(summary: &Summary, is_recording: bool) -> Value {
         ("seconds", Value::Number(summary.elapsed.as_secs_f64())),
         ("samples", summary.recorded.samples.into()),
         ("memory_events", summary.recorded.memory_events.into()),
+("waits", if summary.options.waits { summary.recorded.waits.into() } else { Value::Nil }),
         ("dropped_samples", summary.dropped.samples.into()),
         ("dropped_memory_events", summary.dropped.memory_events.into()),
     ])

@@ -24,8 +24,7 @@ fn complete_api(symbols: &Symbols) -> Result<Api, &'static str> {
 }
 
 /// The functions whose names begin as Lua's do, and the last table that it took to find its API.
-fn lua_symbols(object: &Loaded) -> Option<(Symbols, &'static str)> {
-    let own = ElfFile::of(object.file)?;
+fn lua_symbols(object: &Loaded, own: &ElfFile) -> Option<(Symbols, &'static str)> {
     let (mut symbols, mut found_in) = (Symbols::default(), None);
     let mut search = |elf: &ElfFile, kind, table_name| {
         let table = elf.table(kind).filter(|table| table.mentions(b"lua_gettop\0"))?;
@@ -38,18 +37,18 @@ fn lua_symbols(object: &Loaded) -> Option<(Symbols, &'static str)> {
         }
         complete_api(&symbols).ok().map(drop)
     };
-    let exported = own.may_export("lua_gettop").then(|| search(&own, SHT_DYNSYM, ".dynsym"));
+    let exported = own.may_export("lua_gettop").then(|| search(own, SHT_DYNSYM, ".dynsym"));
     exported.flatten().or_else(|| match own.table(SHT_SYMTAB) {
-        Some(_) => search(&own, SHT_SYMTAB, ".symtab"),
-        None => search(&debug_file(object.file, Some(&own))?, SHT_SYMTAB, "its debug file"),
+        Some(_) => search(own, SHT_SYMTAB, ".symtab"),
+        None => search(&debug_file(object.file, Some(own))?, SHT_SYMTAB, "its debug file"),
     });
     let table = found_in.filter(|_| symbols.contains_key(&b"lua_gettop"[..]))?;
     Some((symbols, table))
 }
 
 /// Hooks the LuaJIT in a newly loaded object, if it holds one.
-pub fn inspect(object: &Arc<Loaded>, hooks: &Hooks) {
-    let Some((symbols, table)) = lua_symbols(object) else { return };
+pub fn inspect(object: &Arc<Loaded>, elf: &ElfFile, hooks: &Hooks) {
+    let Some((symbols, table)) = lua_symbols(object, elf) else { return };
     let path = object.file.path.display();
     if !symbols.keys().any(|name| name.starts_with(b"luaJIT_")) {
         note(object, Fact::OtherLua);

@@ -3,11 +3,12 @@
 //! Lua errors unwind through these functions, so none of them calls the original from within
 //! `guard::contain`, or holds anything that must be dropped meanwhile.
 
+use crate::pipeline::coverage;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::hook::{Hook, Replacement, redirect};
-use super::{arch, compiler, probe, verdict};
+use super::{arch, collector, compiler, coroutines, probe, verdict};
 use crate::hooks::state::{Hooks, Origin};
 use crate::registry::context::InVm;
 use crate::registry::lua_api::{Libraries, State};
@@ -22,14 +23,17 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     let hook = |original| Hook { original, runtime, listener, origin };
     // SAFETY: the object is loaded.
     let mut patcher = unsafe { Patcher::near(runtime.object.code.clone()) }?;
-    let on_entry = if origin == Origin::Late { on_entry_to_any_vm } else { on_entry };
+    let [on_entry, on_resume]: [Replacement; 2] = match origin {
+Origin::Late => [on_entry_to_any_vm; 2],
+Origin::Preload => [on_entry, coroutines::on_resume],
+};
     let needed: [(usize, Replacement); _] = [
         (api.load as usize, on_load),
         (api.close as usize, on_close),
         (api.call as usize, on_entry),
         (api.protected_call as usize, on_entry),
         (api.protected_c_call as usize, on_entry),
-        (api.resume as usize, on_entry),
+        (api.resume as usize, on_resume),
     ];
     for (entry, replacement) in needed {
         redirect(&mut patcher, entry as u64, replacement, hook)?;
@@ -44,7 +48,14 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     if let Some(entry) = api.new_custom_state {
         let _ = redirect(&mut patcher, entry, on_new_state, hook);
     }
-    // Without this one, the allocator hook stays in the chain while it is idle.
+    // A host that has been linked without these cannot call them.
+if let Some(entry) = api.new_coroutine && redirect(&mut patcher, entry, coroutines::on_new, hook).is_err() {
+coverage::note_gap("a program's own labels do not pass to new coroutines: lua_newthread cannot be patched");
+}
+if let Some(entry) = api.collect && redirect(&mut patcher, entry, collector::on_collect, hook).is_err() {
+coverage::note_gap("calls of collectgarbage are not timed: lua_gc cannot be patched");
+}
+// Without this one, the allocator hook stays in the chain while it is idle.
     let entry = api.get_allocator as usize as u64;
     let shows_reads = redirect(&mut patcher, entry, on_get_allocator, hook).is_ok();
     patcher.apply().inspect(|()| runtime.shows_allocator_reads.store(shows_reads, SeqCst))

@@ -1,7 +1,9 @@
 //! Finds, patches and probes each LuaJIT.
 
 mod arch;
+mod collector;
 mod compiler;
+mod coroutines;
 mod discovery;
 mod entries;
 mod hook;

@@ -1,6 +1,7 @@
 //! Recordings of the whole process, in our own format.
 
 mod live_blocks;
+mod spans;
 mod subscriber;
 mod thinning;
 

@@ -1,5 +1,7 @@
 //! Chooses the events of a capture.
 
+use super::spans;
+use crate::pipeline::coverage::Told;
 use std::collections::BTreeSet;
 
 use ljprof_core::event::{Arrival, Block, ChunkLoad, Event, Interval, StackId, VmId};
@@ -12,7 +14,7 @@ use super::thinning::{BlockThinning, CpuThinning};
 use crate::pipeline::aborts;
 use crate::pipeline::gc_cycles::{GcReport, Milestone};
 use crate::pipeline::recording::{Output, Subscriber};
-use crate::pipeline::records::{CpuTick, Record};
+use crate::pipeline::records::{CpuTick, Record, Span};
 
 #[derive(Default)]
 pub struct CaptureSubscriber {
@@ -21,6 +23,7 @@ pub struct CaptureSubscriber {
     blocks: BlocksByVm,
     /// The open VMs that it has seen from their start.
     whole_vms: BTreeSet<VmId>,
+coverage: Told,
 }
 
 impl Subscriber for CaptureSubscriber {
@@ -75,7 +78,11 @@ impl Subscriber for CaptureSubscriber {
         }
     }
 
-    fn memory(
+    fn span(&mut self, output: &mut Output, thread: u32, span: Span, stacks: &Stacks) { spans::record(output, thread, span, stacks); }
+
+fn catch_up(&mut self, output: &mut Output) { while let Some(event) = self.coverage.news() { output.note(&event); } }
+
+fn memory(
         &mut self,
         output: &mut Output,
         vm: VmId,
@@ -180,6 +187,8 @@ impl Subscriber for CaptureSubscriber {
 
     /// Gives the new file the blocks that are still live.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {
+self.coverage = Told::default();
+self.catch_up(output);
         let is_budgeted = output.governor.is_some();
         for (vm, blocks) in self.blocks.each() {
             for (block, stack, doublings, retained) in blocks.iter() {

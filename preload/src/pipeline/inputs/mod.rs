@@ -1,18 +1,23 @@
 //! The VMs and threads that recordings draw on. News of one costs no work on the others.
 
+mod thread;
 mod threads;
 mod vms;
+mod watchdog;
+
+use std::time::Duration;
 
 use ljprof_core::event::VmId;
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
-use self::threads::{Reading, Threads};
+use self::thread::Reading;
+use self::threads::Threads;
 use self::vms::Vms;
 pub use self::vms::demand;
 use super::loads::Loads;
 use super::recording::Recording;
-use super::records::Natives;
+use super::records::Names;
 use super::source::News;
 
 /// Past these, the stacks that nothing holds are forgotten, so that memory stays flat.
@@ -24,7 +29,7 @@ pub struct Inputs {
     pub stacks: Stacks,
     /// How many stacks and functions the last renumbering kept.
     kept: (usize, usize),
-    natives: Natives,
+    names: Names,
     loads: Loads,
     vms: Vms,
     threads: Threads,
@@ -57,11 +62,11 @@ impl Inputs {
     pub fn close_vm(&mut self, id: VmId, last_look: Option<GcState>, recordings: &mut [Recording]) {
         self.loads.drain(recordings);
         // Once the last has closed, samples are no longer taken in.
-        if self.vms.count() == 1 {
-            self.drain_threads(recordings);
+        if self.vms.count() == 1 { self.drain_threads(recordings);
+self.end_spans(recordings);
             self.threads.check_silence(None, recordings);
         }
-        self.vms.close(id, last_look, &mut self.stacks, &mut self.natives, recordings);
+        self.vms.close(id, last_look, &mut self.stacks, &mut self.names, recordings);
     }
 
     /// Tells a new file of everything that is older than it.
@@ -69,11 +74,12 @@ impl Inputs {
         self.vms.introduce(&mut self.stacks, recording);
         self.loads.introduce(recording);
         self.threads.introduce_again();
+self.names.begin_file();
     }
 
     /// Sets every hook and timer to what `recordings` need.
     pub fn serve(&mut self, recordings: &mut [Recording]) {
-        let period = recordings.iter().filter_map(|it| it.terms().period()).min();
+        let period = recordings.iter().filter_map(|it| it.terms().timer_period()).min();
         // The file's account of CPU time has begun, so the timers come first.
         let has_changed = self.threads.hurry_to(period, recordings);
         self.vms.serve(recordings);
@@ -86,10 +92,17 @@ impl Inputs {
         self.threads.measure_interrupt()
     }
 
-    pub fn drain(&mut self, recordings: &mut [Recording]) {
+    /// See [`watchdog::Watchdog::watch`].
+pub fn watch(&mut self, recordings: &mut [Recording]) -> Option<Duration> { let (threads, mut reading) = self.reading(recordings); threads.watch(&mut reading) }
+
+/// Reports the spans that are under way, as far as they go.
+pub fn end_spans(&mut self, recordings: &mut [Recording]) { let (threads, mut reading) = self.reading(recordings); threads.end_spans(&mut reading); }
+
+pub fn drain(&mut self, recordings: &mut [Recording]) {
+if self.has_vms() { recordings.iter_mut().for_each(|it| it.subscriber.catch_up(&mut it.output)); }
         self.loads.drain(recordings);
         self.drain_threads(recordings);
-        self.vms.drain(&mut self.stacks, &mut self.natives, recordings);
+        self.vms.drain(&mut self.stacks, &mut self.names, recordings);
     }
 
     fn drain_threads(&mut self, recordings: &mut [Recording]) {
@@ -102,14 +115,15 @@ impl Inputs {
         recordings: &'a mut [Recording],
     ) -> (&'a mut Threads, Reading<'a>) {
         let has_vms = self.has_vms();
-        let Self { threads, stacks, natives, .. } = self;
-        (threads, Reading { stacks, natives, recordings, has_vms })
+        let Self { threads, stacks, names, .. } = self;
+        (threads, Reading { stacks, names, recordings, has_vms })
     }
 
     /// As `drain`, for a file that is about to end.
     pub fn drain_and_look(&mut self, recordings: &mut [Recording]) {
         self.drain(recordings);
-        self.vms.look(recordings);
+        self.end_spans(recordings);
+self.vms.look(recordings);
         self.threads.check_silence(None, recordings);
     }
 
@@ -129,10 +143,8 @@ impl Inputs {
             return;
         }
         let mut renumbering = Renumbering::new(&self.stacks);
-        self.threads
-            .readers()
-            .chain(self.vms.readers())
-            .for_each(|records| records.renumber(&mut renumbering));
+        self.threads.renumber(&mut renumbering);
+self.vms.readers().for_each(|records| records.renumber(&mut renumbering));
         for Recording { subscriber, output, .. } in recordings {
             subscriber.renumber(&mut renumbering);
             output.file.renumber();

@@ -3,11 +3,14 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use ljprof_core::event::{Event, Text};
-use ljprof_core::stacks::Stacks;
+use std::time::Duration;
 
+use ljprof_core::event::Event;
+use ljprof_core::stacks::Renumbering;
+
+use super::thread::{Reading, ThreadInput, end, introduce, tell, unpadded};
+use super::watchdog::Watchdog;
 use crate::pipeline::recording::Recording;
-use crate::pipeline::records::{Natives, Record, RecordReader, SampledThread};
 use crate::pipeline::source::{ThreadSource, Unsampled};
 use crate::sys::{clock, log};
 
@@ -28,28 +31,13 @@ pub struct Threads {
     owes_example: bool,
     next_silence_check: u64,
     has_warned_of_silence: Cell<bool>,
-}
-
-struct ThreadInput {
-    source: ThreadSource,
-    /// As of the records being read.
-    thread: Option<SampledThread>,
-    /// Whether every open file knows of it.
-    is_introduced: bool,
-}
-
-/// Where samples go.
-pub struct Reading<'a> {
-    pub stacks: &'a mut Stacks,
-    pub natives: &'a mut Natives,
-    pub recordings: &'a mut [Recording],
-    pub has_vms: bool,
+watchdog: Watchdog,
 }
 
 impl Threads {
     pub fn add(&mut self, source: ThreadSource) {
         let key = source.key;
-        self.inputs.insert(key, ThreadInput { source, thread: None, is_introduced: false });
+        self.inputs.insert(key, ThreadInput::new(source));
         self.inputs[&key].source.control.set_period(self.period, true);
         self.allow_perf();
         self.inputs[&key].source.control.set_period(self.period, self.is_crowded());
@@ -58,7 +46,8 @@ impl Threads {
     pub fn remove(&mut self, key: u64, reading: &mut Reading) {
         if let Some(mut input) = self.inputs.remove(&key) {
             input.drain(self.period, reading);
-            self.report_silence(&input.source, reading.recordings);
+input.blocked.report(false).inspect(|&span| input.tell_span(span, reading));
+self.report_silence(&input.source, reading.recordings);
             end(input.thread, reading.recordings);
         }
     }
@@ -134,11 +123,27 @@ impl Threads {
         input.source.control.measure_interrupt()
     }
 
-    pub fn readers(&mut self) -> impl Iterator<Item = &mut RecordReader> {
-        self.inputs.values_mut().map(|input| &mut input.source.records)
-    }
+    pub fn watch(&mut self, reading: &mut Reading) -> Option<Duration> { self.watchdog.watch(self.inputs.values_mut(), reading) }
 
-    fn expect_turn(&self, within: u64) {
+/// For a file that is about to end.
+pub fn end_spans(&mut self, reading: &mut Reading) {
+let until = clock::now();
+for input in self.inputs.values_mut() {
+let activity = input.source.tasks.activity();
+input.drain(self.period, reading);
+input.end_spans((until, activity), reading);
+self.watchdog.report_open_waits(&*input.source.tasks, until, reading);
+// The waits that have ended meanwhile were passed over.
+input.drain(self.period, reading);
+}
+}
+
+pub fn renumber(&mut self, renumbering: &mut Renumbering) {
+self.inputs.values_mut().for_each(|input| input.renumber(renumbering));
+self.watchdog.renumber(renumbering);
+}
+
+fn expect_turn(&self, within: u64) {
         if let Some(input) = self.inputs.values().next() {
             input.source.control.give_way_from(self.is_crowded().then(|| clock::now() + within));
         }
@@ -160,44 +165,3 @@ impl Threads {
     }
 }
 
-impl ThreadInput {
-    fn drain(&mut self, period: Option<u64>, reading: &mut Reading) {
-        let Reading { stacks, natives, recordings, has_vms } = reading;
-        self.source.records.drain(stacks, natives, |records, stacks| {
-            for &record in records {
-                if let Record::Thread(next) = record {
-                    end(self.thread.replace(next).filter(|last| last.id != next.id), recordings);
-                    self.is_introduced = false;
-                // With no VM open, a file is complete, and stays so.
-                } else if let Some(thread) = self.thread.filter(|_| *has_vms) {
-                    if !std::mem::replace(&mut self.is_introduced, true) {
-                        introduce(thread, recordings);
-                    }
-                    for Recording { subscriber, output, .. } in recordings.iter_mut() {
-                        subscriber.cpu(output, thread.id, period.unwrap_or(0), record, stacks);
-                    }
-                }
-            }
-        });
-        let dropped = self.source.records.take_dropped();
-        recordings.iter_mut().for_each(|it| it.output.count_dropped(dropped, 0));
-    }
-}
-
-fn introduce(SampledThread { id, timer, name }: SampledThread, recordings: &mut [Recording]) {
-    tell(&Event::Thread { id, name: unpadded(&name), timer }, recordings);
-}
-
-fn unpadded(name: &[u8]) -> Text {
-    name.split(|&byte| byte == 0).next().unwrap_or_default().into()
-}
-
-fn tell(event: &Event, recordings: &mut [Recording]) {
-    recordings.iter_mut().for_each(|it| it.subscriber.of_thread(&mut it.output, event));
-}
-
-fn end(thread: Option<SampledThread>, recordings: &mut [Recording]) {
-    if let Some(thread) = thread {
-        recordings.iter_mut().for_each(|recording| recording.subscriber.thread_ended(thread.id));
-    }
-}

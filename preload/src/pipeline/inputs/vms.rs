@@ -13,7 +13,7 @@ use crate::pipeline::bypass::Bypass;
 use crate::pipeline::gc_cycles::Cycles;
 use crate::pipeline::plan;
 use crate::pipeline::recording::Recording;
-use crate::pipeline::records::{Natives, Record, RecordReader};
+use crate::pipeline::records::{Names, Record, RecordReader};
 use crate::pipeline::source::{Demand, VmSource};
 use crate::sys::{clock, log};
 
@@ -77,11 +77,11 @@ impl Vms {
         id: VmId,
         last_look: Option<GcState>,
         stacks: &mut Stacks,
-        natives: &mut Natives,
+        names: &mut Names,
         recordings: &mut [Recording],
     ) {
         let Some(mut vm) = self.vms.remove(&id) else { return };
-        vm.drain(stacks, natives, recordings);
+        vm.drain(stacks, names, recordings);
         vm.report_jit(recordings);
         if let Some(state) = last_look {
             report_gc(&mut vm.cycles, id, clock::now(), state, recordings);
@@ -127,10 +127,10 @@ impl Vms {
     pub fn drain(
         &mut self,
         stacks: &mut Stacks,
-        natives: &mut Natives,
+        names: &mut Names,
         recordings: &mut [Recording],
     ) {
-        self.vms.values_mut().for_each(|vm| vm.drain(stacks, natives, recordings));
+        self.vms.values_mut().for_each(|vm| vm.drain(stacks, names, recordings));
     }
 
     pub fn readers(&mut self) -> impl Iterator<Item = &mut RecordReader> {
@@ -201,12 +201,12 @@ impl VmInput {
         self.source.control.set_demand(demand);
     }
 
-    fn drain(&mut self, stacks: &mut Stacks, natives: &mut Natives, recordings: &mut [Recording]) {
+    fn drain(&mut self, stacks: &mut Stacks, names: &mut Names, recordings: &mut [Recording]) {
         let (id, Some(reader)) = (self.source.id, &mut self.records) else { return };
         if !reader.is_empty() {
             recordings.iter_mut().for_each(|recording| recording.output.saw_lua());
         }
-        reader.drain(stacks, natives, |records, stacks| {
+        reader.drain(stacks, names, |records, stacks| {
             let is_news = |record: &_| matches!(record, Record::Interval(_) | Record::Gc { .. });
             for run in records.split_inclusive(is_news) {
                 for Recording { subscriber, output, .. } in covering(recordings, id) {

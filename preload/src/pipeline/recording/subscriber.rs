@@ -7,7 +7,7 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::output::Output;
 use crate::pipeline::gc_cycles::GcReport;
-use crate::pipeline::records::Record;
+use crate::pipeline::records::{Record, Span};
 
 /// Called on the pipeline's thread. A recording of one VM hears of no other, but for CPU time.
 #[expect(unused_variables, reason = "a subscriber passes over what it does not ask for")]
@@ -40,7 +40,12 @@ pub trait Subscriber: Send {
     ) {
     }
 
-    /// `interval` is the one that the VM samples at.
+    fn span(&mut self, output: &mut Output, thread: u32, span: Span, stacks: &Stacks) {}
+
+/// At each turn of the pipeline.
+fn catch_up(&mut self, output: &mut Output) {}
+
+/// `interval` is the one that the VM samples at.
     fn memory(
         &mut self,
         output: &mut Output,

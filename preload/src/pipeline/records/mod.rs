@@ -4,6 +4,9 @@
 //! described once, into a numbered slot, while it is sure to be alive.
 
 mod allowance;
+mod label_sets;
+mod labelled;
+mod names;
 mod natives;
 mod reader;
 mod record;
@@ -13,9 +16,10 @@ mod writer;
 use std::io;
 
 pub use self::allowance::Standing;
-pub use self::natives::{Natives, Whereabouts};
+pub use self::names::Names;
+pub use self::natives::Whereabouts;
 pub use self::reader::RecordReader;
-pub use self::record::{CpuTick, Record, Sampled, SampledThread};
+pub use self::record::{CpuTick, Record, Sampled, SampledThread, Span, SpanKind};
 pub use self::wire::{SLOT_BITS, SLOTS};
 pub use self::writer::RecordWriter;
 use crate::sys::ring;

@@ -1,5 +1,8 @@
 //! Reads records, and numbers the stacks that they describe. Runs on the pipeline's thread.
 
+use super::labelled::Labelled;
+use super::names::Names;
+use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
 use arrayvec::ArrayVec;
 use ljprof_core::event::{
     Block, Frame, Function, FunctionId, Marker, Marks, Role, StackId, Text, Timer, VmId, VmState,
@@ -9,8 +12,8 @@ use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::allowance::Ledger;
-use super::natives::{Kind, Natives, Side, Whereabouts, is_same_code};
-use super::record::{CpuTick, Record, Sampled, SampledThread};
+use super::natives::{Kind, Side, Whereabouts, is_same_code};
+use super::record::{CpuTick, Record, Sampled, SampledThread, Span, SpanKind};
 use super::wire::{SLOT_BITS, SLOTS, Tag};
 use crate::sys::elf::identity::ObjectFile;
 use crate::sys::ring::Consumer;
@@ -47,11 +50,12 @@ pub struct RecordReader {
     /// The current stack, at each depth.
     levels: Vec<Level>,
     nodes: Vec<Level>,
+labelled: Labelled,
 }
 
 impl RecordReader {
     pub(super) fn new(ring: Consumer, ledger: Ledger) -> Self {
-        Self { ring, ledger, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT] }
+        Self { ring, ledger, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT], labelled: Labelled::default() }
     }
 
     /// See [`Consumer::give_pages_back`].
@@ -68,6 +72,7 @@ impl RecordReader {
     }
 
     pub fn renumber(&mut self, renumbering: &mut Renumbering) {
+self.labelled.renumber(renumbering);
         self.levels
             .iter_mut()
             .chain(&mut self.nodes)
@@ -82,7 +87,7 @@ impl RecordReader {
     pub fn drain(
         &mut self,
         stacks: &mut Stacks,
-        natives: &mut Natives,
+        names: &mut Names,
         mut take: impl FnMut(&[Record], &Stacks),
     ) {
         if self.is_empty() {
@@ -95,7 +100,7 @@ impl RecordReader {
         let mut batch = Batch::new();
         while self.ring.has_more() {
             batch.clear();
-            self.fill(&mut batch, stacks, natives, collector);
+            self.fill(&mut batch, stacks, names, collector);
             self.ring.release();
             take(&batch, stacks);
         }
@@ -107,56 +112,59 @@ impl RecordReader {
         &mut self,
         batch: &mut Batch,
         stacks: &mut Stacks,
-        natives: &mut Natives,
+        names: &mut Names,
         collector: StackId,
     ) {
-        let mut stack = self.stack();
         while self.ring.has_more() && !batch.is_full() {
             let header = self.ring.take();
             let (flags, value) = ((header >> 8) as u8, header >> 16);
             // SAFETY: only `RecordWriter` fills the ring, in whole records that each begin with a tag.
             let tag = unsafe { std::mem::transmute::<u8, Tag>(header as u8) };
-            let mut block = || Block { address: self.ring.take(), size: value };
             match tag {
-                Tag::Alloc => {
-                    batch.push(Record::Alloc { stack, block: block(), is_sampled: flags & 1 != 0 });
-                }
-                Tag::Free => {
-                    let stack = if flags & 2 != 0 { stack } else { collector };
-                    batch.push(Record::Free { stack, block: block(), was_sampled: flags & 1 != 0 });
-                }
-                Tag::Use => {
-                    if flags & 1 != 0 {
-                        self.nodes.truncate(1);
-                    }
-                    let level = self.nodes[value as usize];
-                    self.levels.clear();
-                    self.levels.push(level);
-                    stack = level.stack;
-                }
-                _ => {
-                    batch.extend(self.rarer(stacks, natives, tag, flags, value));
-                    stack = self.stack();
-                }
-            }
-        }
-    }
+Tag::Alloc => {
+let block = Block { address: self.ring.take(), size: value };
+batch.push(Record::Alloc { stack: self.stack(stacks), block, is_sampled: flags & 1 != 0 });
+}
+Tag::Free => {
+let block = Block { address: self.ring.take(), size: value };
+let stack = if flags & 2 != 0 { self.stack(stacks) } else { collector };
+batch.push(Record::Free { stack, block, was_sampled: flags & 1 != 0 });
+}
+Tag::Use => {
+if flags & 1 != 0 { self.nodes.truncate(1); self.labelled.forget_nodes(); }
+self.levels.clear();
+self.levels.push(self.nodes[value as usize]);
+self.labelled.use_node(value as usize);
+}
+_ => batch.extend(self.rarer(stacks, names, tag, flags, value)),
+}
+}
+}
 
-    fn stack(&self) -> StackId {
-        self.levels.last().unwrap_or(&ROOT).stack
-    }
+fn bare_stack(&self) -> StackId { self.levels.last().unwrap_or(&ROOT).stack }
 
-    #[inline(never)]
+/// The current one, with the current labels.
+#[inline(always)]
+fn stack(&mut self, stacks: &mut Stacks) -> StackId {
+self.labelled.stack.unwrap_or_else(|| self.labelled.apply(self.bare_stack(), stacks))
+}
+
+#[inline(never)]
     fn rarer(
         &mut self,
         stacks: &mut Stacks,
-        natives: &mut Natives,
+        names: &mut Names,
         tag: Tag,
         flags: u8,
         value: u64,
     ) -> Option<Record> {
-        let stack = self.stack();
-        let flag = |bit: u8| flags & bit != 0;
+        let stack = match tag {
+Tag::Sample | Tag::Realloc | Tag::OutOfMemory | Tag::Wait | Tag::Run | Tag::Pause => self.stack(stacks),
+_ => self.bare_stack(),
+};
+if matches!(tag, Tag::Keep | Tag::Push) { self.labelled.stack_changed(); }
+let vm = (value as u32 != 0).then_some(VmId(value as u32));
+let flag = |bit: u8| flags & bit != 0;
         let ring = &mut self.ring;
         match tag {
             Tag::Keep => self.levels.truncate(value as usize),
@@ -165,20 +173,18 @@ impl RecordReader {
             Tag::Alloc | Tag::Free | Tag::Use => {}
             Tag::Push => self.push(stacks, flags, value),
             Tag::Lua | Tag::Builtin | Tag::Native | Tag::Trace | Tag::Marker => {
-                self.define(stacks, natives, tag, flags, value);
+                self.define(stacks, names, tag, flags, value);
             }
             Tag::Sample => {
-                let (vm, state) = (
-                    (value as u32 != 0).then_some(VmId(value as u32)),
-                    VmState::ALL[usize::from(flags)],
-                );
-                return Some(Record::Cpu(CpuTick {
+                let state = VmState::ALL[usize::from(flags)];
+return Some(Record::Cpu(CpuTick {
                     vm,
                     state,
                     stack,
                     time: ring.take(),
                     nanos: ring.take(),
                     intervals: (value >> 32) as u16,
+step: ring.take(),
                 }));
             }
             Tag::Thread => {
@@ -210,6 +216,21 @@ impl RecordReader {
                 return Some(Record::Gc { time, state });
             }
             Tag::Interval => return Some(Record::Interval(ring.take())),
+Tag::Labels => {
+let labels = Function::Labels(names.labels.admit(self.text()));
+self.labelled.set_labels(stacks.intern_function(&labels));
+}
+Tag::Wait | Tag::Run | Tag::Pause => {
+let [start, end, began, weight] = [(); 4].map(|()| ring.take());
+let (weight, is_open) = (weight as u32, flag(2));
+let kind = if flag(1) { WaitKind::Blocked } else { WaitKind::Suspended };
+let kind = match tag {
+Tag::Wait => SpanKind::Wait { kind, began, weight, is_open },
+Tag::Run => SpanKind::Run { kind: StallKind::Unseen, cpu_nanos: 0, is_open },
+_ => SpanKind::Pause { cause: PauseCause::Requested, weight },
+};
+return Some(Record::Span(Span { vm, stack, start, end, kind }));
+}
         }
         None
     }
@@ -256,7 +277,7 @@ impl RecordReader {
     fn define(
         &mut self,
         stacks: &mut Stacks,
-        natives: &mut Natives,
+        names: &mut Names,
         tag: Tag,
         flags: u8,
         value: u64,
@@ -281,8 +302,7 @@ impl RecordReader {
                 let file = unsafe { &*(self.ring.take() as *const ObjectFile) };
                 let [bias, address, start, low, high] = [(); 5].map(|()| self.ring.take());
                 let interpreter = (flags != 0).then_some(low..high);
-                let (function, position, kind) = natives
-                    .resolve(Whereabouts { file, bias, address, start, interpreter }, self.text());
+                let (function, position, kind) = names.natives.resolve(Whereabouts { file, bias, address, start, interpreter }, self.text());
                 (function, Shape::Native { position, kind })
             }
             Tag::Trace => {

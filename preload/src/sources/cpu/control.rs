@@ -11,11 +11,11 @@ use ljprof_core::event::Timer;
 use super::pace::Tick;
 use super::perf::PerfTimer;
 use super::silence::Silence;
-use super::this_thread::{HeldTicks, own_name};
+use super::this_thread::HeldTicks;
 use super::timers::Timers;
 use super::{interrupt, posix};
 use crate::pipeline::records::{RecordReader, SampledThread};
-use crate::pipeline::{News, Pipeline, Sampling, ThreadControl, ThreadSource, Unsampled};
+use crate::pipeline::{News, Pipeline, Sampling, TaskControl, ThreadControl, ThreadSource, Unsampled};
 use crate::sys::errno::describe;
 use crate::sys::{background, clock, local, log};
 
@@ -60,7 +60,7 @@ pub struct Weighed {
 }
 
 impl Control {
-    pub fn announce(pipeline: &'static Pipeline, records: RecordReader) -> Arc<Self> {
+    pub fn announce(pipeline: &'static Pipeline, records: RecordReader, tasks: Box<dyn TaskControl>) -> Arc<Self> {
         let key = pipeline.sampling.last_key.fetch_add(1, Relaxed);
         let control = Arc::new(Self {
             pipeline,
@@ -72,8 +72,8 @@ impl Control {
             seat: Mutex::new(Seat { usual_life: BRIEF_NANOS, ..Seat::default() }),
         });
         let remote =
-            Box::new(Remote { control: control.clone(), first: (local::thread_id(), own_name()) });
-        pipeline.tell(News::ThreadStarted(ThreadSource { key, records, control: remote }));
+            Box::new(Remote { control: control.clone(), first: (local::thread_id(), local::thread_name()) });
+        pipeline.tell(News::ThreadStarted(ThreadSource { key, records, control: remote, tasks }));
         control
     }
 
@@ -92,7 +92,7 @@ impl Control {
         if seat.thread.replace(thread).is_some() {
             return self.release(seat);
         }
-        seat.silence = Some(Silence::new(thread, own_name(), clock::own_cpu()));
+        seat.silence = Some(Silence::new(thread, local::thread_name(), clock::own_cpu()));
         let started = self.follow(&mut seat);
         let is_worth_perf = seat.usual_life >= BRIEF_NANOS || started.is_err() || !self.are_paired;
         let Some(timers) = seat.timers.as_mut().filter(|_| is_worth_perf && self.has_perf()) else {

@@ -14,4 +14,4 @@ mod thread_clock;
 mod timers;
 
 pub use self::observer::{TickObserver, observe_ticks};
-pub use self::sampler::{on_signal, stop_perf_timer, timer_of, unwatch, watch};
+pub use self::sampler::{between_ticks, on_signal, stop_perf_timer, timer_of, unwatch, watch};

@@ -2,10 +2,13 @@
 
 mod describe;
 mod inlined;
+mod label_state;
+mod labels;
 mod numbered;
 mod searches;
 mod sender;
 mod view;
+mod waiting;
 
 pub use self::numbered::NumberedStacks;
 pub use self::sender::{SHALLOW_DEPTH, StackSender};

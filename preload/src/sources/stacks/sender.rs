@@ -1,5 +1,6 @@
 //! Sends the part of a stack that differs from the last. Signal-safe, once it is made.
 
+use super::label_state::LabelState;
 use ljprof_core::event::{Marker, Role};
 use ljprof_core::luajit::walk::cache::Node;
 use ljprof_core::luajit::walk::{MAX_DEPTH, RawFrame};
@@ -19,6 +20,7 @@ const FIRST_SLOTS: usize = 64;
 
 pub struct StackSender {
     pub records: RecordWriter,
+pub labels: LabelState,
     /// The reader's current stack, root first. It has room for the deepest.
     current: Vec<(RawFrame, NameId)>,
     /// The current stack, if it is a node.
@@ -53,8 +55,7 @@ impl StackSender {
 
     fn with_slots(records: RecordWriter, slots: usize) -> Self {
         Self {
-            records,
-            current: Vec::with_capacity(MAX_DEPTH + 8),
+            records, labels: LabelState::new(), current: Vec::with_capacity(MAX_DEPTH + 8),
             node: None,
             generation: 0,
             watch: Watch::default(),
