@@ -103,7 +103,8 @@ impl<'a> ProfileBuilder<'a> {
         recording.summarize_files(self.origin_unix_nanos, self.times);
         // The kernel's account cannot be split by time, VM or stack.
         recording.usage = recording.usage.filter(|_| self.selection.is_everything());
-        let by_labels = self.tree.labelling.sets.into_iter().zip(self.heaps.scope.by_labels);
+        let weights = self.heaps.scope.by_labels.into_iter().chain(std::iter::repeat(Default::default()));
+let by_labels = self.tree.labelling.sets.into_iter().zip(weights);
         self.profile.latency.stalls.sort_by_key(|stall| stall.start_nanos);
         Profile { stacks: self.tree.stacks, by_labels: by_labels.collect(), ..self.profile }
     }

@@ -1,6 +1,6 @@
 //! The seam for outputs that need time order, which a profile does not keep.
 
-use super::{Blocks, ThreadKey, Urgency, VmKey};
+use super::{Blocks, Estimate, ThreadKey, Urgency, VmKey};
 use crate::event::{StackId, VmId, VmState};
 
 /// Sees the selected events while a profile is built.
@@ -45,6 +45,8 @@ pub struct WaitSample {
     pub nanos: u64,
     /// How many waits it stands for.
     pub weight: u32,
+/// Their microseconds.
+pub total: Estimate,
     pub thread: ThreadKey,
     pub stack: StackId,
     pub urgency: Urgency,

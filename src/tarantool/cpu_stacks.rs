@@ -70,7 +70,8 @@ fn fold(frames: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
 pub struct EventFolder {
     stacks: CpuStacks,
     aliases: Symbols,
-    functions: Vec<Vec<u8>>,
+    /// `None` for labels, which Tarantool's stacks do not have.
+functions: Vec<Option<Vec<u8>>>,
     nodes: Vec<(StackId, Frame)>,
     counts: FxHashMap<StackId, u64>,
 }
@@ -102,7 +103,7 @@ impl EventFolder {
             let mut frames = Vec::new();
             while stack != StackId::EMPTY {
                 let (parent, frame) = self.nodes[stack.0 as usize - 1];
-                frames.push(self.functions[frame.function.0 as usize].clone());
+                frames.extend(self.functions[frame.function.0 as usize].clone());
                 stack = parent;
             }
             *self.stacks.counts.entry(fold(frames.into_iter().rev())).or_default() += count;
@@ -111,13 +112,12 @@ impl EventFolder {
         self.nodes.clear();
     }
 
-    fn describe(&mut self, function: &Function) -> Vec<u8> {
+    fn describe(&mut self, function: &Function) -> Option<Vec<u8>> {
         let mut line_of = |chunk, line: &u32| {
             self.aliases.add_alias(chunk);
             self.aliases.describe_line(chunk, (*line).into())
         };
-        match function {
-            Function::Lua { chunk, line, .. } => line_of(chunk, line),
+        Some(match function { Function::Lua { chunk, line, .. } => line_of(chunk, line),
             Function::Trace { number, chunk, start_line, .. } => {
                 describe_trace((*number).into(), Some(line_of(chunk, start_line)))
             }
@@ -129,6 +129,7 @@ impl EventFolder {
                 describe_c(object.bias.wrapping_add(*offset), name)
             }
             Function::Marker(marker) => marker.text().into(),
-        }
+Function::Labels(_) | Function::Group(_) => return None,
+})
     }
 }

@@ -1,5 +1,6 @@
 //! The facts of a recording that several outputs give, so that they all give them alike.
 
+use ljprof_core::latency::StallKind;
 use ljprof_core::analysis::{Metric, Recording, Spread, Unit};
 use ljprof_core::budget::{Budget, Cost};
 use ljprof_core::event::{Meta, Timer, VmState};
@@ -90,5 +91,11 @@ pub fn describe_metric(metric: Metric) -> &'static str {
         Metric::LiveCount => "Blocks live at the end",
         Metric::PeakBytes => "Bytes live at the peak",
         Metric::RetainedBytes => "Live bytes that survived the last collection",
+Metric::Wait => "Time waited",
+Metric::Wall => "CPU time and time waited",
     }
+}
+
+pub fn describe_stall(kind: StallKind) -> &'static str {
+match kind { StallKind::Cpu => "computed", StallKind::Blocked => "blocked", StallKind::Gc => "collected", StallKind::Unseen => "not seen" }
 }

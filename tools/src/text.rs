@@ -1,5 +1,6 @@
 //! Makes a capture's bytes and numbers fit to print.
 
+use ljprof_core::labels::Label;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -60,6 +61,18 @@ pub fn command_line(meta: &Meta) -> String {
 
 pub fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// `fiber=main, thread=tarantool`
+pub fn label_list<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
+let texts = labels.into_iter().map(|it| format!("{}={}", plain(&it.key), plain(&it.value)));
+texts.collect::<Vec<_>>().join(", ")
+}
+
+/// In the reader's time zone, as `strftime` has it.
+pub fn clock_time(unix_nanos: u64, format: &str) -> String {
+let time = jiff::Timestamp::from_nanosecond(unix_nanos.into()).unwrap_or_default();
+time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
 /// `1,234,567`

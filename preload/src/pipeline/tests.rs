@@ -1,5 +1,8 @@
 //! From raw records to a capture, with no host.
 
+use std::any::Any;
+use ljprof_core::luajit::walk::Registers;
+use super::source::{Activity, TaskControl};
 use std::fs::File;
 use std::sync::{Arc, Mutex};
 
@@ -74,6 +77,18 @@ impl Companion for Alone {
     fn stop(&mut self) {}
 }
 
+impl TaskControl for Alone {
+fn thread(&self) -> Option<u32> { None }
+
+fn activity(&self) -> Activity { Activity::NoLoop }
+
+fn new_visitor(&self, _: RecordWriter) -> Option<Box<dyn Any + Send>> { None }
+
+fn send_blocked(&self, _: &mut dyn Any, _: Registers, _: &dyn Fn() -> bool) {}
+
+fn send_open_waits(&self, _: &mut dyn Any, _: u64, _: &mut dyn FnMut() -> bool) -> u64 { 0 }
+}
+
 /// A pipeline with one VM and one thread, whose records the test writes.
 struct Rig {
     pipeline: &'static Pipeline,
@@ -102,7 +117,7 @@ impl Rig {
         let (mut cpu, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         cpu.thread(thread(7));
         let control = Box::new(asked.clone());
-        pipeline.tell(News::ThreadStarted(ThreadSource { key: 1, records, control }));
+        pipeline.tell(News::ThreadStarted(ThreadSource { key: 1, records, control, tasks: Box::new(Alone) }));
         Self { pipeline, asked, heap, cpu, folder: TempDir::new().unwrap() }
     }
 
@@ -187,9 +202,9 @@ fn records_reach_the_capture_with_their_stacks() {
     rig.start("one", &[("hz", "1000"), ("mem_interval", "all")]);
     assert_eq!(rig.asked(), (Demand { every: true, whole_stacks: true, interval: 0 }, Some(MS)));
     set_stack(&mut rig.cpu, &[("main", 3), ("spin", 9)]);
-    rig.cpu.cpu(Some(VM), VmState::LuaFunction, 0, MS, 0);
+    rig.cpu.cpu((Some(VM), VmState::LuaFunction), 0, MS, 0, 0);
     rig.cpu.keep(1);
-    rig.cpu.cpu(Some(VM), VmState::LuaFunction, 0, 2 * MS, 0);
+    rig.cpu.cpu((Some(VM), VmState::LuaFunction), 0, 2 * MS, 0, 0);
     set_stack(&mut rig.heap, &[("main", 4), ("build", 20)]);
     rig.heap.alloc(block(1, 64), false);
     rig.heap.free(block(1, 64), false, false);
@@ -215,11 +230,11 @@ fn a_ring_passes_from_thread_to_thread_and_a_file_names_those_with_samples() {
     };
     for id in [8, 9] {
         rig.cpu.thread(thread(id));
-        rig.cpu.cpu(Some(VM), VmState::Trace, 0, MS, 0);
+        rig.cpu.cpu((Some(VM), VmState::Trace), 0, MS, 0, 0);
     }
     let first = threads(rig.pipeline.rotate("one"));
     assert_eq!(first, [("named", 8), ("sampled", 8), ("named", 9), ("sampled", 9)]);
-    rig.cpu.cpu(Some(VM), VmState::Trace, 0, MS, 0);
+    rig.cpu.cpu((Some(VM), VmState::Trace), 0, MS, 0, 0);
     assert_eq!(threads(rig.pipeline.stop("one")), [("named", 9), ("sampled", 9)]);
 }
 
@@ -230,7 +245,7 @@ fn a_sparser_recording_takes_its_share_of_a_denser_one() {
     rig.start("sparse", &[("hz", "100"), ("mem_interval", "32KiB")]);
     assert_eq!(rig.asked(), (Demand { interval: 4096, ..Demand::default() }, Some(MS)));
     set_stack(&mut rig.cpu, &[("spin", 1)]);
-    (0..1000).for_each(|_| rig.cpu.cpu(Some(VM), VmState::Trace, 0, MS, 0));
+    (0..1000).for_each(|_| rig.cpu.cpu((Some(VM), VmState::Trace), 0, MS, 0, 0));
     rig.heap.interval(4096);
     set_stack(&mut rig.heap, &[("build", 2)]);
     (1..=16_000).for_each(|number| rig.heap.alloc(block(number, 16), true));

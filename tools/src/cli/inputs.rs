@@ -1,12 +1,13 @@
 //! What every command that reads captures takes.
 
+use ljprof_core::event::Text;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use regex_lite::Regex;
 
-use super::values::folder_parser;
+use super::values::{folder_parser, parse_time};
 use crate::debug_files::DebugFolders;
 use crate::input::{Filters, Inputs};
 
@@ -62,6 +63,12 @@ pub struct FilterArgs {
     /// Leave out the stacks with a frame that matches
     #[arg(long, value_name = "REGEX", help_heading = HEADING)]
     ignore: Vec<Regex>,
+/// Only what has this label, with a value that matches, such as 'uri=^/api/'; can be repeated
+#[arg(long, value_name = "KEY=REGEX", value_parser = parse_label, help_heading = HEADING)]
+label: Vec<(Text, Regex)>,
+/// Split by these labels: procedure, uri, fiber, phase, thread, or a program's own
+#[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = parse_key, help_heading = HEADING)]
+group_by: Vec<Text>,
 }
 
 impl From<FilterArgs> for Filters {
@@ -73,15 +80,18 @@ impl From<FilterArgs> for Filters {
             vm: args.vm,
             focus: args.focus,
             ignore: args.ignore,
+labels: args.label,
+group_by: args.group_by,
         }
     }
 }
 
-/// A bare number is in seconds.
-fn parse_time(text: &str) -> Result<Duration, String> {
-    let parsed = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    parsed.ok_or_else(|| "expected a time such as 250ms, 1.5s or 2m30s".into())
+fn parse_key(text: &str) -> Result<Text, String> {
+let key = Some(text.trim()).filter(|key| !key.is_empty()).ok_or("expected a label's key, such as uri")?;
+Ok(key.as_bytes().into())
+}
+
+fn parse_label(text: &str) -> Result<(Text, Regex), String> {
+let (key, pattern) = text.split_once('=').ok_or("expected KEY=REGEX, such as 'uri=^/api/'")?;
+Ok((parse_key(key)?, Regex::new(pattern.trim()).map_err(|error| error.to_string())?))
 }

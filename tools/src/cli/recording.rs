@@ -37,7 +37,7 @@ pub struct RecordingArgs {
     #[arg(short, long, value_name = "FILE", value_parser = like_path("LJPROF_OUT"))]
     out: Option<Assignment>,
 
-    /// What to record: cpu, mem or cpu,mem [default: cpu,mem]
+    /// What to record: any of cpu, mem and wait with commas between them, or all [default: cpu,mem]
     #[arg(long, value_parser = like("LJPROF"))]
     mode: Option<Assignment>,
 

@@ -1,5 +1,6 @@
 //! Parsers for the values that several commands take.
 
+use std::time::Duration;
 use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -36,4 +37,13 @@ pub fn metric_parser() -> impl TypedValueParser<Value = Metric> {
     PossibleValuesParser::new(values).try_map(|name| {
         Metric::ALL.into_iter().find(|metric| metric.name() == name).ok_or("unknown metric")
     })
+}
+
+/// A bare number is in seconds.
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| "expected a time such as 250ms, 1.5s or 2m30s".into())
 }

@@ -64,7 +64,8 @@ fn details(recording: &Recording) -> Vec<String> {
         format!("memory at every {every}: {events}, {} dropped", recording.dropped_memory_events)
     });
     let budget = recording.budget.map(|(budget, _, cost)| budget_outcome(budget, cost));
-    [Some(clock), cpu, memory, budget].into_iter().flatten().collect()
+    let waits = recording.waits.map(|waits| counted(waits, "wait"));
+[Some(clock), cpu, memory, waits, budget].into_iter().flatten().collect()
 }
 
 /// Those in force, which a budget may have lowered.
@@ -100,6 +101,7 @@ fn as_json(pid: u32, response: &Response) -> Value {
             })),
             "samples": recording.samples,
             "memory_events": recording.memory_events,
+            "waits": recording.waits,
             "dropped_samples": recording.dropped_samples,
             "dropped_memory_events": recording.dropped_memory_events,
         })

@@ -20,7 +20,7 @@ use serde::Serialize;
 use crate::facts::{
     budget_outcome, budgeted_rate, heading_facts, other_programs, sampling_interval,
 };
-use crate::input::{Input, Inputs, Origin, Warning, print_warning};
+use crate::input::{Input, Inputs, Origin, Warning, check_key, print_warning};
 use crate::output::{Content, Output};
 use crate::text::{command_line, counted, grouped, plain_path};
 use crate::view::{By, Frames, ViewOptions};
@@ -52,17 +52,21 @@ struct Page {
 }
 
 impl Html {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
         let output = Output::new(Some(&self.output), &self.inputs.paths, Content::Text)?;
         let mut slices = Slices::default();
-        let input = self.inputs.open_with(&mut slices)?;
+        // The page can change the first group, and the others are part of its stacks.
+let keys = &mut self.inputs.filters.group_by;
+let first_key = (!keys.is_empty()).then(|| keys.remove(0));
+let input = self.inputs.open_with(&mut slices)?;
+first_key.iter().try_for_each(|key| check_key(&input.profile, key))?;
         let (profile, recording) = (&input.profile, &input.profile.recording);
         let (metrics, first) = (input.metrics(None)?, input.metrics(self.metric)?[0]);
         let view = input.view(ViewOptions { by: By::Function, frames: self.frames });
         let warnings = input.warnings(&view, &metrics);
         input.print_warnings(&warnings);
 
-        let (tree, chunks) = CallTree::new(&profile.stacks, self.frames);
+        let (tree, chunks) = CallTree::new(&profile.stacks, self.frames, first_key.as_ref());
         let sources = self.sources.find(chunks, recording);
         for source in &sources {
             source.warning.inspect(|warning| print_warning(&source.name, warning));
@@ -83,7 +87,7 @@ impl Html {
             metric: metrics.iter().take_while(|&&metric| metric != first).count(),
             tree,
             metrics: metrics.iter().map(|&metric| axis.weights(metric, profile)).collect(),
-            timeline: has_times.then(|| axis.timeline(recording)),
+            timeline: has_times.then(|| axis.timeline(&view)),
             sources,
         };
         output.write(|out| Ok(document::write(out, &page)?))?;

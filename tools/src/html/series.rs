@@ -1,18 +1,20 @@
 //! Lays the slices out as the page reads them. `page/data.js` describes each field.
 
-use ljprof_core::analysis::{Blocks, Estimate, Metric, Profile, Recording};
+use ljprof_core::analysis::{Blocks, Estimate, Metric, Profile, Recording, StallAt};
 use ljprof_core::event::StackId;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::slices::{Birth, Cohort, Slices};
-use crate::facts::STATE_GROUPS;
-use crate::facts::describe_metric;
-use crate::text::unit_name;
+use super::slices::{Birth, Cells, Cohort, Slices};
+use crate::facts::{STATE_GROUPS, describe_metric, describe_stall};
+use crate::text::{label_list, unit_name};
+use crate::view::View;
+use crate::view::stalls::Stalls;
 
 /// What one stack had in the slice of this index.
 type Cell = (i32, StackId, Estimate);
 const NO_SLICE: i32 = -1;
+const MOST_STALLS: usize = 1000;
 
 /// The slices that a recording's time touches. The first and the last can be partly outside it.
 pub struct Axis {
@@ -47,6 +49,8 @@ pub struct Timeline {
     states: Vec<State>,
     heap: Vec<Option<f64>>,
     collections: Vec<u64>,
+waiting_us: Vec<f64>,
+stalls: Vec<Stall>,
 }
 
 #[derive(Serialize)]
@@ -54,6 +58,10 @@ struct State {
     name: &'static str,
     us: Vec<f64>,
 }
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Stall { start_us: f64, duration_us: f64, kind: &'static str, labels: String, frame: String }
 
 impl Axis {
     pub fn new(mut slices: Slices, recording: &Recording) -> Self {
@@ -75,8 +83,11 @@ impl Axis {
     }
 
     pub fn weights(&self, metric: Metric, profile: &Profile) -> Weights {
-        let (mut cells, slices_mean) = match metric {
-            Metric::Cpu => (self.cpu(), "spending"),
+        let Slices { cpu, waits, .. } = &self.slices;
+let (mut cells, slices_mean) = match metric {
+            Metric::Cpu => (self.spent(&[cpu]), "spending"),
+Metric::Wait => (self.spent(&[waits]), "spending"),
+Metric::Wall => (self.spent(&[cpu, waits]), "spending"),
             Metric::AllocBytes => (self.allocated(|blocks| blocks.bytes), "spending"),
             Metric::AllocCount => (self.allocated(|blocks| blocks.count), "spending"),
             Metric::LiveBytes => (self.live(|blocks| blocks.bytes), "birth"),
@@ -106,8 +117,7 @@ impl Axis {
         }
     }
 
-    fn cpu(&self) -> Vec<Cell> {
-        let cells = self.slices.cpu.iter();
+    fn spent(&self, parts: &[&Cells<StackId, Estimate>]) -> Vec<Cell> { let cells = parts.iter().copied().flatten();
         cells.map(|(&(stack, slice), &weight)| (self.index(slice) as i32, stack, weight)).collect()
     }
 
@@ -144,7 +154,8 @@ impl Axis {
         cells
     }
 
-    pub fn timeline(&self, recording: &Recording) -> Timeline {
+    pub fn timeline(&self, view: &View) -> Timeline {
+let recording = &view.profile.recording;
         let state = |&(name, states): &(_, &[_])| {
             let mut us = vec![0.0; self.count];
             for (&(state, slice), &spent) in &self.slices.state_us {
@@ -157,8 +168,10 @@ impl Axis {
             collections[self.index(slice)] += count;
         }
         let us = |nanos: u64| nanos as f64 / 1e3;
-        Timeline {
-            slices: self.count,
+        let mut waiting_us = vec![0.0; if recording.meta.waits { self.count } else { 0 }];
+for (&((), slice), spent) in &self.slices.waiting_us { waiting_us.get_mut(self.index(slice)).into_iter().for_each(|us| *us += spent); }
+let stall = |at: &StallAt| Stall { start_us: us(at.start_nanos), duration_us: us(at.stall.nanos), kind: describe_stall(at.stall.kind), labels: label_list(&*at.labels), frame: view.innermost_lua(at.stack).map(|it| it.text.clone()).unwrap_or_default() };
+Timeline { waiting_us, stalls: Stalls::new(view, 0).longest(MOST_STALLS).into_iter().map(stall).collect(), slices: self.count,
             slice_us: us(self.slices.width_nanos()),
             first_us: us(self.first * self.slices.width_nanos()),
             start_us: us(self.start_nanos),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::ops::AddAssign;
 
-use ljprof_core::analysis::observer::{Allocation, CpuSample, End};
-use ljprof_core::analysis::{Blocks, Estimate, Observer, VmKey};
+use ljprof_core::analysis::observer::{Allocation, CpuSample, End, WaitSample};
+use ljprof_core::analysis::{Blocks, Estimate, Observer, Urgency, VmKey};
 use ljprof_core::event::{StackId, VmState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -54,6 +54,9 @@ pub struct Slices {
     /// The earliest and the latest time seen.
     span: Option<(u64, u64)>,
     pub cpu: Cells<StackId, Estimate>,
+pub waits: Cells<StackId, Estimate>,
+/// Of the waits that are not idle.
+pub waiting_us: Cells<(), f64>,
     pub cohorts: Cells<Birth, Cohort>,
     pub state_us: Cells<VmState, f64>,
     pub collections: Cells<(), u64>,
@@ -74,7 +77,7 @@ impl Slices {
         let (first, last) = self.span.unwrap_or((nanos, nanos));
         let (first, last) = *self.span.insert((first.min(nanos), last.max(nanos)));
         loop {
-            let cells = self.cpu.len() + self.cohorts.len() + self.heaps.len();
+            let cells = self.cpu.len() + self.waits.len() + self.cohorts.len() + self.heaps.len();
             let most = if cells > MOST_CELLS { FEW_SLICES } else { MOST_SLICES };
             if last - first < most.saturating_mul(self.width_nanos()) {
                 return nanos / self.width_nanos();
@@ -87,6 +90,8 @@ impl Slices {
     fn widen(&mut self) {
         self.doublings += 1;
         merge_pairs(&mut self.cpu);
+merge_pairs(&mut self.waits);
+merge_pairs(&mut self.waiting_us);
         merge_pairs(&mut self.cohorts);
         merge_pairs(&mut self.state_us);
         merge_pairs(&mut self.collections);
@@ -124,7 +129,21 @@ impl Observer for Slices {
         *self.state_us.entry((state, slice)).or_default() += weight.value;
     }
 
-    fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
+    /// Each slice gets its part of the time, and of the error.
+fn wait(&mut self, WaitSample { start_nanos, nanos, total, stack, urgency, .. }: WaitSample) {
+let end_nanos = start_nanos.saturating_add(nanos);
+self.cover(end_nanos);
+let (first, width) = (self.cover(start_nanos), self.width_nanos());
+for slice in first..end_nanos.div_ceil(width) {
+let within = end_nanos.min((slice * width).saturating_add(width)) - start_nanos.max(slice * width);
+let part = within as f64 / nanos as f64;
+let weight = Estimate { value: part * total.value, variance: part * total.variance };
+*self.waits.entry((stack, slice)).or_default() += weight;
+if urgency != Urgency::Idle { *self.waiting_us.entry(((), slice)).or_default() += weight.value; }
+}
+}
+
+fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
         if !inherited {
             self.last_allocations.insert(vm, nanos);
         } else if self.last_allocations.get(&vm) != Some(&nanos) {

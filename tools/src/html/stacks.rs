@@ -1,5 +1,9 @@
 //! A profile's stacks as the page reads them. `page/data.js` describes each field.
 
+use std::collections::BTreeSet;
+
+use ljprof_core::labels;
+use crate::text::plain;
 use indexmap::{IndexMap, IndexSet};
 use ljprof_core::event::{Frame, Function, FunctionId, Marker, Role, Text};
 use ljprof_core::stacks::Stacks;
@@ -18,6 +22,7 @@ pub struct CallTree {
     frames: Vec<PageFrame>,
     sites: Vec<Site>,
     stacks: Columns,
+groups: Groups,
 }
 
 #[derive(Serialize)]
@@ -40,6 +45,12 @@ struct Site {
     detail: usize,
 }
 
+#[derive(Serialize)]
+struct Groups { sites: Vec<usize>, keys: Vec<Key>, first: Option<usize> }
+
+#[derive(Serialize)]
+struct Key { name: String, frames: Vec<usize> }
+
 /// By stack number.
 #[derive(Serialize)]
 struct Columns {
@@ -49,10 +60,11 @@ struct Columns {
 
 impl CallTree {
     /// Also gives the Lua chunks, in the order of the numbers that `source` holds.
-    pub fn new(stacks: &Stacks, shown: Frames) -> (Self, Vec<Chunk>) {
+    pub fn new(stacks: &Stacks, shown: Frames, first_key: Option<&Text>) -> (Self, Vec<Chunk>) {
         let mut tables = Tables::default();
         let mut columns = Columns { parent: vec![0], site: vec![0] };
         let mut known = FxHashMap::<FunctionId, _>::default();
+let mut sets = IndexMap::<_, _, FxBuildHasher>::default();
         for &(parent, Frame { function: id, position, role }) in stacks.nodes() {
             let function = stacks.function(id);
             let (frame, source) = *known.entry(id).or_insert_with(|| tables.frame(function));
@@ -63,8 +75,10 @@ impl CallTree {
             });
             let detail = DETAILS.partition_point(|frames| !frames.shows(function, role));
             let site = Site { frame, source, line, compiled: role == Role::Compiled, detail };
-            columns.parent.push(parent.0);
-            columns.site.push(tables.sites.insert_full(site).0);
+            let (site, _) = tables.sites.insert_full(site);
+columns.parent.push(parent.0);
+columns.site.push(site);
+if let Function::Labels(labels) = function { sets.insert(site, labels); }
         }
 
         let (frame, source) = tables.frame(&Function::Marker(Marker::Host));
@@ -72,7 +86,14 @@ impl CallTree {
         columns.parent.push(0);
         columns.site.push(tables.sites.insert_full(host).0);
 
-        let tree = Self {
+        let keys: BTreeSet<_> = sets.values().flat_map(|set| set.iter().map(|label| &label.key)).collect();
+let mut key = |key: &Text| {
+let value = |set: &&labels::Labels| labels::value(set, key).cloned().unwrap_or_else(|| labels::NONE.into());
+let group = |value| tables.frame(&Function::Group(labels::Label { key: key.clone(), value })).0;
+Key { name: plain(key), frames: sets.values().map(value).map(group).collect() }
+};
+let groups = Groups { sites: sets.keys().copied().collect(), keys: keys.iter().map(|it| key(it)).collect(), first: keys.iter().position(|&key| Some(key) == first_key) };
+let tree = Self { groups,
             detail: DETAILS.iter().take_while(|&&frames| frames != shown).count(),
             frames: tables.frames.into_iter().map(PageFrame::new).collect(),
             sites: tables.sites.into_iter().collect(),
@@ -116,7 +137,7 @@ impl PageFrame {
             Kind::Native => "native",
             Kind::Trace => "trace",
             Kind::Marker if label.is(Marker::Collector) => "collector",
-            Kind::Marker => "other",
+            Kind::Marker | Kind::Group => "other",
         };
         let (runs_its_caller, line) = (label.runs_its_caller(), label.line.unwrap_or(0));
         let before_place = || label.text.split_once(" (").filter(|_| label.kind == Kind::Lua);

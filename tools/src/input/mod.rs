@@ -10,7 +10,7 @@ mod read;
 mod warning;
 
 pub use files::{is_capture, recording_in};
-pub use filters::Filters;
+pub use filters::{Filters, check_key};
 pub use merged::{Input, InputFile, not_recorded};
 pub use origin::{Opened, Origin, tolerate_cut};
 pub use read::Inputs;

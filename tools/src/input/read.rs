@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ljprof_core::analysis::{Observer, ProfileBuilder};
+use ljprof_core::analysis::{Observer, ProfileBuilder, Selection};
 
 use super::files::Files;
 use super::progress::Progress;
@@ -24,12 +24,12 @@ impl Inputs {
         self.read(None, false)
     }
 
-    /// Also shows `observer` each selected event.
+    /// Also shows `observer` each selected event, and keeps labels as the roots of stacks.
     pub fn open_with(&self, observer: &mut dyn Observer) -> Result<Input> {
         self.read(Some(observer), false)
     }
 
-    /// Also fills `Profile::shares`.
+    /// Also fills `Profile::shares`, and keeps labels likewise.
     pub fn open_by_vm(&self) -> Result<Input> {
         self.read(None, true)
     }
@@ -42,7 +42,8 @@ impl Inputs {
 
         let progress = Progress::new(found.iter().map(|file| file.bytes).sum());
         let patterns = self.filters.patterns();
-        let selection = self.filters.selection(&patterns, by_vm);
+        let (admits, keeps_labels) = (|set: &_| self.filters.admits(set), by_vm || observer.is_some());
+let selection = Selection { by_vm, keeps_labels, ..self.filters.selection(&patterns, &admits) };
         let observer = observer.map(|observer| observer as &mut dyn Observer);
         let mut builder = ProfileBuilder::new(origin_unix_nanos, selection, observer);
         let (mut files, mut names) = (Vec::new(), Names::new(&self.debug));
@@ -53,7 +54,7 @@ impl Inputs {
         }
         let mut profile = builder.finish();
         namesakes::tell_apart(&mut profile.stacks);
-        self.filters.check(&profile.recording)?;
+        self.filters.check(&profile)?;
 
         let name = match (&files[..], &self.paths[..]) {
             ([file], _) => file.name.clone(),
@@ -68,6 +69,7 @@ impl Inputs {
             profile,
             files,
             filters: self.filters.describe(),
+group_by: self.filters.group_by.clone(),
             skipped,
             debug: self.debug.clone(),
             other_builds: names.other_builds,

@@ -45,6 +45,8 @@ pub enum Code {
     Overlap,
     OtherBuild,
     Gap,
+NoWaits,
+NotRecorded,
 }
 
 pub fn print_warning(name: &str, message: &str) {

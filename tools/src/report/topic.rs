@@ -1,5 +1,8 @@
 //! What a report is about.
 
+use crate::view::collector::Collector;
+use crate::view::stalls::Stalls;
+use crate::view::waits::Waits;
 use ljprof_core::analysis::Metric;
 
 use crate::view::jit::Jit;
@@ -10,4 +13,7 @@ pub enum Topic<'a> {
     Functions(Option<Metric>),
     Memory(Answer<'a>),
     Jit(Jit<'a>),
+Waits(Waits),
+Stalls(Stalls<'a>),
+Collector(Box<Collector<'a>>),
 }

@@ -5,7 +5,7 @@ use ljprof_core::event::{BUILTIN_CHUNK_END, Function, Marker, Marks, Text};
 use ljprof_core::jit::Lines;
 use serde::Serialize;
 
-use crate::text::{base_name, plain};
+use crate::text::{base_name, label_list, plain};
 
 /// How much of a chunk's source stands in for a file name.
 const SOURCE_CHARACTERS: usize = 60;
@@ -34,9 +34,10 @@ pub enum Kind {
     Lua,
     Builtin,
     Native,
-    Trace,
-    Marker,
-}
+    Trace, Marker,
+/// The root of the stacks that have one label.
+#[serde(rename = "label")]
+Group, }
 
 impl Label {
     /// A Lua function shows `running_line` if given, where 0 is unknown, or else its defining line.
@@ -97,6 +98,8 @@ impl Label {
                 Self { file: Some(file), line: Some(*start_line), ..bare(Kind::Trace, text) }
             }
             Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),
+Function::Labels(labels) => bare(Kind::Group, label_list(&**labels)),
+Function::Group(label) => bare(Kind::Group, label_list([label])),
         }
     }
 

@@ -1,6 +1,8 @@
 //! A profile's stacks as the user asked to see them: frames hidden, named and merged, and the
 //! sums that reports draw from them. It knows no screen and no file format.
 
+pub mod collector;
+pub mod groups;
 pub mod jit;
 mod label;
 pub mod memory;
@@ -8,8 +10,10 @@ pub mod namesakes;
 mod native_lines;
 mod options;
 mod paths;
+pub mod stalls;
 mod tables;
 mod tree;
+pub mod waits;
 
 pub use label::{Kind, Label, digest_text, numbered};
 pub use options::{By, Frames, Traces, ViewOptions};

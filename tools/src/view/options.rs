@@ -31,7 +31,9 @@ pub enum Frames {
 impl Frames {
     pub fn shows(self, function: &Function, role: Role) -> bool {
         match self {
-            Self::All => true,
+            // They are kept for the outputs that have a place for them, which a stack is not.
+_ if matches!(function, Function::Labels(_)) => false,
+Self::All => true,
             _ if role == Role::Plumbing => false,
             Self::Mixed => true,
             Self::Lua => role == Role::CFunction || !matches!(function, Function::Native { .. }),

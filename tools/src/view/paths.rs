@@ -34,15 +34,16 @@ impl Paths {
         Self { tree, placed, ranks }
     }
 
-    pub fn sum<T: AddAssign + Copy>(
+    pub fn of(&self, stack: StackId) -> Path { let node = self.placed.node(stack); Path { rank: self.ranks[node], node } }
+
+pub fn sum<T: AddAssign + Copy>(
         &self,
         by_stack: impl Iterator<Item = (StackId, T)>,
     ) -> FxHashMap<Path, T> {
         let mut sums = FxHashMap::default();
         for (stack, value) in by_stack {
-            let node = self.placed.node(stack);
-            let path = Path { rank: self.ranks[node], node };
-            sums.entry(path).and_modify(|sum| *sum += value).or_insert(value);
+            let path = self.of(stack);
+sums.entry(path).and_modify(|sum| *sum += value).or_insert(value);
         }
         sums
     }

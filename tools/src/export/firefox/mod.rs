@@ -1,9 +1,12 @@
 //! The Firefox Profiler's processed format: processes, threads and time order.
 
+mod markers;
 mod timeline;
 
 pub use timeline::Timeline;
 
+use std::ops::Range;
+use ljprof_core::event::Function;
 use std::collections::BTreeMap;
 use std::io::Write;
 
@@ -15,9 +18,10 @@ use ljprof_core::event::{Role, StackId};
 use rustc_hash::FxHashMap;
 
 use super::category::Category;
-use crate::facts::cpu_period_nanos;
-use crate::text::{base_name, plain};
+use crate::facts::{cpu_period_nanos, describe_stall};
+use crate::text::{base_name, label_list, plain};
 use crate::view::{Label, Placed, Rounding, Traces, Tree, View};
+use markers::{Collection, Span};
 use timeline::Cohort;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -32,7 +36,18 @@ pub fn write(out: &mut dyn Write, view: &View, timeline: Timeline) -> Result<()>
         let timing = fx::MarkerTiming::Instant(builder.time(nanos));
         builder.out.add_marker(builder.processes[vm.process].1, timing, marker);
     }
-    super::json::write_json(out, &builder.out)
+    let stacks = &view.profile.stacks;
+for wait in timeline.waits {
+let root = stacks.frames(wait.stack).last().map(|frame| stacks.function(frame.function));
+let mut detail = if let Some(Function::Labels(labels)) = root { label_list(&**labels) } else { String::new() };
+detail.extend((wait.weight > 1).then(|| format!(" (a sample of {})", wait.weight)));
+builder.add_span(["Wait", &detail], wait.thread, wait.start_nanos..wait.start_nanos.saturating_add(wait.nanos), wait.stack);
+}
+for at in &view.profile.latency.stalls {
+let detail = format!("{}: {}", describe_stall(at.stall.kind), label_list(&*at.labels));
+builder.add_span(["Stall", &detail], at.thread, at.start_nanos..at.start_nanos.saturating_add(at.stall.nanos), at.stack);
+}
+super::json::write_json(out, &builder.out)
 }
 
 struct FirefoxBuilder<'a> {
@@ -152,7 +167,15 @@ impl<'a> FirefoxBuilder<'a> {
         }
     }
 
-    /// One counter for each process, over the VMs that are open.
+    fn add_span(&mut self, texts: [&str; 2], thread: ThreadKey, nanos: Range<u64>, stack: StackId) {
+let thread = self.threads.get(&thread).copied().unwrap_or(self.processes[thread.process].1);
+let [name, detail] = texts.map(|text| self.out.intern_string(text));
+let timing = fx::MarkerTiming::Interval(self.time(nanos.start), self.time(nanos.end));
+let (marker, stack) = (self.out.add_marker(thread, timing, Span { name, detail }), self.stack(thread, stack));
+self.out.set_marker_stack(thread, marker, stack);
+}
+
+/// One counter for each process, over the VMs that are open.
     fn add_heap_sizes(&mut self, sizes: &[(VmKey, u64, u64)]) {
         let (mut counters, mut latest) = (FxHashMap::default(), BTreeMap::new());
         for &(vm, nanos, bytes) in sizes {
@@ -226,37 +249,3 @@ fn colour(category: Category) -> Option<fx::CategoryColor> {
     })
 }
 
-struct Collection {
-    vm: u32,
-    category: fx::CategoryHandle,
-}
-
-impl fx::StaticSchemaMarker for Collection {
-    const UNIQUE_MARKER_TYPE_NAME: &'static str = "LuaCollection";
-    const TABLE_LABEL: Option<&'static str> = Some("VM {marker.data.vm}");
-    const LOCATIONS: fx::MarkerLocations = fx::MarkerLocations::MARKER_CHART
-        .union(fx::MarkerLocations::MARKER_TABLE)
-        .union(fx::MarkerLocations::TIMELINE_MEMORY);
-    const FIELDS: &'static [fx::StaticSchemaMarkerField] = &[fx::StaticSchemaMarkerField {
-        key: "vm",
-        label: "VM",
-        format: fx::MarkerFieldFormat::Integer,
-        flags: fx::MarkerFieldFlags::empty(),
-    }];
-
-    fn name(&self, profile: &mut fx::Profile) -> fx::StringHandle {
-        profile.intern_string("Collection completed")
-    }
-
-    fn category(&self, _: &mut fx::Profile) -> fx::CategoryHandle {
-        self.category
-    }
-
-    fn string_field_value(&self, _: u32) -> fx::StringHandle {
-        unreachable!("no field is a text")
-    }
-
-    fn number_field_value(&self, _: u32) -> f64 {
-        self.vm.into()
-    }
-}

@@ -2,19 +2,23 @@
 
 use std::collections::hash_map::Entry;
 
-use ljprof_core::analysis::observer::{Allocation, CpuSample, End};
-use ljprof_core::analysis::{Metric, Observer, VmKey};
+use ljprof_core::analysis::observer::{Allocation, CpuSample, End, WaitSample};
+use ljprof_core::analysis::{Metric, Observer, Urgency, VmKey};
 use ljprof_core::event::StackId;
 use rustc_hash::FxHashMap;
 
 /// Beyond this many, the browser would be slow to open the file.
 const MOST_COHORTS: usize = 200_000;
 const FEWEST_STEPS: u64 = 256;
+/// Of more, the longest half is kept.
+const MOST_WAITS: usize = 100_000;
 const FINEST_STEP_NANOS: u64 = 1_000_000;
 
 pub struct Timeline {
     has_cpu: bool,
     has_memory: bool,
+has_waits: bool,
+pub waits: Vec<WaitSample>,
     pub samples: Vec<CpuSample>,
     /// Each with its time, and then its bytes.
     pub heap_sizes: Vec<(VmKey, u64, u64)>,
@@ -38,11 +42,10 @@ pub struct Cohort {
 }
 
 impl Timeline {
-    /// With a metric it holds only the samples, or only the allocations.
+    /// With a metric it holds only the events that make it up.
     pub fn new(metric: Option<Metric>) -> Self {
         Self {
-            has_cpu: metric.is_none_or(|metric| metric == Metric::Cpu),
-            has_memory: metric != Some(Metric::Cpu),
+            has_cpu: metric.is_none_or(|metric| matches!(metric, Metric::Cpu | Metric::Wall)), has_memory: metric.is_none_or(Metric::is_memory), has_waits: metric.is_none_or(|metric| matches!(metric, Metric::Wait | Metric::Wall)), waits: Vec::new(),
             samples: Vec::new(),
             heap_sizes: Vec::new(),
             collections: Vec::new(),
@@ -87,7 +90,15 @@ impl Observer for Timeline {
         self.samples.extend(self.has_cpu.then_some(sample));
     }
 
-    fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
+    fn wait(&mut self, wait: WaitSample) {
+self.waits.extend((self.has_waits && wait.urgency != Urgency::Idle).then_some(wait));
+if self.waits.len() > MOST_WAITS {
+self.waits.sort_by_key(|wait| std::cmp::Reverse(wait.nanos));
+self.waits.truncate(MOST_WAITS / 2);
+}
+}
+
+fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
         if self.has_memory && inherited {
             *self.inherited.entry((vm, stack, nanos, weight.bytes.value as u64)).or_default() += 1;
         } else if self.has_memory {

@@ -11,9 +11,11 @@ use std::io::Write;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use ljprof_core::analysis::{Metric, Recording};
-use ljprof_core::event::Interval;
+use ljprof_core::event::{Function, Interval};
+use ljprof_core::labels::Labels;
+use ljprof_core::stacks::Stacks;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
@@ -49,23 +51,24 @@ pub fn write(
         };
         Location { function: functions.insert_full(label).0, line }
     });
-    let mut rows = BTreeMap::<(Owner, usize), Values>::new();
+    let mut rows = BTreeMap::<(Owner, Option<&Labels>, usize), Values>::new();
+let labels_of = labels_of_each(&profile.stacks);
     let mut by_stack: Vec<_> = tally.into_rows(profile, metric).into_iter().collect();
     by_stack.sort_unstable_by_key(|&(key, _)| key);
     for ((owner, stack), values) in by_stack {
-        tally::add(rows.entry((owner, placed.node(stack))).or_default(), values);
+        tally::add(rows.entry((owner, labels_of[stack.0 as usize], placed.node(stack))).or_default(), values);
     }
 
     let mut out = GzEncoder::new(out, Compression::default());
     let mut texts = Texts::new();
     let mut roundings = vec![Rounding::default(); tally::sample_types(metric).0.len()];
     // One at a time, since each repeats its whole stack.
-    for ((owner, node), values) in rows {
+    for ((owner, labels, node), values) in rows {
         let whole = |(rounding, value): (&mut Rounding, f64)| rounding.whole(value.max(0.0)) as i64;
         let values: Vec<_> = roundings.iter_mut().zip(values).map(whole).collect();
         if values.iter().any(|&value| value != 0) {
             let location_ids = tree.ancestry(node).map(|node| id(tree.node(node).frame)).collect();
-            let labels = texts.labels(&profile.recording, owner);
+            let labels = texts.labels(&profile.recording, owner, labels);
             let samples = vec![message::PprofSample { location_ids, values, labels }];
             out.write_all(&message::Profile { samples, ..Default::default() }.encode_to_vec())?;
         }
@@ -90,11 +93,21 @@ pub fn write(
     Ok(())
 }
 
+/// By stack number.
+fn labels_of_each(stacks: &Stacks) -> Vec<Option<&Labels>> {
+let mut each = vec![None];
+for &(parent, frame) in stacks.nodes() {
+each.push(match stacks.function(frame.function) { Function::Labels(labels) => Some(labels), _ => each[parent.0 as usize] });
+}
+each
+}
+
 fn description(recording: &Recording, metric: Metric, texts: &mut Texts) -> message::Profile {
     let meta = &recording.meta;
     let (period_type, period) = match (metric, meta.memory) {
         (Metric::Cpu, _) => (("cpu", "nanoseconds"), cpu_period_nanos(meta)),
-        (_, Some(Interval::Mean(bytes))) => (("space", "bytes"), bytes),
+        (Metric::Wait | Metric::Wall, _) => (tally::sample_types(metric).0[0], 1),
+(_, Some(Interval::Mean(bytes))) => (("space", "bytes"), bytes),
         _ => (("space", "bytes"), 1),
     };
     let (sample_types, default) = tally::sample_types(metric);
@@ -144,7 +157,7 @@ impl Texts {
     }
 
     /// Numbers too are text, because a numeric label is a measure, which tools scale or drop.
-    fn labels(&mut self, recording: &Recording, owner: Owner) -> Vec<message::Label> {
+    fn labels(&mut self, recording: &Recording, owner: Owner, own: Option<&Labels>) -> Vec<message::Label> {
         let meta = &recording.processes[owner.process].meta;
         let labels = [
             ("host", plain(&meta.host_name)),
@@ -152,8 +165,9 @@ impl Texts {
             ("pid", if meta.pid == 0 { String::new() } else { meta.pid.to_string() }),
             ("vm", owner.vm.map_or(String::new(), |vm| vm.0.to_string())),
         ];
-        (labels.iter().filter(|(_, text)| !text.is_empty()))
-            .map(|(key, text)| message::Label { key: self.index(key), text: self.index(text) })
+        let own = own.into_iter().flat_map(|own| own.iter()).map(|it| (plain(&it.key), plain(&it.value)));
+let labels: IndexMap<_, _, FxBuildHasher> = labels.into_iter().map(|(key, text)| (key.into(), text)).chain(own).collect();
+(labels.iter().filter(|(_, text)| !text.is_empty())).map(|(key, text)| message::Label { key: self.index(key), text: self.index(text) })
             .collect()
     }
 }

@@ -31,12 +31,14 @@ pub fn sample_types(metric: Metric) -> (&'static [(&'static str, &'static str)],
         Metric::LiveBytes => (HEAP, 3),
         Metric::PeakBytes => (&[("peak_space", "bytes")], 0),
         Metric::RetainedBytes => (&[("retained_space", "bytes")], 0),
+Metric::Wait => (&[("delay", "microseconds")], 0),
+Metric::Wall => (&[("wall", "microseconds")], 0),
     }
 }
 
 /// Whether events alone cannot give `metric`, so that it takes the profile's shares.
 pub fn needs_shares(metric: Metric) -> bool {
-    matches!(metric, Metric::PeakBytes | Metric::RetainedBytes)
+    matches!(metric, Metric::PeakBytes | Metric::RetainedBytes | Metric::Wait | Metric::Wall)
 }
 
 #[derive(Default)]

@@ -48,6 +48,17 @@
  * @property {{name: string, us: number[]}[]} states
  * @property {(number | null)[]} heap
  * @property {number[]} collections
+ * @property {number[]} waitingUs The waits that are not idle.
+ * @property {Stall[]} stalls In order of time.
+ */
+
+/** @typedef {{startUs: number, durationUs: number, kind: string, labels: string, frame: string}} Stall */
+
+/**
+ * @typedef {object} Groups
+ * @property {number[]} sites One for each set of labels.
+ * @property {{name: string, frames: number[]}[]} keys Each with the frame of its value in each set.
+ * @property {number | null} first The key that the page opens with.
  */
 
 /**
@@ -68,6 +79,7 @@
  * @property {Frame[]} frames
  * @property {Site[]} sites
  * @property {{parent: number[], site: number[]}} stacks The first is empty, and the last is `[host]`.
+ * @property {Groups} groups
  * @property {Metric[]} metrics
  * @property {Timeline | null} timeline
  * @property {Source[]} sources

@@ -7,11 +7,12 @@ import { byId, element, hideTip, isChord, swatch } from "./dom.js";
 import { Flame } from "./flame.js";
 import { estimate } from "./format.js";
 import { FunctionTable } from "./functions.js";
+import { groupedTree } from "./groups.js";
 import { canStall, describeMatches, matchesOf } from "./search.js";
 import { makeSplitter } from "./splitters.js";
 import { Sums } from "./sums.js";
 import { TimelineView } from "./timeline.js";
-import { NONE, Tree } from "./tree.js";
+import { NONE } from "./tree.js";
 import { FIRST_VIEW, LONGEST_SEARCH, viewOf } from "./view.js";
 import { zoomByDetail } from "./zoom.js";
 
@@ -25,12 +26,13 @@ const KINDS = { lua: "Lua", trace: "compiled", builtin: "builtin", native: "nati
 class Page {
   #metric = /** @type {HTMLSelectElement} */ (byId("metric"));
   #detail = /** @type {HTMLSelectElement} */ (byId("detail"));
+  #group = /** @type {HTMLSelectElement} */ (byId("group"));
   #search = /** @type {HTMLInputElement} */ (byId("search"));
   #help = /** @type {HTMLDialogElement} */ (byId("help"));
   #darkness = matchMedia("(prefers-color-scheme: dark)");
 
   #view = FIRST_VIEW;
-  #sums = Sums.of(new Tree(data.detail), data.metrics[data.metric], null);
+  #sums = Sums.of(groupedTree(data.detail, FIRST_VIEW.group), data.metrics[data.metric], null);
   #functions = this.#sums.functions();
   /** @type {boolean[] | null} */
   #matches = null;
@@ -56,12 +58,15 @@ class Page {
     for (const warning of data.warnings) byId("warnings").append(element("li", "", warning));
     byId("kinds").append(...Object.entries(KINDS).map(([kind, name]) => element("span", "", swatch(kind), name)));
     this.#metric.append(...data.metrics.map(({ description, name }) => new Option(description, name)));
+    this.#group.append(...data.groups.keys.map(({ name }) => new Option(`By ${name}`, name)));
+    this.#group.hidden = !data.groups.keys.length;
     this.#search.maxLength = LONGEST_SEARCH;
     document.documentElement.classList.toggle("dark", this.#darkness.matches);
     for (const id of ["flame-share", "functions-share"]) makeSplitter(id);
 
     this.#metric.addEventListener("change", () => this.#change({ metric: this.#metric.selectedIndex }));
     this.#detail.addEventListener("change", () => this.#showFrames(this.#detail.selectedIndex));
+    this.#group.addEventListener("change", () => this.#groupBy(this.#group.selectedIndex - 1));
     this.#search.addEventListener("input", () => this.#find());
     const clicks = {
       invert: () => this.#change({ inverted: !this.#view.inverted }),
@@ -116,6 +121,11 @@ class Page {
     this.#change({ detail, zoom: this.#zoomAt(detail) });
   }
 
+  /** A zoom from the root does not outlast a change of roots. @param {number} group */
+  #groupBy(group) {
+    this.#change({ group, zoom: FIRST_VIEW.zoom });
+  }
+
   /** @param {Box} box */
   #zoomTo(box) {
     const { zoom, inverted, selected } = this.#view;
@@ -130,7 +140,7 @@ class Page {
     const before = this.#view;
     const differs = (/** @type {(keyof View)[]} */ ...keys) => isVisit || keys.some((key) => view[key] !== before[key]);
     this.#view = view;
-    const isRecounted = differs("metric", "detail", "range");
+    const isRecounted = differs("metric", "detail", "group", "range");
     if (isRecounted) this.#recount(before);
     if (differs("search")) this.#matches = view.search ? matchesOf(view.search) : null;
     const [sums, matches] = [this.#sums, this.#matches];
@@ -155,9 +165,10 @@ class Page {
 
   /** @param {View} before */
   #recount(before) {
-    const { metric, detail, range } = this.#view;
-    if (metric !== before.metric || detail !== before.detail || range !== before.range) {
-      this.#sums = Sums.of(detail === before.detail ? this.#sums.tree : new Tree(detail), data.metrics[metric], range);
+    const { metric, detail, group, range } = this.#view;
+    const isSameTree = detail === before.detail && group === before.group;
+    if (metric !== before.metric || !isSameTree || range !== before.range) {
+      this.#sums = Sums.of(isSameTree ? this.#sums.tree : groupedTree(detail, group), data.metrics[metric], range);
       this.#functions = this.#sums.functions();
     }
     const times = range && this.#timeline?.describe(range);
@@ -168,6 +179,7 @@ class Page {
     };
     this.#metric.selectedIndex = metric;
     this.#detail.selectedIndex = detail;
+    this.#group.selectedIndex = group + 1;
     byId("total").textContent = estimate(this.#sums.whole, this.#sums.unit);
     byId("scope").textContent = range ? scopes[data.metrics[metric].slicesMean] : "";
     byId("clear-range").hidden = !range;
@@ -220,6 +232,8 @@ class Page {
       i: () => byId("invert").click(),
       m: () => step(1),
       M: () => step(-1),
+      l: () => this.#groupBy(((this.#view.group + 2) % (data.groups.keys.length + 1)) - 1),
+      s: () => this.#timeline?.selectNextStall(),
       g: () => byId("flame").focus(),
       t: () => byId("timeline").focus(),
       f: () => byId("functions").querySelector("button")?.focus(),

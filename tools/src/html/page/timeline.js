@@ -2,9 +2,9 @@
 
 import { blank, byId, element, hideTip, isChord, showTip, swatch } from "./dom.js";
 import { moment } from "./format.js";
-import { stateColour, tracksOf } from "./tracks.js";
+import { stallIn, stateColour, tracksOf } from "./tracks.js";
 
-/** @import { Slices, Timeline } from "./data.js" */
+/** @import { Slices, Stall, Timeline } from "./data.js" */
 /** @import { Column } from "./tracks.js" */
 
 const AXIS = 18;
@@ -50,7 +50,7 @@ export class TimelineView {
     });
     canvas.addEventListener("pointermove", (event) => this.#move(event));
     canvas.addEventListener("pointerup", (event) => {
-      if (this.#dragStart !== null) onRange(this.#dragged(this.#dragStart, event.offsetX), false);
+      if (this.#dragStart !== null) onRange(this.#dragged(this.#dragStart, event.offsetX) ?? this.#stallAt(event.offsetX), false);
     });
     canvas.addEventListener("lostpointercapture", () => {
       this.#dragStart = null;
@@ -69,6 +69,32 @@ export class TimelineView {
   /** @param {Slices} range */
   describe({ from, to }) {
     return `${moment(this.#time(from), 1000)} to ${moment(this.#time(to), 1000)}`;
+  }
+
+  /** The first after the range, or else the first of all. */
+  selectNextStall() {
+    const ranges = this.#timeline.stalls.map((stall) => this.#rangeOf(stall));
+    const next = ranges.find(({ from }) => from > (this.#range?.from ?? -1)) ?? ranges[0];
+    if (next) this.onRange(next, true);
+  }
+
+  /** @param {Stall} stall @returns {Slices} */
+  #rangeOf({ startUs, durationUs }) {
+    const { slices, sliceUs, firstUs } = this.#timeline;
+    const from = Math.max(0, Math.min(slices - 1, Math.floor((startUs - firstUs) / sliceUs)));
+    return { from, to: Math.max(from + 1, Math.min(slices, Math.ceil((startUs + durationUs - firstUs) / sliceUs))) };
+  }
+
+  /** @param {number} offset */
+  #columnAt(offset) {
+    return this.#columns.find(({ x, width }) => x <= offset && offset < x + width);
+  }
+
+  /** @param {number} offset */
+  #stallAt(offset) {
+    const column = this.#columnAt(offset);
+    const stall = column && stallIn(this.#timeline.stalls, column);
+    return stall ? this.#rangeOf(stall) : null;
   }
 
   /** When a slice starts. @param {number} slice */
@@ -98,7 +124,7 @@ export class TimelineView {
   #move({ offsetX, clientX, clientY }) {
     const heading = (/** @type {Slices} */ range) => element("div", "heading", this.describe(range));
     const range = this.#dragStart === null ? null : this.#dragged(this.#dragStart, offsetX);
-    const column = this.#columns.find(({ x, width }) => x <= offsetX && offsetX < x + width);
+    const column = this.#columnAt(offsetX);
     if (range) {
       this.draw(range);
       showTip(clientX, clientY, [heading(range)]);
@@ -130,7 +156,7 @@ export class TimelineView {
     for (let from = 0; from < slices; from += together) {
       const to = Math.min(slices, from + together);
       const [start, end] = [this.#time(from), this.#time(to)];
-      this.#columns.push({ from, to, us: end - start, x: this.#x(start), width: this.#x(end) - this.#x(start) });
+      this.#columns.push({ from, to, startUs: start, us: end - start, x: this.#x(start), width: this.#x(end) - this.#x(start) });
     }
 
     const least = ((endUs - startUs) * TICK_SPACING) / width;
@@ -146,7 +172,8 @@ export class TimelineView {
 
     let top = AXIS;
     for (const track of this.#tracks) {
-      track.scale.textContent = track.paint({ pen, top: top + GAP - 1, height: track.height, colour }, this.#columns);
+      const band = { pen, top: top + GAP - 1, height: track.height, colour, x: (/** @type {number} */ us) => this.#x(us) };
+      track.scale.textContent = track.paint(band, this.#columns);
       top += track.height + GAP;
       pen.fillStyle = colour("line");
       pen.fillRect(0, top - 1, width, 1);

@@ -5,9 +5,9 @@ import { fact, swatch } from "./dom.js";
 import { estimate, percent, quantity } from "./format.js";
 import { Estimates } from "./sums.js";
 
-/** @import { Slices, Timeline } from "./data.js" */
-/** @typedef {Slices & {us: number, x: number, width: number}} Column A few slices, drawn as one. */
-/** @typedef {{pen: CanvasRenderingContext2D, top: number, height: number, colour: (name: string) => string}} Band */
+/** @import { Slices, Stall, Timeline } from "./data.js" */
+/** @typedef {Slices & {startUs: number, us: number, x: number, width: number}} Column A few slices, drawn as one. */
+/** @typedef {{pen: CanvasRenderingContext2D, top: number, height: number, colour: (name: string) => string, x: (us: number) => number}} Band */
 
 /**
  * @typedef {object} Track
@@ -145,11 +145,55 @@ function allocationTrack({ slices }, allocated) {
   };
 }
 
+/** @param {Timeline} timeline @returns {Track} */
+function waitingTrack({ waitingUs }) {
+  const layers = [{ colour: "native-plot", series: waitingUs }];
+  const shown = (/** @type {number} */ count) => count.toFixed(count < 10 ? 1 : 0);
+  return {
+    name: "Waiting",
+    height: 32,
+    paint: (band, columns) => shown(paintRates(band, columns, layers)),
+    describe: (column) => [fact("Waiting", `${shown(sumOver(waitingUs, column) / column.us)} at once, on average`)],
+  };
+}
+
+/** @type {Record<string, string>} */
+const STALL_COLOURS = { computed: "lua", blocked: "native", collected: "collector" };
+
+/** The longest stall that touches a column. @param {Stall[]} stalls @param {Column} column @returns {Stall | undefined} */
+export function stallIn(stalls, { startUs, us }) {
+  const touching = stalls.filter((stall) => stall.startUs < startUs + us && startUs < stall.startUs + stall.durationUs);
+  return touching.sort((a, b) => b.durationUs - a.durationUs)[0];
+}
+
+/** @param {Timeline} timeline @returns {Track} */
+function stallTrack({ stalls }) {
+  return {
+    name: "Stalls",
+    height: 12,
+    paint({ pen, top, height, colour, x }) {
+      for (const { startUs, durationUs, kind } of stalls) {
+        pen.fillStyle = colour(`${STALL_COLOURS[kind] ?? "other"}-plot`);
+        pen.fillRect(x(startUs), top, Math.max(2, x(startUs + durationUs) - x(startUs)), height);
+      }
+      return quantity(stalls.length, "blocks");
+    },
+    describe(column) {
+      const stall = stallIn(stalls, column);
+      if (!stall) return [];
+      const place = [stall.frame, stall.labels].filter(Boolean).map((text) => fact("", text));
+      return [fact("Stall", `${quantity(stall.durationUs, "microseconds")}, ${stall.kind}; a click selects it`), ...place];
+    },
+  };
+}
+
 /** The tracks that the capture has figures for. @param {Timeline} timeline */
 export function tracksOf(timeline) {
   const allocated = data.metrics.find((metric) => metric.name === "alloc-bytes");
   const tracks = [];
   if (timeline.states.length) tracks.push(cpuTrack(timeline));
+  if (timeline.waitingUs.length) tracks.push(waitingTrack(timeline));
+  if (timeline.stalls.length) tracks.push(stallTrack(timeline));
   if (allocated) tracks.push(allocationTrack(timeline, allocated));
   if (timeline.heap.length) tracks.push(heapTrack(timeline));
   if (allocated) tracks.push(collectionTrack(timeline));

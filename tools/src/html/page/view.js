@@ -11,6 +11,7 @@ import { NONE } from "./tree.js";
  * @typedef {object} View
  * @property {number} metric
  * @property {number} detail
+ * @property {number} group A label's key, or `NONE`.
  * @property {boolean} inverted
  * @property {Zoom} zoom
  * @property {string} search
@@ -21,6 +22,7 @@ import { NONE } from "./tree.js";
  */
 
 const DETAILS = ["lua", "mixed", "all"];
+const GROUPS = ["[none]", ...data.groups.keys.map(({ name }) => name)];
 /** With a minus, the largest comes first. */
 const SORTS = ["-self", "self", "-total", "total", "-name", "name"];
 export const LONGEST_SEARCH = 500;
@@ -29,6 +31,7 @@ export const LONGEST_SEARCH = 500;
 export const FIRST_VIEW = {
   metric: data.metric,
   detail: data.detail,
+  group: data.groups.first ?? NONE,
   inverted: false,
   zoom: { down: [], up: [] },
   search: "",
@@ -42,12 +45,13 @@ export const FIRST_VIEW = {
 const textOf = (frame) => data.frames[frame].text;
 
 /** @param {View} view @returns {Record<string, string[]>} */
-function fieldsOf({ metric, detail, inverted, zoom, search, range, selected, sort, showsCalls }) {
+function fieldsOf({ metric, detail, group, inverted, zoom, search, range, selected, sort, showsCalls }) {
   const { firstUs = 0, sliceUs = 0 } = data.timeline ?? {};
   const seconds = (/** @type {number} */ slice) => (firstUs + slice * sliceUs) / 1e6;
   return {
     metric: [data.metrics[metric].name],
     frames: [DETAILS[detail]],
+    group: [GROUPS[group + 1]],
     invert: [String(Number(inverted))],
     range: range ? [`${seconds(range.from)}-${seconds(range.to)}`] : [],
     search: [search],
@@ -102,6 +106,7 @@ export function viewOf(fragment) {
   const view = {
     metric: read("metric", among(data.metrics.map(({ name }) => name))) ?? FIRST_VIEW.metric,
     detail: read("frames", among(DETAILS)) ?? FIRST_VIEW.detail,
+    group: (read("group", among(GROUPS)) ?? FIRST_VIEW.group + 1) - 1,
     inverted: read("invert", among(["0", "1"])) === 1,
     zoom: { down: path("zoom"), up: path("leaf") },
     search: read("search", (text) => (text.length <= LONGEST_SEARCH ? text : undefined)) ?? "",

@@ -1,6 +1,7 @@
 //! The report for scripts. docs/reports.md is its contract: fields are added, and never changed.
 
 mod jit;
+mod latency;
 mod memory;
 mod numbers;
 
@@ -16,7 +17,7 @@ use crate::facts::timer_name;
 use crate::input::{Input, InputFile, Origin, Warning};
 use crate::text::{plain, unit_name};
 use crate::view::memory::Question;
-use crate::view::{FunctionRow, View};
+use crate::view::{FunctionRow, View, groups};
 
 const SCHEMA: u32 = 1;
 
@@ -47,13 +48,20 @@ pub fn write(
         "frames": view.options.frames,
         "metrics": metrics,
     });
-    for key in Question::ALL.map(Question::name).into_iter().chain(["jit"]) {
+    for key in Question::ALL.map(Question::name).into_iter().chain(["jit", "waits", "stalls", "gc"]) {
         report[key] = Value::Null;
     }
-    match topic {
+    let most = top.unwrap_or(usize::MAX);
+report["requests"] = latency::groups(&groups::requests(&input.profile), recording, most);
+let groups = (!input.group_by.is_empty()).then(|| groups::by_keys(&input.profile, &input.group_by));
+report["groups"] = groups.map(|groups| latency::groups(&groups, recording, most)).into();
+match topic {
         Topic::Functions(_) => {}
         Topic::Memory(answer) => report[answer.question.name()] = memory::value(answer, top),
         Topic::Jit(jit) => report["jit"] = jit::value(jit, top),
+Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
+Topic::Stalls(stalls) => report["stalls"] = latency::stalls(stalls, most),
+Topic::Collector(collector) => report["gc"] = latency::collector(collector, most),
     }
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)

@@ -11,7 +11,7 @@ use crate::view::memory::{Answer, Question, Row};
 
 const MAIN_ROWS: usize = 8;
 const LESSER_ROWS: usize = 3;
-const FRAMES: usize = 6;
+
 
 pub fn write(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Result<()> {
     let (recording, total) = (&answer.profile.recording, bytes(answer.bytes()));
@@ -94,17 +94,9 @@ fn stacks(
             (_, Some(growth)) if !detail.is_empty() => format!("+{}", bytes(growth.bytes)),
             _ => String::new(),
         };
-        let mut frames = answer.paths.frames(row.path).map(|label| &label.text);
-        let leaf = frames.next().cloned().unwrap_or_default();
-        lines.push([bytes(row.bytes), percent(row.bytes.value, whole), detail, leaf]);
-        let mut callers: Vec<_> = frames.by_ref().take(FRAMES - 1).cloned().collect();
-        match (frames.next(), frames.count()) {
-            (root, 0) => callers.extend(root.cloned()),
-            (_, more) => callers.push(format!("({} more)", more + 1)),
-        }
-        let blank = String::new;
-        lines.extend(callers.iter().map(|it| [blank(), blank(), blank(), format!("  <- {it}")]));
-    }
+        let figures = [bytes(row.bytes), percent(row.bytes.value, whole), detail, String::new()];
+lines.extend(table::stack_rows(figures, answer.paths.frames(row.path)));
+}
     table::write(out, [size, "share", detail, "stack"], lines.into_iter())?;
     if !rest.is_empty() {
         let total = bytes(rest.iter().map(|row| row.bytes).sum());

@@ -1,9 +1,16 @@
 //! The report for a person: an overview on one screen, or the table of one metric.
 
+mod collector;
+mod groups;
 mod jit;
 mod memory;
+mod stalls;
 mod table;
+mod waits;
 
+use crate::view::groups::{by_keys, requests};
+use crate::view::stalls::{Stalls, USUAL_THRESHOLD_NANOS};
+use crate::view::waits::Waits;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -25,6 +32,7 @@ const HOTTEST_ROWS: usize = 9;
 const CALLER_ROWS: usize = 5;
 const MEMORY_ROWS: usize = 5;
 const METRIC_ROWS: usize = 30;
+const REQUEST_ROWS: usize = 5;
 
 pub fn write(
     out: &mut dyn Write,
@@ -42,8 +50,17 @@ pub fn write(
     if let Some(spending) = recording.spending {
         writeln!(screen.out, "Budget: {}", budget_outcome(spending.budget, spending.cost))?;
     }
-    let metric = match topic {
+    if !input.group_by.is_empty() {
+let groups = by_keys(view.profile, &input.group_by);
+groups::write(screen.out, view.profile, &groups, top.unwrap_or(METRIC_ROWS))?;
+} else if matches!(topic, Topic::Functions(None)) {
+groups::write(screen.out, view.profile, &requests(view.profile), top.unwrap_or(REQUEST_ROWS))?;
+}
+let metric = match topic {
         Topic::Functions(metric) => *metric,
+Topic::Waits(all) => return waits::write(screen.out, all, top),
+Topic::Stalls(all) => return stalls::write(screen.out, all, top),
+Topic::Collector(all) => return collector::write(screen.out, all, top),
         Topic::Jit(jit) => {
             screen.cpu_summary()?;
             return jit::write(screen.out, jit, input.origin, top);
@@ -63,7 +80,7 @@ pub fn write(
         }
         screen.cpu_gaps()?;
     }
-    if let Some(interval) = recording.meta.memory.filter(|_| metric != Some(Metric::Cpu)) {
+    if let Some(interval) = recording.meta.memory.filter(|_| metric.is_none_or(Metric::is_memory)) {
         screen.memory_summary(interval)?;
         match metric {
             Some(metric) => {
@@ -72,9 +89,15 @@ pub fn write(
             }
             None => screen.allocated_and_live(top.unwrap_or(MEMORY_ROWS))?,
         }
-        screen.memory_gaps(metric.unwrap_or(Metric::AllocBytes))?;
-    }
-    Ok(())
+        screen.memory_gaps(metric.unwrap_or(Metric::AllocBytes))?; }
+match metric {
+Some(metric @ (Metric::Wait | Metric::Wall)) => {
+writeln!(screen.out, "\n{}: {}", describe_metric(metric), screen.total(metric))?;
+screen.functions(metric, top.unwrap_or(METRIC_ROWS))
+}
+Some(_) => Ok(()),
+None => screen.latency(),
+}
 }
 
 struct Screen<'a> {
@@ -165,8 +188,8 @@ impl Screen<'_> {
     fn functions(&mut self, metric: Metric, count: usize) -> io::Result<()> {
         let mut rows = self.view.functions(metric);
         rows.retain(|row| row.label.kind != Kind::Trace || row.own.value > 0.0);
-        // Of those that only call others, Lua functions come first.
-        rows.sort_by_key(|row| row.own.value == 0.0 && row.label.kind != Kind::Lua);
+        // Of those that only call others, Lua functions come first. Groups come before all.
+        rows.sort_by_key(|row| (row.label.kind != Kind::Group, row.own.value == 0.0 && row.label.kind != Kind::Lua));
         let (whole, unit) = (self.view.profile.total(metric).value, metric.unit());
         let cells = |row: &FunctionRow| {
             [
@@ -290,7 +313,16 @@ impl Screen<'_> {
         )
     }
 
-    fn total(&self, metric: Metric) -> String {
+    fn latency(&mut self) -> io::Result<()> {
+match self.recording.meta.waits {
+true => waits::summary(self.out, &Waits::new(self.view))?,
+false => waits::hint(self.out, self.recording)?,
+}
+if self.view.profile.latency.stalls.is_empty() { return Ok(()); }
+stalls::summary(self.out, &Stalls::new(self.view, USUAL_THRESHOLD_NANOS))
+}
+
+fn total(&self, metric: Metric) -> String {
         estimate(self.view.profile.total(metric), metric.unit())
     }
 }
