@@ -16,17 +16,19 @@ mod pairs;
 mod scaling;
 mod server;
 mod tracing;
+mod waits;
 
 use std::process::ExitCode;
 
 const SHOWS_COMMANDS: bool = false;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("overhead", overhead::run),
     ("instructions", instructions::run),
     ("nginx", server::one_worker),
     ("reloads", server::reloads),
-    ("tracing", tracing::run),
+    ("waits", waits::run),
+("tracing", tracing::run),
     ("files", files::run),
     ("start", footprint::start_up),
     ("pauses", footprint::pauses),

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use crate::harness::hosts;
 use crate::harness::nginx::Nginx;
 use crate::measure::{Spread, alternate, rounds, table};
-use crate::modes::{BUDGET, DEFAULT, IDLE, Mode};
+use crate::modes::{BUDGET, DEFAULT, IDLE, Mode, WAITS};
 
 const SECONDS: u32 = 2;
 
@@ -19,19 +19,25 @@ struct Served {
 #[derive(Clone, Copy)]
 struct Server {
     workers: u32,
-    reloads: u32,
-}
+    reloads: u32, connections: u32, handler: &'static str }
+
+const USUAL: Server = Server { workers: 1, reloads: 0, connections: 16, handler: "tests/bench/lua/handler.lua" };
 
 pub fn one_worker() {
-    compare("nginx with one worker", Server { workers: 1, reloads: 0 }, &[IDLE, BUDGET, DEFAULT]);
+    compare("nginx with one worker", USUAL, &[IDLE, BUDGET, DEFAULT]);
 }
 
 pub fn reloads() {
     compare(
         "nginx with 16 workers, reloaded twice",
-        Server { workers: 16, reloads: 2 },
+        Server { workers: 16, reloads: 2, ..USUAL },
         &[DEFAULT],
     );
+}
+
+pub fn many_connections() {
+let server = Server { connections: 1000, handler: "tests/bench/lua/waiting.lua", ..USUAL };
+compare("nginx with 1,000 connections, whose requests wait", server, &[DEFAULT, WAITS]);
 }
 
 fn compare(title: &str, server: Server, modes: &[Mode]) {
@@ -49,14 +55,14 @@ fn compare(title: &str, server: Server, modes: &[Mode]) {
     }
 }
 
-fn serve(Server { workers, reloads }: Server, mode: Option<Mode>) -> Served {
+fn serve(Server { workers, reloads, connections, handler }: Server, mode: Option<Mode>) -> Served {
     let directives = format!("worker_processes {workers};");
-    let nginx = Nginx::start(&hosts::nginx(), "tests/bench/lua/handler.lua", &directives, |it| {
+    let nginx = Nginx::start(&hosts::nginx(), handler, &directives, |it| {
         let launch = it.through(Nginx::OPEN_FOLDER);
         mode.map_or_else(|| launch.clone().bare(), |mode| mode.apply(launch.clone()))
     });
     let load = hosts::wrk().script("tests/bench/lua/load.lua").bare();
-    let load = load.args(["-t1", "-c16", &format!("-d{SECONDS}s"), &nginx.url()]).spawn();
+    let load = load.args(["-t1", &format!("-c{connections}"), &format!("-d{SECONDS}s"), &nginx.url()]).spawn();
     for _ in 0..reloads {
         std::thread::sleep(Duration::from_secs(SECONDS.into()) / (reloads + 1));
         nginx.process.signal(Signal::HUP);

@@ -26,6 +26,7 @@ mod harm_signals;
 mod jit_causes;
 mod jit_hints;
 mod jit_report;
+mod latency;
 mod layouts;
 mod leaks;
 mod library;

@@ -28,8 +28,9 @@ impl Capture {
     }
 
     pub fn json_report(&self) -> serde_json::Value {
-        serde_json::from_str(&self.ljprof(&["report", "--json"]).stdout).unwrap()
-    }
+        self.json_with(&[]) }
+
+pub fn json_with(&self, flags: &[&str]) -> serde_json::Value { serde_json::from_str(&self.ljprof(&[&["report", "--json"], flags].concat()).stdout).unwrap() }
 
     /// Whole stacks, native frames included, with the lines that define their functions.
     pub fn folded(&self, metric: &str) -> Folded {

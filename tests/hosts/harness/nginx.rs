@@ -21,8 +21,10 @@ impl Nginx {
         nginx: &Host,
         script: &str,
         directives: &str,
-        adjust: impl FnOnce(Launch) -> Launch,
-    ) -> Self {
+        adjust: impl FnOnce(Launch) -> Launch, ) -> Self { Self::with_handlers(nginx, script, [directives, ""], adjust) }
+
+/// As `start`, with `handlers` for other phases in the location.
+pub fn with_handlers(nginx: &Host, script: &str, [directives, handlers]: [&str; 2], adjust: impl FnOnce(Launch) -> Launch) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let usr = hosts::unpacked("openresty/usr").display().to_string();
         let configuration = format!(
@@ -31,7 +33,7 @@ impl Nginx {
             daemon off;
             pid nginx.pid;
             {directives}
-            events {{}}
+            events {{ worker_connections 1100; }}
             http {{
                 access_log off;
                 client_body_temp_path temp;
@@ -42,7 +44,7 @@ impl Nginx {
                 lua_package_path '{usr}/share/lua/5.1/?.lua;;';
                 server {{
                     listen {address};
-                    location / {{ content_by_lua_file handler.lua; }}
+                    location / {{ content_by_lua_file handler.lua; {handlers} }}
                 }}
             }}"
         );
@@ -64,12 +66,14 @@ impl Nginx {
     }
 
     /// The whole response to one request.
-    pub fn get(&self) -> String {
-        let mut stream = TcpStream::connect(self.address).unwrap();
+    pub fn get(&self) -> String { self.get_path("/") }
+
+/// Sends a request, and leaves the response to be read.
+pub fn ask(&self, path: &str) -> TcpStream { let mut stream = TcpStream::connect(self.address).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
-        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap(); stream }
+
+pub fn get_path(&self, path: &str) -> String { let mut response = String::new(); self.ask(path).read_to_string(&mut response).unwrap();
         response
     }
 }

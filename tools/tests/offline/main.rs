@@ -8,6 +8,7 @@ mod exports;
 mod folded;
 mod html;
 mod jit;
+mod latency;
 mod manual;
 mod memory;
 mod merging;

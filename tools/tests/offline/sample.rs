@@ -2,9 +2,7 @@
 //! change that fails these tests would break the captures and scripts that users have.
 
 use ljprof_core::event::*;
-use ljprof_core::format::CaptureReader;
-use ljprof_core::source::Source;
-use serde_json::Value;
+
 
 use crate::support::*;
 
@@ -68,32 +66,11 @@ fn contents() -> Capture {
     capture
 }
 
-/// Whether `new` has all that `old` has. Objects may have gained fields.
-fn keeps(new: &Value, old: &Value) -> bool {
-    match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
-        }
-        (Value::Array(new), Value::Array(old)) => {
-            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
-        }
-        _ => new == old,
-    }
-}
-
 #[test]
 fn it_opens_whole() {
-    let (mut reader, expected) = (CaptureReader::new(FILE).unwrap(), contents());
-    assert_eq!(reader.meta(), &expected.meta);
-    let mut events = Vec::new();
-    loop {
-        let before = events.len();
-        reader.read(&mut events).unwrap();
-        if events.len() == before {
-            break;
-        }
-    }
-    assert_eq!(events, expected.events);
+    let ((meta, events), expected) = (read_whole(FILE), contents());
+assert_eq!(meta, expected.meta);
+assert_eq!(events, expected.events);
 }
 
 #[test]

@@ -3,7 +3,8 @@ use std::process::Command;
 use std::sync::Arc;
 
 use ljprof_core::event::*;
-use ljprof_core::format::Encoder;
+use ljprof_core::format::{CaptureReader, Encoder};
+use ljprof_core::source::Source;
 use ljprof_core::jit::Lines;
 use ljprof_core::stacks::Stacks;
 use serde_json::Value;
@@ -89,6 +90,8 @@ impl Capture {
             cpu_hz: Some(997),
             memory: Some(Interval::All),
             budget: None,
+waits: false,
+pauses: false,
         };
         Self { meta, events: Vec::new(), stacks: Stacks::default() }
     }
@@ -196,4 +199,22 @@ pub fn json(options: &str, file: &[u8]) -> Value {
 pub fn warning_codes(report: &Value) -> Vec<&str> {
     let warnings = report["warnings"].as_array().unwrap();
     warnings.iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
+
+/// Whether `new` has all that `old` has. Objects may have gained fields.
+pub fn keeps(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
+        }
+        _ => new == old,
+    }
+}
+
+pub fn read_whole(file: &[u8]) -> (Meta, Vec<Event>) {
+let (mut reader, mut events) = (CaptureReader::new(file).unwrap(), Vec::new());
+loop { let before = events.len(); reader.read(&mut events).unwrap(); if events.len() == before { return (reader.meta().clone(), events); } }
 }
