@@ -10,8 +10,8 @@ use super::observer::{CpuSample, Observer};
 use super::tree::Tree;
 use super::waits::{Books, Piece, WaitSums};
 use super::{
-    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, StallAt, ThreadKey,
-    TraceAbort, TraceBarrier, Usage, Vm, VmKey,
+    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, StallAt,
+    ThreadKey, TraceAbort, TraceBarrier, Usage, Vm, VmKey,
 };
 use crate::budget;
 use crate::event::{Arrival, Event, Function, Interval, Marker, Meta, StackId, VmId, VmState};
@@ -103,8 +103,9 @@ impl<'a> ProfileBuilder<'a> {
         recording.summarize_files(self.origin_unix_nanos, self.times);
         // The kernel's account cannot be split by time, VM or stack.
         recording.usage = recording.usage.filter(|_| self.selection.is_everything());
-        let weights = self.heaps.scope.by_labels.into_iter().chain(std::iter::repeat(Default::default()));
-let by_labels = self.tree.labelling.sets.into_iter().zip(weights);
+        let weights =
+            self.heaps.scope.by_labels.into_iter().chain(std::iter::repeat(Default::default()));
+        let by_labels = self.tree.labelling.sets.into_iter().zip(weights);
         self.profile.latency.stalls.sort_by_key(|stall| stall.start_nanos);
         Profile { stacks: self.tree.stacks, by_labels: by_labels.collect(), ..self.profile }
     }
@@ -139,7 +140,8 @@ let by_labels = self.tree.labelling.sets.into_iter().zip(weights);
         let last = self.profile.recording.files.last();
         if !is_reborn && last.is_some_and(|last| last.may_go_on_in(&meta)) {
             let start_nanos = meta.started_unix_nanos.saturating_sub(self.origin_unix_nanos);
-            let adjoins = last.is_some_and(|last| start_nanos < last.end_nanos().saturating_add(SEAM_NANOS));
+            let adjoins =
+                last.is_some_and(|last| start_nanos < last.end_nanos().saturating_add(SEAM_NANOS));
             match adjoins && meta.waits && start_nanos < self.times.end {
                 true => self.waits.continue_process(),
                 false => self.waits.count_open(&mut self.profile),
@@ -367,7 +369,8 @@ let by_labels = self.tree.labelling.sets.into_iter().zip(weights);
             Event::Stall { thread: id, stall, .. } => {
                 let labels = self.tree.labelling.sets[slot.labels as usize].clone();
                 let thread = ThreadKey { process, id };
-                latency.add_stall(StallAt { start_nanos, thread, stack, labels, stall }, SEAM_NANOS);
+                latency
+                    .add_stall(StallAt { start_nanos, thread, stack, labels, stall }, SEAM_NANOS);
             }
             Event::Pause { pause, .. } => {
                 latency.pauses.entry((pause.cause, stack)).or_default().add(nanos, pause.weight);

@@ -25,7 +25,9 @@ impl Latency {
     pub(super) fn add_stall(&mut self, mut new: StallAt, seam_nanos: u64) {
         let goes_on = |last: &mut StallAt| {
             let end = last.start_nanos.saturating_add(last.stall.nanos);
-            last.stall.is_open && last.thread == new.thread && end.abs_diff(new.start_nanos) < seam_nanos
+            last.stall.is_open
+                && last.thread == new.thread
+                && end.abs_diff(new.start_nanos) < seam_nanos
         };
         if let Some(last) = self.stalls.pop_if(goes_on) {
             let end = new.start_nanos.saturating_add(new.stall.nanos);
@@ -36,7 +38,11 @@ impl Latency {
             };
             let start_nanos = last.start_nanos;
             let longer = if last.stall.nanos > new.stall.nanos { last } else { new };
-            new = StallAt { start_nanos, stall: Stall { kind: longer.stall.kind, ..whole }, ..longer };
+            new = StallAt {
+                start_nanos,
+                stall: Stall { kind: longer.stall.kind, ..whole },
+                ..longer
+            };
         }
         self.stalls.push(new);
     }

@@ -32,6 +32,7 @@ impl Default for Limits {
 
 pub const FUNCTIONS: &str = "4,194,304 distinct functions";
 pub const STACKS: &str = "16,777,216 distinct stacks";
-pub const FACTS: &str = "4,194,304 VMs, threads, relative chunks, stalls, sets of labels and kinds of wait and abort";
+pub const FACTS: &str =
+    "4,194,304 VMs, threads, relative chunks, stalls, sets of labels and kinds of wait and abort";
 pub const TEXT_BYTES: &str = "4 GiB of names";
 pub const HEAP_BYTES: &str = "4 GiB to follow the live blocks; --vm, --focus or --to follows fewer";

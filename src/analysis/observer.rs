@@ -45,8 +45,8 @@ pub struct WaitSample {
     pub nanos: u64,
     /// How many waits it stands for.
     pub weight: u32,
-/// Their microseconds.
-pub total: Estimate,
+    /// Their microseconds.
+    pub total: Estimate,
     pub thread: ThreadKey,
     pub stack: StackId,
     pub urgency: Urgency,

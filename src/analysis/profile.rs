@@ -86,7 +86,8 @@ impl Profile {
     }
 
     pub(super) fn add(&mut self, mut share: Share, keeps_shares: bool) {
-        share.weights[Metric::Wall] = [Metric::Cpu, Metric::Wait].map(|it| share.weights[it]).into_iter().sum();
+        share.weights[Metric::Wall] =
+            [Metric::Cpu, Metric::Wait].map(|it| share.weights[it]).into_iter().sum();
         let index = share.stack.0 as usize;
         if index >= self.weights.len() {
             self.weights.resize(index + 1, Weights::default());

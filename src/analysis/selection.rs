@@ -39,6 +39,9 @@ impl Selection<'_> {
     }
 
     pub(super) fn is_everything(&self) -> bool {
-        self.times() == (0..u64::MAX) && self.vms.is_empty() && self.focus.or(self.ignore).is_none() && self.labels.is_none()
+        self.times() == (0..u64::MAX)
+            && self.vms.is_empty()
+            && self.focus.or(self.ignore).is_none()
+            && self.labels.is_none()
     }
 }

@@ -82,7 +82,16 @@ impl<'a> Tree<'a> {
         let (Selection { focus, ignore, .. }, labelling) = (selection, Labelling::new(selection));
         let (focus, ignore, whole_stacks) = (*focus, *ignore, 1);
         let mut tree = Self {
-            stacks, labelling, whole_stacks, focus, ignore, marks, grafts, functions, slots, definitions,
+            stacks,
+            labelling,
+            whole_stacks,
+            focus,
+            ignore,
+            marks,
+            grafts,
+            functions,
+            slots,
+            definitions,
         };
         // An event with no stack still has to show up somewhere.
         tree.define_function(&Function::Marker(Marker::Unknown));

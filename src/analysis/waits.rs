@@ -7,9 +7,7 @@ use rustc_hash::FxHashMap;
 use super::heaps::Heaps;
 use super::observer::WaitSample;
 use super::tree::{Slot, Tree};
-use super::{
-    Estimate, Lengths, Metric, Profile, Share, ThreadKey, Urgency, WaitPlace, Weights,
-};
+use super::{Estimate, Lengths, Metric, Profile, Share, ThreadKey, Urgency, WaitPlace, Weights};
 use crate::event::{Function, StackId, VmId};
 use crate::labels;
 use crate::latency::{Wait, WaitKind};
@@ -108,7 +106,8 @@ impl WaitSums {
         *self.totals.entry((vm, stack)).or_default() += total;
         let waits = books.profile.latency.waits.entry(place).or_default();
         waits.total += total;
-        let lengths = if wait.is_open { self.open.entry(place).or_default() } else { &mut waits.lengths };
+        let lengths =
+            if wait.is_open { self.open.entry(place).or_default() } else { &mut waits.lengths };
         lengths.add(wait.nanos.saturating_add(wait.earlier_nanos), wait.weight);
         if let Some(request) = labels::request(&books.tree.labelling.sets[slot.labels as usize]) {
             *waits.requests.entry(request.clone()).or_default() += total.value;
@@ -117,7 +116,8 @@ impl WaitSums {
         if urgency != Urgency::Idle {
             scope.of_labels(slot.labels)[Metric::Wait] += total;
         }
-        let sample = WaitSample { start_nanos, nanos, weight: wait.weight, total, thread, stack, urgency };
+        let sample =
+            WaitSample { start_nanos, nanos, weight: wait.weight, total, thread, stack, urgency };
         scope.observer.iter_mut().for_each(|observer| observer.wait(sample));
     }
 }

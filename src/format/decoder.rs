@@ -114,7 +114,9 @@ impl Decoder {
                 self.depths.clear();
                 Event::Renumber
             }
-            kind::LUA_FUNCTION..=kind::MARKER | kind::LABELS => self.define_function(kind, fields)?,
+            kind::LUA_FUNCTION..=kind::MARKER | kind::LABELS => {
+                self.define_function(kind, fields)?
+            }
             kind::STACK => self.define_stack(fields)?,
             kind::CLOCK => {
                 self.clock = apply_delta(self.clock, fields.number()?);
@@ -285,7 +287,9 @@ impl Decoder {
         if count > MOST_IN_SET as u64 {
             return Err("a set of labels is over the limit of 64");
         }
-        (0..count).map(|_| Ok(Label { key: self.text(fields)?, value: self.text(fields)? })).collect()
+        (0..count)
+            .map(|_| Ok(Label { key: self.text(fields)?, value: self.text(fields)? }))
+            .collect()
     }
 
     fn define_stack(&mut self, fields: &mut Input) -> Result<Event, Damage> {

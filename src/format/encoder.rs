@@ -210,18 +210,28 @@ impl Encoder {
             }
             Event::Wait { thread, vm, stack, wait } => {
                 let Wait { kind, nanos, earlier_nanos, weight, is_open } = wait;
-                let head = [thread.into(), vm.0.into(), stack.0.into(), place_in(&wire::WAITS, &kind)];
+                let head =
+                    [thread.into(), vm.0.into(), stack.0.into(), place_in(&wire::WAITS, &kind)];
                 let rest = [nanos, earlier_nanos, weight.into(), is_open.into()];
                 self.record(kind::WAIT, [head, rest].as_flattened());
             }
-            Event::Stall { thread, vm, stack, stall: Stall { kind, nanos, cpu_nanos, is_open } } => {
+            Event::Stall {
+                thread,
+                vm,
+                stack,
+                stall: Stall { kind, nanos, cpu_nanos, is_open },
+            } => {
                 let (vm, kind) = (vm.map_or(0, |vm| vm.0.into()), place_in(&wire::STALLS, &kind));
-                let fields = [thread.into(), vm, stack.0.into(), kind, nanos, cpu_nanos, is_open.into()];
+                let fields =
+                    [thread.into(), vm, stack.0.into(), kind, nanos, cpu_nanos, is_open.into()];
                 self.record(kind::STALL, &fields);
             }
             Event::Pause { vm, stack, pause: Pause { cause, nanos, weight } } => {
                 let cause = place_in(&wire::PAUSES, &cause);
-                self.record(kind::PAUSE, &[vm.0.into(), stack.0.into(), cause, nanos, weight.into()]);
+                self.record(
+                    kind::PAUSE,
+                    &[vm.0.into(), stack.0.into(), cause, nanos, weight.into()],
+                );
             }
             Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
             Event::Gap(ref text) => {

@@ -61,6 +61,8 @@ fn any_meta() -> impl Strategy<Value = Meta> {
         |((pid, started_unix_nanos, cpu_hz), (texts, arguments), memory)| {
             let [executable, directory, host_name] = texts;
             Meta {
+                waits: true,
+                pauses: true,
                 pid,
                 executable,
                 arguments,

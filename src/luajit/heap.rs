@@ -257,26 +257,28 @@ impl<M: Memory> Heap<'_, M> {
     }
 
     /// While Lua code runs, this is its coroutine.
-#[inline]
-pub fn running_coroutine(self, global: u64) -> Option<u64> {
-self.reference(global + self.layout.global.current_thread)
-}
+    #[inline]
+    pub fn running_coroutine(self, global: u64) -> Option<u64> {
+        self.reference(global + self.layout.global.current_thread)
+    }
 
-/// Whether a coroutine that is within a call has been resumed, and not just called from C.
-pub fn is_resumed(self, thread: u64) -> bool {
-const RESUMED: u64 = 1;
-let innermost = self.pointer(thread + self.layout.objects.thread_cframe);
-let previous = |&link: &u64| (link & !3 != 0).then(|| self.pointer((link & !3) + self.layout.cframe_previous))?;
-std::iter::successors(innermost, previous).any(|link| link & RESUMED != 0)
-}
+    /// Whether a coroutine that is within a call has been resumed, and not just called from C.
+    pub fn is_resumed(self, thread: u64) -> bool {
+        const RESUMED: u64 = 1;
+        let innermost = self.pointer(thread + self.layout.objects.thread_cframe);
+        let previous = |&link: &u64| {
+            (link & !3 != 0).then(|| self.pointer((link & !3) + self.layout.cframe_previous))?
+        };
+        std::iter::successors(innermost, previous).any(|link| link & RESUMED != 0)
+    }
 
-/// The coroutine that the VM last ran, if the stack at `sp` is within a call from it.
+    /// The coroutine that the VM last ran, if the stack at `sp` is within a call from it.
     #[inline]
     pub fn calling_coroutine(self, global: u64, sp: u64) -> Option<u64> {
         /// Less than lies between two fibers' frames.
         const NEAR: u64 = 32 << 10;
         let thread = self.running_coroutine(global)?;
-(self.cframe_of(thread)?.wrapping_sub(sp) < NEAR).then_some(thread)
+        (self.cframe_of(thread)?.wrapping_sub(sp) < NEAR).then_some(thread)
     }
 
     /// The heap's size at which the collector next takes a step. Each step ends by changing it.

@@ -56,8 +56,9 @@ impl Options {
     pub fn set(&mut self, key: &str, value: &OsStr, directory: &Path) -> Result<(), String> {
         match key {
             "mode" => {
- values::Mode { cpu: self.cpu, memory: self.memory, waits: self.waits } = values::mode(value)?;
-}
+                values::Mode { cpu: self.cpu, memory: self.memory, waits: self.waits } =
+                    values::mode(value)?;
+            }
             "out" => self.out = OutPattern::parse(value, directory)?,
             "hz" => self.hz = values::hz(value)?,
             "mem_interval" => self.interval = values::interval(value)?,

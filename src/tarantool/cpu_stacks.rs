@@ -71,7 +71,7 @@ pub struct EventFolder {
     stacks: CpuStacks,
     aliases: Symbols,
     /// `None` for labels, which Tarantool's stacks do not have.
-functions: Vec<Option<Vec<u8>>>,
+    functions: Vec<Option<Vec<u8>>>,
     nodes: Vec<(StackId, Frame)>,
     counts: FxHashMap<StackId, u64>,
 }
@@ -117,7 +117,8 @@ impl EventFolder {
             self.aliases.add_alias(chunk);
             self.aliases.describe_line(chunk, (*line).into())
         };
-        Some(match function { Function::Lua { chunk, line, .. } => line_of(chunk, line),
+        Some(match function {
+            Function::Lua { chunk, line, .. } => line_of(chunk, line),
             Function::Trace { number, chunk, start_line, .. } => {
                 describe_trace((*number).into(), Some(line_of(chunk, start_line)))
             }
@@ -129,7 +130,7 @@ impl EventFolder {
                 describe_c(object.bias.wrapping_add(*offset), name)
             }
             Function::Marker(marker) => marker.text().into(),
-Function::Labels(_) | Function::Group(_) => return None,
-})
+            Function::Labels(_) | Function::Group(_) => return None,
+        })
     }
 }

@@ -28,7 +28,7 @@ const PARTS: [(&str, fn()); 11] = [
     ("nginx", server::one_worker),
     ("reloads", server::reloads),
     ("waits", waits::run),
-("tracing", tracing::run),
+    ("tracing", tracing::run),
     ("files", files::run),
     ("start", footprint::start_up),
     ("pauses", footprint::pauses),

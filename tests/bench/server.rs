@@ -19,9 +19,13 @@ struct Served {
 #[derive(Clone, Copy)]
 struct Server {
     workers: u32,
-    reloads: u32, connections: u32, handler: &'static str }
+    reloads: u32,
+    connections: u32,
+    handler: &'static str,
+}
 
-const USUAL: Server = Server { workers: 1, reloads: 0, connections: 16, handler: "tests/bench/lua/handler.lua" };
+const USUAL: Server =
+    Server { workers: 1, reloads: 0, connections: 16, handler: "tests/bench/lua/handler.lua" };
 
 pub fn one_worker() {
     compare("nginx with one worker", USUAL, &[IDLE, BUDGET, DEFAULT]);
@@ -36,8 +40,8 @@ pub fn reloads() {
 }
 
 pub fn many_connections() {
-let server = Server { connections: 1000, handler: "tests/bench/lua/waiting.lua", ..USUAL };
-compare("nginx with 1,000 connections, whose requests wait", server, &[DEFAULT, WAITS]);
+    let server = Server { connections: 1000, handler: "tests/bench/lua/waiting.lua", ..USUAL };
+    compare("nginx with 1,000 connections, whose requests wait", server, &[DEFAULT, WAITS]);
 }
 
 fn compare(title: &str, server: Server, modes: &[Mode]) {
@@ -62,7 +66,9 @@ fn serve(Server { workers, reloads, connections, handler }: Server, mode: Option
         mode.map_or_else(|| launch.clone().bare(), |mode| mode.apply(launch.clone()))
     });
     let load = hosts::wrk().script("tests/bench/lua/load.lua").bare();
-    let load = load.args(["-t1", &format!("-c{connections}"), &format!("-d{SECONDS}s"), &nginx.url()]).spawn();
+    let load = load
+        .args(["-t1", &format!("-c{connections}"), &format!("-d{SECONDS}s"), &nginx.url()])
+        .spawn();
     for _ in 0..reloads {
         std::thread::sleep(Duration::from_secs(SECONDS.into()) / (reloads + 1));
         nginx.process.signal(Signal::HUP);

@@ -1,9 +1,9 @@
 //! The facts of a recording that several outputs give, so that they all give them alike.
 
-use ljprof_core::latency::StallKind;
 use ljprof_core::analysis::{Metric, Recording, Spread, Unit};
 use ljprof_core::budget::{Budget, Cost};
 use ljprof_core::event::{Meta, Timer, VmState};
+use ljprof_core::latency::StallKind;
 
 use crate::text::{counted, plain, quantity, time};
 
@@ -91,11 +91,16 @@ pub fn describe_metric(metric: Metric) -> &'static str {
         Metric::LiveCount => "Blocks live at the end",
         Metric::PeakBytes => "Bytes live at the peak",
         Metric::RetainedBytes => "Live bytes that survived the last collection",
-Metric::Wait => "Time waited",
-Metric::Wall => "CPU time and time waited",
+        Metric::Wait => "Time waited",
+        Metric::Wall => "CPU time and time waited",
     }
 }
 
 pub fn describe_stall(kind: StallKind) -> &'static str {
-match kind { StallKind::Cpu => "computed", StallKind::Blocked => "blocked", StallKind::Gc => "collected", StallKind::Unseen => "not seen" }
+    match kind {
+        StallKind::Cpu => "computed",
+        StallKind::Blocked => "blocked",
+        StallKind::Gc => "collected",
+        StallKind::Unseen => "not seen",
+    }
 }

@@ -65,14 +65,14 @@ pub fn base_name(path: &[u8]) -> &[u8] {
 
 /// `fiber=main, thread=tarantool`
 pub fn label_list<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
-let texts = labels.into_iter().map(|it| format!("{}={}", plain(&it.key), plain(&it.value)));
-texts.collect::<Vec<_>>().join(", ")
+    let texts = labels.into_iter().map(|it| format!("{}={}", plain(&it.key), plain(&it.value)));
+    texts.collect::<Vec<_>>().join(", ")
 }
 
 /// In the reader's time zone, as `strftime` has it.
 pub fn clock_time(unix_nanos: u64, format: &str) -> String {
-let time = jiff::Timestamp::from_nanosecond(unix_nanos.into()).unwrap_or_default();
-time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
+    let time = jiff::Timestamp::from_nanosecond(unix_nanos.into()).unwrap_or_default();
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
 /// `1,234,567`

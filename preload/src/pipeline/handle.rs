@@ -35,7 +35,7 @@ pub static PIPELINE: Current<Pipeline> = Current::none();
 pub struct Pipeline {
     pub waker: Waker,
     pub sampling: Sampling,
-pub timing: Timing,
+    pub timing: Timing,
     pub(super) costs: Costs,
     /// Empty until the thread is launched.
     pub(super) inbox: OnceCell<Sender<Message>>,
@@ -119,11 +119,13 @@ impl Pipeline {
     }
 
     /// For a VM that is about to close, and to take the stacks of what waits with it.
-pub fn report_open_waits(&self) {
-if self.timing.has_waits.load(SeqCst) { self.ask(CLOSE_PATIENCE, Message::OpenWaits); }
-}
+    pub fn report_open_waits(&self) {
+        if self.timing.has_waits.load(SeqCst) {
+            self.ask(CLOSE_PATIENCE, Message::OpenWaits);
+        }
+    }
 
-pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
+    pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
         let patience = if self.is_recording.load(SeqCst) { CLOSE_PATIENCE } else { Duration::ZERO };
         self.ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
     }

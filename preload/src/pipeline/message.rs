@@ -22,8 +22,8 @@ pub enum Message {
         reply: Reply<()>,
     },
     /// The waits that have not ended are to be reported as far as they go.
-OpenWaits(Reply<()>),
-/// From the writer of the recording with this number.
+    OpenWaits(Reply<()>),
+    /// From the writer of the recording with this number.
     Written(u64, Report),
     Request(Request, Reply<Answer>),
     /// From a thread that cannot reach the host's stderr.

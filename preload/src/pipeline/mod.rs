@@ -37,8 +37,8 @@ pub use self::loads::note_load;
 pub use self::plan::Plan;
 pub use self::requests::{current, running};
 pub use self::source::{
-    Activity, Demand, HEARTBEAT, JitGauge, News, Sampling, TaskControl, ThreadControl, ThreadSource, Unsampled, VmControl,
-    VmSource,
+    Activity, Demand, HEARTBEAT, JitGauge, News, Sampling, TaskControl, ThreadControl,
+    ThreadSource, Unsampled, VmControl, VmSource,
 };
 pub use self::status::{Answer, Refusal, Summary};
 pub use self::stopwatch::Stopwatch;

@@ -32,7 +32,9 @@ impl Rest {
         waker: &Waker,
         recordings: &[Recording],
         patience: Duration,
-        is_crowded: bool, next_look: Option<Duration>) {
+        is_crowded: bool,
+        next_look: Option<Duration>,
+    ) {
         let due = recordings.iter().filter_map(|it| it.output.next_duty()).min();
         let at_most = |longest| due.unwrap_or(longest).clamp(TICK, longest);
         let is_strained =
@@ -40,7 +42,9 @@ impl Rest {
         if recordings.is_empty() {
             self.quiet_since = None;
             waker.wait(None);
-        } else if let Some(next_look) = next_look { waker.wait(Some(next_look.min(TICK).min(patience))); } else if self.host_sleeps(recordings) {
+        } else if let Some(next_look) = next_look {
+            waker.wait(Some(next_look.min(TICK).min(patience)));
+        } else if self.host_sleeps(recordings) {
             waker.doze(at_most(LONGEST_DOZE));
         } else if !is_crowded && recordings.iter().all(is_strained) {
             waker.wait(Some(at_most(THRIFTY_TICK).min(patience)));

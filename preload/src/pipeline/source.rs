@@ -79,7 +79,7 @@ pub struct ThreadSource {
     pub key: u64,
     pub records: RecordReader,
     pub control: Box<dyn ThreadControl>,
-pub tasks: Box<dyn TaskControl>,
+    pub tasks: Box<dyn TaskControl>,
 }
 
 /// Called on the pipeline's thread.
@@ -105,31 +105,43 @@ pub trait ThreadControl: Send {
 
 /// The fibers or the requests of a thread. Called on the pipeline's.
 pub trait TaskControl: Send {
-/// `None` once it has ended.
-fn thread(&self) -> Option<u32>;
-fn activity(&self) -> Activity;
-/// What the next two need, for any thread. `None` if the host's memory cannot be read.
-fn new_visitor(&self, records: RecordWriter) -> Option<Box<dyn Any + Send>>;
-/// Sends a span with no times, if the thread `is_still` blocked after its stack has been walked.
-fn send_blocked(&self, visitor: &mut dyn Any, registers: Registers, is_still: &dyn Fn() -> bool);
-/// Reports each wait as far as `until`, while it may `go_on`. Gives how many it has left out.
-fn send_open_waits(&self, visitor: &mut dyn Any, until: u64, go_on: &mut dyn FnMut() -> bool) -> u64;
+    /// `None` once it has ended.
+    fn thread(&self) -> Option<u32>;
+    fn activity(&self) -> Activity;
+    /// What the next two need, for any thread. `None` if the host's memory cannot be read.
+    fn new_visitor(&self, records: RecordWriter) -> Option<Box<dyn Any + Send>>;
+    /// Sends a span with no times, if the thread `is_still` blocked after its stack has been walked.
+    fn send_blocked(
+        &self,
+        visitor: &mut dyn Any,
+        registers: Registers,
+        is_still: &dyn Fn() -> bool,
+    );
+    /// Reports each wait as far as `until`, while it may `go_on`. Gives how many it has left out.
+    fn send_open_waits(
+        &self,
+        visitor: &mut dyn Any,
+        until: u64,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> u64;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
-/// The thread has no event loop that we know.
-NoLoop,
-InLoop,
-InTask { since: u64 },
+    /// The thread has no event loop that we know.
+    NoLoop,
+    InLoop,
+    InTask {
+        since: u64,
+    },
 }
 
 /// Which spans the recordings need.
 #[derive(Default)]
 pub struct Timing {
-/// When the first of them came to need any, or 0.
-pub since: AtomicU64,
-pub has_waits: AtomicBool,
+    /// When the first of them came to need any, or 0.
+    pub since: AtomicU64,
+    pub has_waits: AtomicBool,
 }
 
 /// What the sources of CPU samples share, so that a new thread need not wait for the pipeline's.

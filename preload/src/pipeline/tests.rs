@@ -1,8 +1,8 @@
 //! From raw records to a capture, with no host.
 
-use std::any::Any;
-use ljprof_core::luajit::walk::Registers;
 use super::source::{Activity, TaskControl};
+use ljprof_core::luajit::walk::Registers;
+use std::any::Any;
 use std::fs::File;
 use std::sync::{Arc, Mutex};
 
@@ -78,15 +78,23 @@ impl Companion for Alone {
 }
 
 impl TaskControl for Alone {
-fn thread(&self) -> Option<u32> { None }
+    fn thread(&self) -> Option<u32> {
+        None
+    }
 
-fn activity(&self) -> Activity { Activity::NoLoop }
+    fn activity(&self) -> Activity {
+        Activity::NoLoop
+    }
 
-fn new_visitor(&self, _: RecordWriter) -> Option<Box<dyn Any + Send>> { None }
+    fn new_visitor(&self, _: RecordWriter) -> Option<Box<dyn Any + Send>> {
+        None
+    }
 
-fn send_blocked(&self, _: &mut dyn Any, _: Registers, _: &dyn Fn() -> bool) {}
+    fn send_blocked(&self, _: &mut dyn Any, _: Registers, _: &dyn Fn() -> bool) {}
 
-fn send_open_waits(&self, _: &mut dyn Any, _: u64, _: &mut dyn FnMut() -> bool) -> u64 { 0 }
+    fn send_open_waits(&self, _: &mut dyn Any, _: u64, _: &mut dyn FnMut() -> bool) -> u64 {
+        0
+    }
 }
 
 /// A pipeline with one VM and one thread, whose records the test writes.
@@ -117,7 +125,12 @@ impl Rig {
         let (mut cpu, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         cpu.thread(thread(7));
         let control = Box::new(asked.clone());
-        pipeline.tell(News::ThreadStarted(ThreadSource { key: 1, records, control, tasks: Box::new(Alone) }));
+        pipeline.tell(News::ThreadStarted(ThreadSource {
+            key: 1,
+            records,
+            control,
+            tasks: Box::new(Alone),
+        }));
         Self { pipeline, asked, heap, cpu, folder: TempDir::new().unwrap() }
     }
 

@@ -91,11 +91,18 @@ impl Worker {
                 self.sync(&hold, Output::has_file);
             }
             let next_look = self.inputs.watch(&mut self.recordings);
-self.keep_time();
+            self.keep_time();
             self.inputs.bound_stacks(&mut self.recordings);
             if inbox.is_empty() {
                 let (patience, is_crowded) = (self.budgets.patience(), self.inputs.is_crowded());
-                self.rest.take(&self.pipeline.waker, &self.recordings, patience, is_crowded, next_look); }
+                self.rest.take(
+                    &self.pipeline.waker,
+                    &self.recordings,
+                    patience,
+                    is_crowded,
+                    next_look,
+                );
+            }
         }
         while let Some(recording) = self.recordings.first().filter(|_| failure::is_out_of_memory())
         {
@@ -126,8 +133,11 @@ self.keep_time();
                 self.inputs.close_vm(vm, last_look, &mut self.recordings);
                 self.after_close(vm, reply);
             }
-            Message::OpenWaits(reply) => { self.inputs.end_spans(&mut self.recordings); let _ = reply.try_send(()); }
-Message::Written(number, report) => self.hear_writer(number, report),
+            Message::OpenWaits(reply) => {
+                self.inputs.end_spans(&mut self.recordings);
+                let _ = reply.try_send(());
+            }
+            Message::Written(number, report) => self.hear_writer(number, report),
             Message::Request(request, reply) => self.grant(request, reply),
             Message::Log(line) => log::to_stderr(&line),
             Message::Pause(reply) => return Some(reply),
@@ -207,7 +217,7 @@ Message::Written(number, report) => self.hear_writer(number, report),
         self.pipeline.first_demand.store(inputs::demand(&self.recordings, None).pack(), SeqCst);
         self.inputs.serve(&mut self.recordings);
         spans::serve(&self.pipeline.timing, &self.recordings);
-self.pipeline.is_recording.store(!self.recordings.is_empty(), SeqCst);
+        self.pipeline.is_recording.store(!self.recordings.is_empty(), SeqCst);
     }
 
     fn position(&self, name: &str) -> Option<usize> {

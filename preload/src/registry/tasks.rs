@@ -67,7 +67,10 @@ pub struct Suspension {
 #[derive(Clone, Copy)]
 pub enum Place {
     /// The word at `mark` holds the task's address, until another fiber gets the stack.
-    Stack { registers: Registers, mark: u64 },
+    Stack {
+        registers: Registers,
+        mark: u64,
+    },
     Coroutine(u64),
 }
 

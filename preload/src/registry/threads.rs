@@ -1,9 +1,9 @@
 //! What we keep for each host thread that runs Lua, and the stacks on which our code runs there.
 
-use std::sync::Arc;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
@@ -46,9 +46,9 @@ pub enum Interrupted<'a> {
 
 pub struct Thread {
     pub attached: Attached,
-/// As `attached`, for what still holds in a forked child.
-pub inherited: Attached,
-pub tasks: Arc<Tasks>,
+    /// As `attached`, for what still holds in a forked child.
+    pub inherited: Attached,
+    pub tasks: Arc<Tasks>,
     /// The global state and the slot of the VM that this thread is closing, which other threads
     /// can no longer find.
     pub closing: Cell<Option<(u64, VmSlot)>>,
@@ -119,8 +119,8 @@ impl Thread {
     fn new(end: fn(&Self) -> bool) -> io::Result<&'static Self> {
         Ok(Box::leak(Box::new(Self {
             attached: Attached::default(),
-inherited: Attached::default(),
-tasks: Arc::default(),
+            inherited: Attached::default(),
+            tasks: Arc::default(),
             closing: Cell::new(None),
             end,
             place: Cell::new(Place::Host),

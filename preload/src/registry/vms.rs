@@ -16,10 +16,10 @@ use ljprof_core::luajit::walk::VmSlot;
 use super::attached::Attached;
 use super::code_lock::{CodeLock, Reading};
 use super::context::{Exclusive, InVm, Walking};
+use super::coroutines::Coroutines;
 use super::lua_api::State;
 use super::runtimes::{self, BuildInfo, Runtime};
 use super::slot_index::SlotIndex;
-use super::coroutines::Coroutines;
 use super::{epochs, threads, visits};
 use crate::sys::log;
 use crate::sys::pages::FewPages;
@@ -50,7 +50,7 @@ pub struct Vm {
 pub struct Code {
     pub definitions: Definitions,
     pub traces: TraceMaps,
-pub coroutines: Coroutines,
+    pub coroutines: Coroutines,
     /// For the watcher's doubtful pointers, and the pruning of `definitions`.
     pub pages: FewPages,
 }
@@ -216,8 +216,10 @@ impl Vm {
     pub fn is_shared(&self) -> bool {
         let this = threads::current().map_or(0, |thread| std::ptr::from_ref(thread) as usize);
         let known = self.sampled_thread.load(Relaxed);
-        if this == 0 { return known == usize::MAX; }
-let now = if known == 0 || known == this { this } else { usize::MAX };
+        if this == 0 {
+            return known == usize::MAX;
+        }
+        let now = if known == 0 || known == this { this } else { usize::MAX };
         if now != known {
             self.sampled_thread.store(now, Relaxed);
         }

@@ -135,13 +135,15 @@ pub unsafe fn follow(vm: &Vm, state: State, step: &Step, exclusive: &Exclusive) 
     let (heap, compiler) = (vm.heap(&memory), vm.build.compiler.as_ref()?);
     let recorder = &TraceRecorder { heap, compiler, global: vm.global, thread: state.address() };
     let mut watcher = vm.watcher.try_borrow_mut().ok()?;
-    let mut setback = vm.change_code(exclusive, |Code { definitions, traces, pages }| {
-        let checked = Checked { pages, is_in_use: false.into() };
-        let outcomes = watcher.step((recorder, vm.heap(&checked)), step, definitions, traces)?;
-        let counts = std::mem::take(&mut outcomes.counts);
-        gauge(vm).inspect(|gauge| gauge.add(counts));
-        outcomes.setback.take()
-    })??;
+    let mut setback =
+        vm.change_code(exclusive, |Code { definitions, traces, pages, .. }| {
+            let checked = Checked { pages, is_in_use: false.into() };
+            let outcomes =
+                watcher.step((recorder, vm.heap(&checked)), step, definitions, traces)?;
+            let counts = std::mem::take(&mut outcomes.counts);
+            gauge(vm).inspect(|gauge| gauge.add(counts));
+            outcomes.setback.take()
+        })??;
     name_builtins(&mut setback, vm.build);
     PIPELINE.get()?.post(News::Setback(vm.id, Box::new(setback)));
     Some(())

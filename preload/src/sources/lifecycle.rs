@@ -6,8 +6,8 @@ use ljprof_core::luajit::walk::VmSlot;
 
 use super::{cpu, jit, lua_heap};
 use crate::pipeline::{News, PIPELINE, VmSource};
-use crate::registry::{threads, visits};
 use crate::registry::vms::{self, Vm};
+use crate::registry::{threads, visits};
 use crate::sys::log;
 use crate::sys::pages::OnePage;
 
@@ -36,9 +36,9 @@ fn announce(vm: &Vm, is_late: bool) {
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.
 pub fn begin_close(vm: &Vm) {
-if threads::current().is_some_and(|thread| thread.tasks.suspensions().next().is_some()) {
-PIPELINE.get().inspect(|pipeline| pipeline.report_open_waits());
-}
+    if threads::current().is_some_and(|thread| thread.tasks.suspensions().next().is_some()) {
+        PIPELINE.get().inspect(|pipeline| pipeline.report_open_waits());
+    }
     let last_look = vm.heap(&OnePage::default()).gc_state(vm.global);
     jit::disconnect(vm);
     if lua_heap::remove(vm) {
@@ -64,7 +64,7 @@ pub unsafe fn end_close(slot: VmSlot) {
 /// This must be the only thread of a forked child.
 pub unsafe fn leave_parent() {
     threads::leave_parent();
-visits::forget_visitor();
+    visits::forget_visitor();
     // SAFETY: the caller vouches for it.
     for vm in unsafe { vms::all() } {
         lua_heap::abandon(vm);

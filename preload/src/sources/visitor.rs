@@ -46,27 +46,42 @@ impl TaskControl for Visited {
         Some(Box::new(Visitor { stacks: StackSender::new(records), frames, pages, unwinding }))
     }
 
-    fn send_blocked(&self, visitor: &mut dyn Any, registers: Registers, is_still: &dyn Fn() -> bool) {
-        let Some(Visitor { stacks, frames, pages, unwinding }) = visitor.downcast_mut() else { return };
+    fn send_blocked(
+        &self,
+        visitor: &mut dyn Any,
+        registers: Registers,
+        is_still: &dyn Fn() -> bool,
+    ) {
+        let Some(Visitor { stacks, frames, pages, unwinding }) = visitor.downcast_mut() else {
+            return;
+        };
         pages.forget();
         visits::visit(|walking| {
             // Only so are the libraries on its stack sure to be loaded.
             is_still().then_some(())?;
             let view = View::new(pages, unwinding, Some(walking));
-            let outcome = walk::walk(&view, Start::Waiting(NativeFrame::new(registers, true)), true, frames);
+            let outcome =
+                walk::walk(&view, Start::Waiting(NativeFrame::new(registers, true)), true, frames);
             stacks.send(&view, frames);
             stacks.labels.forget();
             stacks.label(&view, &self.0, self.0.current(), outcome);
             let vm = outcome.vm.and_then(|slot| view.vm_at(slot)).map(|vm| vm.id);
-            let kind = SpanKind::Wait { kind: WaitKind::Blocked, began: 0, weight: 1, is_open: false };
+            let kind =
+                SpanKind::Wait { kind: WaitKind::Blocked, began: 0, weight: 1, is_open: false };
             is_still().then(|| stacks.records.span(vm, 0..0, kind))
         });
     }
 
-    fn send_open_waits(&self, visitor: &mut dyn Any, until: u64, go_on: &mut dyn FnMut() -> bool) -> u64 {
+    fn send_open_waits(
+        &self,
+        visitor: &mut dyn Any,
+        until: u64,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> u64 {
         let Some(visitor) = visitor.downcast_mut::<Visitor>() else { return 0 };
         visitor.pages.forget();
-        let mut open = self.0.suspensions().filter(|it| (1..until).contains(&it.since.load(Relaxed)));
+        let mut open =
+            self.0.suspensions().filter(|it| (1..until).contains(&it.since.load(Relaxed)));
         for suspension in open.by_ref() {
             visitor.send_open(&self.0, suspension, until);
             if !go_on() {
@@ -81,14 +96,16 @@ impl Visitor {
     /// The copies of its pages are good, since they were all made after it had begun to wait.
     fn send_open(&mut self, tasks: &Tasks, suspension: &Suspension, until: u64) -> Option<()> {
         visits::visit(|walking| {
-            let since = Some(suspension.since.load(Acquire)).filter(|it| (1..until).contains(it))?;
+            let since =
+                Some(suspension.since.load(Acquire)).filter(|it| (1..until).contains(it))?;
             let view = View::new(&self.pages, &self.unwinding, Some(walking));
             self.stacks.labels.forget();
             let vm = self.stacks.send_suspended(&view, &mut self.frames, tasks, suspension)?;
             let began = Some(suspension.began()).filter(|&it| it != UNTIMED).unwrap_or(0);
             // If it has gone on meanwhile, its own thread has reported all of it.
             suspension.since.compare_exchange(since, until, SeqCst, Relaxed).ok()?;
-            let kind = SpanKind::Wait { kind: WaitKind::Suspended, began, weight: 1, is_open: true };
+            let kind =
+                SpanKind::Wait { kind: WaitKind::Suspended, began, weight: 1, is_open: true };
             self.stacks.records.span(Some(vm), since..until, kind);
             Some(())
         })?

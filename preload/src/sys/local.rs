@@ -63,10 +63,10 @@ pub fn thread_id() -> u32 {
 
 /// Padded with zeros.
 pub fn thread_name() -> [u8; 16] {
-let mut name = [0; 16];
-// SAFETY: a thread's name has at most that many bytes.
-unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-name
+    let mut name = [0; 16];
+    // SAFETY: a thread's name has at most that many bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name
 }
 
 /// A key whose destructor runs as each thread that has set it ends.

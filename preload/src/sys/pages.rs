@@ -28,8 +28,8 @@ pub struct PageTable<const ENTRIES: usize> {
     era: Cell<u64>,
     /// Whether it keeps pages only because a fault would be caught.
     needs_handler: Cell<bool>,
-/// If there are any, all reads go through them, and no page is ever known.
-copies: Option<Box<RefCell<Copies>>>,
+    /// If there are any, all reads go through them, and no page is ever known.
+    copies: Option<Box<RefCell<Copies>>>,
 }
 
 impl<const ENTRIES: usize> Default for PageTable<ENTRIES> {
@@ -45,17 +45,22 @@ impl<const ENTRIES: usize> PageTable<ENTRIES> {
         let zeros = Box::into_raw(vec![0_u64; ENTRIES].into_boxed_slice());
         // SAFETY: there are so many, and a cell is laid out as its value is.
         let entries = unsafe { Box::from_raw(zeros.cast()) };
-        Self { entries, era: Cell::new(ALL_PAGES), needs_handler: Cell::new(false), copies: None } }
+        Self { entries, era: Cell::new(ALL_PAGES), needs_handler: Cell::new(false), copies: None }
+    }
 
-/// For a thread of ours. What it has read stays as it was, until [`Self::forget`].
-pub fn copying() -> Self { Self { copies: Some(Box::new(Copies::new().into())), ..Self::new() } }
+    /// For a thread of ours. What it has read stays as it was, until [`Self::forget`].
+    pub fn copying() -> Self {
+        Self { copies: Some(Box::new(Copies::new().into())), ..Self::new() }
+    }
 
     /// To be called whenever a page may have been unmapped since it was read. From then on, each
     /// return from the host's code needs a [`Self::resume`], and [`Known`] needs a `forget`.
     #[inline]
     pub fn doubt(&self) {
-        if self.copies.is_some() { return; }
-if faults::are_caught() { self.needs_handler.set(true) } else { self.forget() }
+        if self.copies.is_some() {
+            return;
+        }
+        if faults::are_caught() { self.needs_handler.set(true) } else { self.forget() }
     }
 
     /// The host may have blocked or taken the signals since the last read.
@@ -74,7 +79,7 @@ if faults::are_caught() { self.needs_handler.set(true) } else { self.forget() }
 
     /// As `doubt`, but the kernel is asked about every page again.
     pub fn forget(&self) {
-self.copies.iter().for_each(|copies| copies.borrow_mut().forget());
+        self.copies.iter().for_each(|copies| copies.borrow_mut().forget());
         self.needs_handler.set(false);
         self.era.set(self.era.get().checked_add(ALL_PAGES).unwrap_or_else(|| {
             self.entries.iter().for_each(|entry| entry.set(0));
@@ -122,23 +127,23 @@ self.copies.iter().for_each(|copies| copies.borrow_mut().forget());
     }
 
     #[cold]
-fn read_unknown(&self, address: u64, into: &mut [u8]) -> Option<()> {
-match &self.copies {
-Some(copies) => copies.borrow_mut().read(address, into),
-// SAFETY: the kernel has just vouched for the pages.
-None => self.ask(address, into.len()).then(|| unsafe { self.load(address, into) })?,
-}
-}
+    fn read_unknown(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        match &self.copies {
+            Some(copies) => copies.borrow_mut().read(address, into),
+            // SAFETY: the kernel has just vouched for the pages.
+            None => self.ask(address, into.len()).then(|| unsafe { self.load(address, into) })?,
+        }
+    }
 
-/// # Safety
-/// Every page of the source must be readable, or else the fault must be caught.
-#[inline(always)]
-unsafe fn load(&self, address: u64, into: &mut [u8]) -> Option<()> {
-// SAFETY: the caller vouches for it.
-unsafe { arch::load(address, into) }.then_some(()).or_else(|| self.fail())
-}
+    /// # Safety
+    /// Every page of the source must be readable, or else the fault must be caught.
+    #[inline(always)]
+    unsafe fn load(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        // SAFETY: the caller vouches for it.
+        unsafe { arch::load(address, into) }.then_some(()).or_else(|| self.fail())
+    }
 
-fn ask(&self, address: u64, length: usize) -> bool {
+    fn ask(&self, address: u64, length: usize) -> bool {
         let Some(last) = address.checked_add(length.saturating_sub(1) as u64) else { return false };
         (address >> PAGE_BITS..=last >> PAGE_BITS).all(|page| {
             let readable = self.is_known(page << PAGE_BITS, 1) || is_readable(page);
@@ -165,10 +170,12 @@ fn kernel_can_read(address: u64) -> bool {
 impl<const ENTRIES: usize> Memory for PageTable<ENTRIES> {
     #[inline(always)]
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
-        if !self.is_known(address, into.len()) { return self.read_unknown(address, into); }
-// SAFETY: a page is known only for as long as that holds.
-unsafe { self.load(address, into) }
-}
+        if !self.is_known(address, into.len()) {
+            return self.read_unknown(address, into);
+        }
+        // SAFETY: a page is known only for as long as that holds.
+        unsafe { self.load(address, into) }
+    }
 }
 
 /// Reads only what needs no question to the kernel, and never counts on a handler.

@@ -12,8 +12,9 @@ const DOZING: u32 = 3;
 pub struct Waker(AtomicU32);
 
 impl Waker {
-pub const fn new() -> Self { Self(AtomicU32::new(QUIET)) }
-
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(QUIET))
+    }
 
     /// Signal-safe.
     pub fn wake(&self) {

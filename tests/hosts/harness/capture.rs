@@ -28,9 +28,12 @@ impl Capture {
     }
 
     pub fn json_report(&self) -> serde_json::Value {
-        self.json_with(&[]) }
+        self.json_with(&[])
+    }
 
-pub fn json_with(&self, flags: &[&str]) -> serde_json::Value { serde_json::from_str(&self.ljprof(&[&["report", "--json"], flags].concat()).stdout).unwrap() }
+    pub fn json_with(&self, flags: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.ljprof(&[&["report", "--json"], flags].concat()).stdout).unwrap()
+    }
 
     /// Whole stacks, native frames included, with the lines that define their functions.
     pub fn folded(&self, metric: &str) -> Folded {

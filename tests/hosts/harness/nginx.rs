@@ -21,10 +21,18 @@ impl Nginx {
         nginx: &Host,
         script: &str,
         directives: &str,
-        adjust: impl FnOnce(Launch) -> Launch, ) -> Self { Self::with_handlers(nginx, script, [directives, ""], adjust) }
+        adjust: impl FnOnce(Launch) -> Launch,
+    ) -> Self {
+        Self::with_handlers(nginx, script, [directives, ""], adjust)
+    }
 
-/// As `start`, with `handlers` for other phases in the location.
-pub fn with_handlers(nginx: &Host, script: &str, [directives, handlers]: [&str; 2], adjust: impl FnOnce(Launch) -> Launch) -> Self {
+    /// As `start`, with `handlers` for other phases in the location.
+    pub fn with_handlers(
+        nginx: &Host,
+        script: &str,
+        [directives, handlers]: [&str; 2],
+        adjust: impl FnOnce(Launch) -> Launch,
+    ) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let usr = hosts::unpacked("openresty/usr").display().to_string();
         let configuration = format!(
@@ -66,14 +74,21 @@ pub fn with_handlers(nginx: &Host, script: &str, [directives, handlers]: [&str; 
     }
 
     /// The whole response to one request.
-    pub fn get(&self) -> String { self.get_path("/") }
+    pub fn get(&self) -> String {
+        self.get_path("/")
+    }
 
-/// Sends a request, and leaves the response to be read.
-pub fn ask(&self, path: &str) -> TcpStream { let mut stream = TcpStream::connect(self.address).unwrap();
+    /// Sends a request, and leaves the response to be read.
+    pub fn ask(&self, path: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.address).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap(); stream }
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        stream
+    }
 
-pub fn get_path(&self, path: &str) -> String { let mut response = String::new(); self.ask(path).read_to_string(&mut response).unwrap();
+    pub fn get_path(&self, path: &str) -> String {
+        let mut response = String::new();
+        self.ask(path).read_to_string(&mut response).unwrap();
         response
     }
 }

@@ -45,7 +45,8 @@ fn each_stall_has_its_length_its_kind_and_its_stack(host: &Host) {
         // A busy machine can hold up the start, or any fiber, for long enough.
         stalls.retain(|stall| ["sweep", "legacy_dns", "cron"].iter().any(|it| has(stall, it)));
         assert_eq!(stalls.len(), 6);
-        let causes = [("sweep", "cpu"), ("legacy_dns", "blocked"), ("cron", "gc")].into_iter().cycle();
+        let causes =
+            [("sweep", "cpu"), ("legacy_dns", "blocked"), ("cron", "gc")].into_iter().cycle();
         for ((stall, truth), (function, kind)) in stalls.iter().zip(printed(&outcome)).zip(causes) {
             assert!(has(stall, function) && stall["kind"] == kind, "{stall:#}");
             assert_eq!(stall["labels"]["fiber"], "janitor");

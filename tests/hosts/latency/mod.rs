@@ -37,7 +37,11 @@ fn sum(rows: &[Value], function: &str, field: &str) -> f64 {
 /// The groups, by these keys, in which a function has allocated its strings.
 fn groups_of(capture: &Capture, keys: &str, function: &str) -> Vec<String> {
     let flags = ["--metric", "alloc-bytes", "--group-by", keys];
-    let stacks = capture.folded_with(&flags).stacks.into_iter().filter(|it| it.has(function) && it.has("make"));
+    let stacks = capture
+        .folded_with(&flags)
+        .stacks
+        .into_iter()
+        .filter(|it| it.has(function) && it.has("make"));
     let roots = |stack: crate::harness::Stack| {
         let roots = stack.frames.iter().take(keys.split(',').count());
         roots.map(|frame| &*frame.text).collect::<Vec<_>>().join(" ")

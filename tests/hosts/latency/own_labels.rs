@@ -16,11 +16,18 @@ fn labels_follow_a_coroutine_and_pass_to_those_that_it_makes(host: &Host) {
         ] {
             assert_eq!(groups_of(&capture, "a,b,c", function), [labels], "{function}, {interval}");
         }
-        assert_eq!(groups_of(&capture, "k25,[other]", "many"), [format!("k25={}… [other]=[other]", "é".repeat(62))]);
+        assert_eq!(
+            groups_of(&capture, "k25,[other]", "many"),
+            [format!("k25={}… [other]=[other]", "é".repeat(62))]
+        );
         let name = host.program.file_name().unwrap().to_str().unwrap();
         let thread = &groups_of(&capture, "thread", "a1")[0];
         assert!(name.starts_with(&thread["thread=".len()..]), "{thread}");
-        assert_eq!(outcome.stdout.lines().filter(|line| line.contains("bad argument")).count(), 4, "{outcome}");
+        assert_eq!(
+            outcome.stdout.lines().filter(|line| line.contains("bad argument")).count(),
+            4,
+            "{outcome}"
+        );
     }
 }
 

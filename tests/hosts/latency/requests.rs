@@ -28,7 +28,8 @@ fn serve(host: &Host, interval: &str, paths: &[&str]) -> Capture {
     nginx.process.signal(Signal::TERM);
     let outcome = nginx.process.wait();
     assert!(!outcome.stderr.contains("not recorded"), "{outcome}");
-    let is_worker = |capture: &Capture| capture.json_report()["recordings"][0]["pid"] != outcome.pid;
+    let is_worker =
+        |capture: &Capture| capture.json_report()["recordings"][0]["pid"] != outcome.pid;
     outcome.captures().into_iter().find(is_worker).unwrap()
 }
 
@@ -37,17 +38,22 @@ fn uris_behind_one_dispatcher_split_by_their_cost(host: &Host) {
     let capture = serve(host, "32k", &["/one?user=1", "/three", "/six?user=2"].repeat(250));
     let cpu = capture.folded_with(&["--group-by", "uri,phase", "--focus", "^work "]);
     for (uri, share) in [("uri=/one", 10.0), ("uri=/three", 30.0), ("uri=/six", 60.0)] {
-        let part = cpu.sum(|stack| stack.frames[0].text == uri && stack.frames[1].text == "phase=content");
+        let part =
+            cpu.sum(|stack| stack.frames[0].text == uri && stack.frames[1].text == "phase=content");
         assert_near(uri, 100.0 * part / cpu.total(), share, 3.0);
     }
 }
 
 test_on!([nginx]: only_what_waits_is_a_wait_and_none_is_endless);
 fn only_what_waits_is_a_wait_and_none_is_endless(host: &Host) {
-    let capture = serve(host, "32k", &["/exit", "/killed", "/generator", "/backend", "/backend", "/stall"]);
+    let capture =
+        serve(host, "32k", &["/exit", "/killed", "/generator", "/backend", "/backend", "/stall"]);
     let waits = rows(&capture, "waits");
     let backend = waits.iter().find(|row| has(row, "ask_backend")).unwrap();
-    assert_eq!((&backend["count"], &backend["requests"][0]["labels"]["uri"]), (&2.into(), &"/backend".into()));
+    assert_eq!(
+        (&backend["count"], &backend["requests"][0]["labels"]["uri"]),
+        (&2.into(), &"/backend".into())
+    );
     assert!(sum(&waits, "ask_backend", "total_us") >= sum(&waits, "slow", "total_us"));
     assert!(sum(&waits, "slow", "total_us") > 390e3);
     assert_eq!([sum(&waits, "doomed", "count"), sum(&waits, "doomed", "open")], [2.0, 0.0]);
@@ -58,7 +64,11 @@ fn only_what_waits_is_a_wait_and_none_is_endless(host: &Host) {
 
     let stalls = rows(&capture, "stalls");
     let stall = stalls.iter().find(|stall| stall["labels"]["uri"] == "/stall").unwrap();
-    assert!(stall["kind"] == "cpu" && has(stall, "work") && stall["duration_us"].as_u64() > Some(180_000));
+    assert!(
+        stall["kind"] == "cpu"
+            && has(stall, "work")
+            && stall["duration_us"].as_u64() > Some(180_000)
+    );
 }
 
 test_on!([nginx]: labels_last_for_a_request_and_no_longer);

@@ -8,7 +8,9 @@ fn a_blocked_call_shows_under_its_line(host: &Host) {
     // The script fails if a call is interrupted.
     let outcome = script(host, "blocked").run();
     let mut waits = rows(&outcome.capture(), "waits");
-    waits.retain(|row| row["frames"].as_array().unwrap().iter().any(|it| it["file"] == "blocked.lua"));
+    waits.retain(|row| {
+        row["frames"].as_array().unwrap().iter().any(|it| it["file"] == "blocked.lua")
+    });
     assert!(waits.iter().all(|row| row["kind"] == "blocked" && !has(row, "coroutine.yield")));
     let truths = printed(&outcome);
     for (function, truth) in ["shell", "one_call"].into_iter().zip(&truths) {
@@ -17,7 +19,13 @@ fn a_blocked_call_shows_under_its_line(host: &Host) {
     // Between its calls it may wait for a core, which is not counted.
     assert!((0.6 * 800e3..1.2 * truths[2]).contains(&sum(&waits, "compiled_calls", "total_us")));
     let shell = waits.iter().find(|row| has(row, "shell")).unwrap();
-    assert!(shell["frames"].as_array().unwrap().iter().any(|it| it["name"] == "shell" && it["line"] == 11));
+    assert!(
+        shell["frames"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["name"] == "shell" && it["line"] == 11)
+    );
 }
 
 test_on!([luajit]: an_idle_recording_says_how_to_see_its_waits);
@@ -39,6 +47,9 @@ fn a_missing_hook_point_costs_one_line_and_no_more() {
                it does not show the symbol coro_transfer";
     assert_eq!(outcome.messages().iter().filter(|&&line| line == gap).count(), 1, "{outcome}");
     let report = outcome.capture().json_report();
-    assert!(report["warnings"].as_array().unwrap().iter().any(|it| it["message"] == gap), "{report:#}");
+    assert!(
+        report["warnings"].as_array().unwrap().iter().any(|it| it["message"] == gap),
+        "{report:#}"
+    );
     assert!(report["metrics"]["wait"]["total"].as_u64() > Some(0));
 }

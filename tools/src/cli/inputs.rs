@@ -63,12 +63,12 @@ pub struct FilterArgs {
     /// Leave out the stacks with a frame that matches
     #[arg(long, value_name = "REGEX", help_heading = HEADING)]
     ignore: Vec<Regex>,
-/// Only what has this label, with a value that matches, such as 'uri=^/api/'; can be repeated
-#[arg(long, value_name = "KEY=REGEX", value_parser = parse_label, help_heading = HEADING)]
-label: Vec<(Text, Regex)>,
-/// Split by these labels: procedure, uri, fiber, phase, thread, or a program's own
-#[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = parse_key, help_heading = HEADING)]
-group_by: Vec<Text>,
+    /// Only what has this label, with a value that matches, such as 'uri=^/api/'; can be repeated
+    #[arg(long, value_name = "KEY=REGEX", value_parser = parse_label, help_heading = HEADING)]
+    label: Vec<(Text, Regex)>,
+    /// Split by these labels: procedure, uri, fiber, phase, thread, or a program's own
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = parse_key, help_heading = HEADING)]
+    group_by: Vec<Text>,
 }
 
 impl From<FilterArgs> for Filters {
@@ -80,18 +80,20 @@ impl From<FilterArgs> for Filters {
             vm: args.vm,
             focus: args.focus,
             ignore: args.ignore,
-labels: args.label,
-group_by: args.group_by,
+            labels: args.label,
+            group_by: args.group_by,
         }
     }
 }
 
 fn parse_key(text: &str) -> Result<Text, String> {
-let key = Some(text.trim()).filter(|key| !key.is_empty()).ok_or("expected a label's key, such as uri")?;
-Ok(key.as_bytes().into())
+    let key = Some(text.trim())
+        .filter(|key| !key.is_empty())
+        .ok_or("expected a label's key, such as uri")?;
+    Ok(key.as_bytes().into())
 }
 
 fn parse_label(text: &str) -> Result<(Text, Regex), String> {
-let (key, pattern) = text.split_once('=').ok_or("expected KEY=REGEX, such as 'uri=^/api/'")?;
-Ok((parse_key(key)?, Regex::new(pattern.trim()).map_err(|error| error.to_string())?))
+    let (key, pattern) = text.split_once('=').ok_or("expected KEY=REGEX, such as 'uri=^/api/'")?;
+    Ok((parse_key(key)?, Regex::new(pattern.trim()).map_err(|error| error.to_string())?))
 }

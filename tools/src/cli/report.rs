@@ -1,8 +1,8 @@
 //! The arguments of `ljprof report`.
 
 use clap::builder::ArgPredicate;
-use std::path::PathBuf;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::Args;
 use ljprof_core::analysis::Metric;
@@ -12,8 +12,8 @@ use super::values::{metric_parser, parse_time};
 use super::view::ViewArgs;
 use crate::input::Inputs;
 use crate::report::{Report, Subject};
-use crate::view::stalls::USUAL_THRESHOLD_NANOS;
 use crate::view::memory::Question;
+use crate::view::stalls::USUAL_THRESHOLD_NANOS;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -67,15 +67,17 @@ pub struct ReportArgs {
 impl From<ReportArgs> for Report {
     fn from(args: ReportArgs) -> Self {
         let mut inputs: Inputs = args.inputs.into();
-let subject = match args.questions.asked(&mut inputs.paths) {
-Some(subject) => subject,
-None if args.jit => Subject::Jit,
-None => Subject::Functions(args.metric),
-};
-Self { inputs, subject, view: args.view.into(),
+        let subject = match args.questions.asked(&mut inputs.paths) {
+            Some(subject) => subject,
+            None if args.jit => Subject::Jit,
+            None => Subject::Functions(args.metric),
+        };
+        Self {
+            inputs,
+            subject,
+            view: args.view.into(),
             top: args.top.map(NonZeroUsize::get),
             json: args.json,
-            
         }
     }
 }
@@ -92,31 +94,37 @@ struct Questions {
     /// Show what was freed before it had survived a collection, by stack
     #[arg(long)]
     garbage: bool,
-/// Show where fibers, requests and threads waited, by stack
-#[arg(long)]
-waits: bool,
-/// List each time that one fiber or request kept the event loop for this long [default: 50ms]
-#[arg(long, value_name = "TIME", num_args = 0..=1)]
-stalls: Option<Option<PathBuf>>,
-/// Show the collector's cycles and pauses, and who caused them
-#[arg(long)]
-gc: bool,
+    /// Show where fibers, requests and threads waited, by stack
+    #[arg(long)]
+    waits: bool,
+    /// List each time that one fiber or request kept the event loop for this long [default: 50ms]
+    #[arg(long, value_name = "TIME", num_args = 0..=1)]
+    stalls: Option<Option<PathBuf>>,
+    /// Show the collector's cycles and pauses, and who caused them
+    #[arg(long)]
+    gc: bool,
 }
 
 impl Questions {
-/// A word after `--stalls` that is no time goes to `paths`.
-fn asked(self, paths: &mut Vec<PathBuf>) -> Option<Subject> {
-let stalls = self.stalls.map(|word| {
-let time = word.as_ref().and_then(|word| parse_time(word.to_str()?).ok());
-paths.splice(..0, word.filter(|_| time.is_none()));
-Subject::Stalls(time.map_or(USUAL_THRESHOLD_NANOS, |it| it.as_nanos().try_into().unwrap_or(u64::MAX)))
-});
-[
-(self.leaks, Subject::Memory(Question::Leaks)),
-(self.peak, Subject::Memory(Question::Peak)),
-(self.garbage, Subject::Memory(Question::Garbage)),
-(self.waits, Subject::Waits),
-(self.gc, Subject::Collector),
-].into_iter().find_map(|(is_asked, subject)| is_asked.then_some(subject)).or(stalls)
-}
+    /// A word after `--stalls` that is no time goes to `paths`.
+    fn asked(self, paths: &mut Vec<PathBuf>) -> Option<Subject> {
+        let stalls =
+            self.stalls.map(|word| {
+                let time = word.as_ref().and_then(|word| parse_time(word.to_str()?).ok());
+                paths.splice(..0, word.filter(|_| time.is_none()));
+                Subject::Stalls(time.map_or(USUAL_THRESHOLD_NANOS, |it| {
+                    it.as_nanos().try_into().unwrap_or(u64::MAX)
+                }))
+            });
+        [
+            (self.leaks, Subject::Memory(Question::Leaks)),
+            (self.peak, Subject::Memory(Question::Peak)),
+            (self.garbage, Subject::Memory(Question::Garbage)),
+            (self.waits, Subject::Waits),
+            (self.gc, Subject::Collector),
+        ]
+        .into_iter()
+        .find_map(|(is_asked, subject)| is_asked.then_some(subject))
+        .or(stalls)
+    }
 }

@@ -1,7 +1,7 @@
 //! Parsers for the values that several commands take.
 
-use std::time::Duration;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use ljprof_core::analysis::Metric;

@@ -65,7 +65,7 @@ fn details(recording: &Recording) -> Vec<String> {
     });
     let budget = recording.budget.map(|(budget, _, cost)| budget_outcome(budget, cost));
     let waits = recording.waits.map(|waits| counted(waits, "wait"));
-[Some(clock), cpu, memory, waits, budget].into_iter().flatten().collect()
+    [Some(clock), cpu, memory, waits, budget].into_iter().flatten().collect()
 }
 
 /// Those in force, which a budget may have lowered.

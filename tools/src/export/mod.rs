@@ -90,8 +90,12 @@ impl Export {
                 "{filters}: filters do not apply to Tarantool's formats"
             )));
         }
-        if !self.inputs.filters.group_by.is_empty() { bail!(WrongUsage::new("--group-by does not apply to Tarantool's formats, which have no labels")); }
-let file = match &self.inputs.paths[..] {
+        if !self.inputs.filters.group_by.is_empty() {
+            bail!(WrongUsage::new(
+                "--group-by does not apply to Tarantool's formats, which have no labels"
+            ));
+        }
+        let file = match &self.inputs.paths[..] {
             [file] if !file.is_dir() => file,
             _ => bail!(WrongUsage::new("Tarantool's formats hold one recording, so name one file")),
         };

@@ -21,7 +21,7 @@ const MODULES: &str = concat!(
     include_str!("page/format.js"),
     include_str!("page/dom.js"),
     include_str!("page/tree.js"),
-include_str!("page/groups.js"),
+    include_str!("page/groups.js"),
     include_str!("page/sums.js"),
     include_str!("page/boxes.js"),
     include_str!("page/zoom.js"),

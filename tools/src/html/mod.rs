@@ -56,10 +56,10 @@ impl Html {
         let output = Output::new(Some(&self.output), &self.inputs.paths, Content::Text)?;
         let mut slices = Slices::default();
         // The page can change the first group, and the others are part of its stacks.
-let keys = &mut self.inputs.filters.group_by;
-let first_key = (!keys.is_empty()).then(|| keys.remove(0));
-let input = self.inputs.open_with(&mut slices)?;
-first_key.iter().try_for_each(|key| check_key(&input.profile, key))?;
+        let keys = &mut self.inputs.filters.group_by;
+        let first_key = (!keys.is_empty()).then(|| keys.remove(0));
+        let input = self.inputs.open_with(&mut slices)?;
+        first_key.iter().try_for_each(|key| check_key(&input.profile, key))?;
         let (profile, recording) = (&input.profile, &input.profile.recording);
         let (metrics, first) = (input.metrics(None)?, input.metrics(self.metric)?[0]);
         let view = input.view(ViewOptions { by: By::Function, frames: self.frames });

@@ -49,8 +49,8 @@ pub struct Timeline {
     states: Vec<State>,
     heap: Vec<Option<f64>>,
     collections: Vec<u64>,
-waiting_us: Vec<f64>,
-stalls: Vec<Stall>,
+    waiting_us: Vec<f64>,
+    stalls: Vec<Stall>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +61,13 @@ struct State {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Stall { start_us: f64, duration_us: f64, kind: &'static str, labels: String, frame: String }
+struct Stall {
+    start_us: f64,
+    duration_us: f64,
+    kind: &'static str,
+    labels: String,
+    frame: String,
+}
 
 impl Axis {
     pub fn new(mut slices: Slices, recording: &Recording) -> Self {
@@ -84,10 +90,10 @@ impl Axis {
 
     pub fn weights(&self, metric: Metric, profile: &Profile) -> Weights {
         let Slices { cpu, waits, .. } = &self.slices;
-let (mut cells, slices_mean) = match metric {
+        let (mut cells, slices_mean) = match metric {
             Metric::Cpu => (self.spent(&[cpu]), "spending"),
-Metric::Wait => (self.spent(&[waits]), "spending"),
-Metric::Wall => (self.spent(&[cpu, waits]), "spending"),
+            Metric::Wait => (self.spent(&[waits]), "spending"),
+            Metric::Wall => (self.spent(&[cpu, waits]), "spending"),
             Metric::AllocBytes => (self.allocated(|blocks| blocks.bytes), "spending"),
             Metric::AllocCount => (self.allocated(|blocks| blocks.count), "spending"),
             Metric::LiveBytes => (self.live(|blocks| blocks.bytes), "birth"),
@@ -117,7 +123,8 @@ Metric::Wall => (self.spent(&[cpu, waits]), "spending"),
         }
     }
 
-    fn spent(&self, parts: &[&Cells<StackId, Estimate>]) -> Vec<Cell> { let cells = parts.iter().copied().flatten();
+    fn spent(&self, parts: &[&Cells<StackId, Estimate>]) -> Vec<Cell> {
+        let cells = parts.iter().copied().flatten();
         cells.map(|(&(stack, slice), &weight)| (self.index(slice) as i32, stack, weight)).collect()
     }
 
@@ -155,7 +162,7 @@ Metric::Wall => (self.spent(&[cpu, waits]), "spending"),
     }
 
     pub fn timeline(&self, view: &View) -> Timeline {
-let recording = &view.profile.recording;
+        let recording = &view.profile.recording;
         let state = |&(name, states): &(_, &[_])| {
             let mut us = vec![0.0; self.count];
             for (&(state, slice), &spent) in &self.slices.state_us {
@@ -169,9 +176,20 @@ let recording = &view.profile.recording;
         }
         let us = |nanos: u64| nanos as f64 / 1e3;
         let mut waiting_us = vec![0.0; if recording.meta.waits { self.count } else { 0 }];
-for (&((), slice), spent) in &self.slices.waiting_us { waiting_us.get_mut(self.index(slice)).into_iter().for_each(|us| *us += spent); }
-let stall = |at: &StallAt| Stall { start_us: us(at.start_nanos), duration_us: us(at.stall.nanos), kind: describe_stall(at.stall.kind), labels: label_list(&*at.labels), frame: view.innermost_lua(at.stack).map(|it| it.text.clone()).unwrap_or_default() };
-Timeline { waiting_us, stalls: Stalls::new(view, 0).longest(MOST_STALLS).into_iter().map(stall).collect(), slices: self.count,
+        for (&((), slice), spent) in &self.slices.waiting_us {
+            waiting_us.get_mut(self.index(slice)).into_iter().for_each(|us| *us += spent);
+        }
+        let stall = |at: &StallAt| Stall {
+            start_us: us(at.start_nanos),
+            duration_us: us(at.stall.nanos),
+            kind: describe_stall(at.stall.kind),
+            labels: label_list(&*at.labels),
+            frame: view.innermost_lua(at.stack).map(|it| it.text.clone()).unwrap_or_default(),
+        };
+        Timeline {
+            waiting_us,
+            stalls: Stalls::new(view, 0).longest(MOST_STALLS).into_iter().map(stall).collect(),
+            slices: self.count,
             slice_us: us(self.slices.width_nanos()),
             first_us: us(self.first * self.slices.width_nanos()),
             start_us: us(self.start_nanos),

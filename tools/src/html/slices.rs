@@ -54,9 +54,9 @@ pub struct Slices {
     /// The earliest and the latest time seen.
     span: Option<(u64, u64)>,
     pub cpu: Cells<StackId, Estimate>,
-pub waits: Cells<StackId, Estimate>,
-/// Of the waits that are not idle.
-pub waiting_us: Cells<(), f64>,
+    pub waits: Cells<StackId, Estimate>,
+    /// Of the waits that are not idle.
+    pub waiting_us: Cells<(), f64>,
     pub cohorts: Cells<Birth, Cohort>,
     pub state_us: Cells<VmState, f64>,
     pub collections: Cells<(), u64>,
@@ -90,8 +90,8 @@ impl Slices {
     fn widen(&mut self) {
         self.doublings += 1;
         merge_pairs(&mut self.cpu);
-merge_pairs(&mut self.waits);
-merge_pairs(&mut self.waiting_us);
+        merge_pairs(&mut self.waits);
+        merge_pairs(&mut self.waiting_us);
         merge_pairs(&mut self.cohorts);
         merge_pairs(&mut self.state_us);
         merge_pairs(&mut self.collections);
@@ -130,20 +130,23 @@ impl Observer for Slices {
     }
 
     /// Each slice gets its part of the time, and of the error.
-fn wait(&mut self, WaitSample { start_nanos, nanos, total, stack, urgency, .. }: WaitSample) {
-let end_nanos = start_nanos.saturating_add(nanos);
-self.cover(end_nanos);
-let (first, width) = (self.cover(start_nanos), self.width_nanos());
-for slice in first..end_nanos.div_ceil(width) {
-let within = end_nanos.min((slice * width).saturating_add(width)) - start_nanos.max(slice * width);
-let part = within as f64 / nanos as f64;
-let weight = Estimate { value: part * total.value, variance: part * total.variance };
-*self.waits.entry((stack, slice)).or_default() += weight;
-if urgency != Urgency::Idle { *self.waiting_us.entry(((), slice)).or_default() += weight.value; }
-}
-}
+    fn wait(&mut self, WaitSample { start_nanos, nanos, total, stack, urgency, .. }: WaitSample) {
+        let end_nanos = start_nanos.saturating_add(nanos);
+        self.cover(end_nanos);
+        let (first, width) = (self.cover(start_nanos), self.width_nanos());
+        for slice in first..end_nanos.div_ceil(width) {
+            let within = end_nanos.min((slice * width).saturating_add(width))
+                - start_nanos.max(slice * width);
+            let part = within as f64 / nanos as f64;
+            let weight = Estimate { value: part * total.value, variance: part * total.variance };
+            *self.waits.entry((stack, slice)).or_default() += weight;
+            if urgency != Urgency::Idle {
+                *self.waiting_us.entry(((), slice)).or_default() += weight.value;
+            }
+        }
+    }
 
-fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
+    fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
         if !inherited {
             self.last_allocations.insert(vm, nanos);
         } else if self.last_allocations.get(&vm) != Some(&nanos) {

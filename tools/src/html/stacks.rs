@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use ljprof_core::labels;
 use crate::text::plain;
 use indexmap::{IndexMap, IndexSet};
 use ljprof_core::event::{Frame, Function, FunctionId, Marker, Role, Text};
+use ljprof_core::labels;
 use ljprof_core::stacks::Stacks;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub struct CallTree {
     frames: Vec<PageFrame>,
     sites: Vec<Site>,
     stacks: Columns,
-groups: Groups,
+    groups: Groups,
 }
 
 #[derive(Serialize)]
@@ -46,10 +46,17 @@ struct Site {
 }
 
 #[derive(Serialize)]
-struct Groups { sites: Vec<usize>, keys: Vec<Key>, first: Option<usize> }
+struct Groups {
+    sites: Vec<usize>,
+    keys: Vec<Key>,
+    first: Option<usize>,
+}
 
 #[derive(Serialize)]
-struct Key { name: String, frames: Vec<usize> }
+struct Key {
+    name: String,
+    frames: Vec<usize>,
+}
 
 /// By stack number.
 #[derive(Serialize)]
@@ -64,7 +71,7 @@ impl CallTree {
         let mut tables = Tables::default();
         let mut columns = Columns { parent: vec![0], site: vec![0] };
         let mut known = FxHashMap::<FunctionId, _>::default();
-let mut sets = IndexMap::<_, _, FxBuildHasher>::default();
+        let mut sets = IndexMap::<_, _, FxBuildHasher>::default();
         for &(parent, Frame { function: id, position, role }) in stacks.nodes() {
             let function = stacks.function(id);
             let (frame, source) = *known.entry(id).or_insert_with(|| tables.frame(function));
@@ -76,9 +83,11 @@ let mut sets = IndexMap::<_, _, FxBuildHasher>::default();
             let detail = DETAILS.partition_point(|frames| !frames.shows(function, role));
             let site = Site { frame, source, line, compiled: role == Role::Compiled, detail };
             let (site, _) = tables.sites.insert_full(site);
-columns.parent.push(parent.0);
-columns.site.push(site);
-if let Function::Labels(labels) = function { sets.insert(site, labels); }
+            columns.parent.push(parent.0);
+            columns.site.push(site);
+            if let Function::Labels(labels) = function {
+                sets.insert(site, labels);
+            }
         }
 
         let (frame, source) = tables.frame(&Function::Marker(Marker::Host));
@@ -86,14 +95,23 @@ if let Function::Labels(labels) = function { sets.insert(site, labels); }
         columns.parent.push(0);
         columns.site.push(tables.sites.insert_full(host).0);
 
-        let keys: BTreeSet<_> = sets.values().flat_map(|set| set.iter().map(|label| &label.key)).collect();
-let mut key = |key: &Text| {
-let value = |set: &&labels::Labels| labels::value(set, key).cloned().unwrap_or_else(|| labels::NONE.into());
-let group = |value| tables.frame(&Function::Group(labels::Label { key: key.clone(), value })).0;
-Key { name: plain(key), frames: sets.values().map(value).map(group).collect() }
-};
-let groups = Groups { sites: sets.keys().copied().collect(), keys: keys.iter().map(|it| key(it)).collect(), first: keys.iter().position(|&key| Some(key) == first_key) };
-let tree = Self { groups,
+        let keys: BTreeSet<_> =
+            sets.values().flat_map(|set| set.iter().map(|label| &label.key)).collect();
+        let mut key = |key: &Text| {
+            let value = |set: &&labels::Labels| {
+                labels::value(set, key).cloned().unwrap_or_else(|| labels::NONE.into())
+            };
+            let group =
+                |value| tables.frame(&Function::Group(labels::Label { key: key.clone(), value })).0;
+            Key { name: plain(key), frames: sets.values().map(value).map(group).collect() }
+        };
+        let groups = Groups {
+            sites: sets.keys().copied().collect(),
+            keys: keys.iter().map(|it| key(it)).collect(),
+            first: keys.iter().position(|&key| Some(key) == first_key),
+        };
+        let tree = Self {
+            groups,
             detail: DETAILS.iter().take_while(|&&frames| frames != shown).count(),
             frames: tables.frames.into_iter().map(PageFrame::new).collect(),
             sites: tables.sites.into_iter().collect(),

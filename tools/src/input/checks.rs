@@ -48,19 +48,31 @@ impl Input {
         let is_filtered = self.filters.is_some();
         let holds_no = if is_filtered { "the filters leave no" } else { "it holds no" };
         let has_any = |wanted: &[Metric]| wanted.iter().any(|it| metrics.contains(it));
-let has_cpu = has_any(&[Metric::Cpu, Metric::Wall]);
-for gap in &self.profile.latency.gaps { warn(Code::NotRecorded, &plain(gap)); }
-if metrics == [Metric::Wait] && self.profile.latency.waits.is_empty() { warn(Code::NoWaits, &format!("{holds_no} waits")); }
-if recording.meta.waits && recording.dropped_samples > 0 && has_any(&[Metric::Cpu, Metric::Wait, Metric::Wall]) {
-warn(Code::DroppedSamples, &format!("{} CPU samples or waits dropped", grouped(recording.dropped_samples)));
-}
-if has_cpu { if recording.cpu.samples == 0 {
+        let has_cpu = has_any(&[Metric::Cpu, Metric::Wall]);
+        for gap in &self.profile.latency.gaps {
+            warn(Code::NotRecorded, &plain(gap));
+        }
+        if metrics == [Metric::Wait] && self.profile.latency.waits.is_empty() {
+            warn(Code::NoWaits, &format!("{holds_no} waits"));
+        }
+        if recording.meta.waits
+            && recording.dropped_samples > 0
+            && has_any(&[Metric::Cpu, Metric::Wait, Metric::Wall])
+        {
+            warn(
+                Code::DroppedSamples,
+                &format!("{} CPU samples or waits dropped", grouped(recording.dropped_samples)),
+            );
+        }
+        if has_cpu {
+            if recording.cpu.samples == 0 {
                 warn(Code::NoSamples, &format!("{holds_no} CPU samples"));
             }
             if let Some(message) = unsampled_message([recording]) {
                 warn(Code::UnsampledThreads, &message);
             }
-            if recording.dropped_samples > 0 && !recording.meta.waits { let dropped = counted(recording.dropped_samples, "CPU sample");
+            if recording.dropped_samples > 0 && !recording.meta.waits {
+                let dropped = counted(recording.dropped_samples, "CPU sample");
                 warn(Code::DroppedSamples, &format!("{dropped} dropped"));
             }
         }
@@ -99,8 +111,7 @@ if has_cpu { if recording.cpu.samples == 0 {
             );
             warn(Code::OutOfMemory, &message);
         }
-        if has_cpu && recording.unknown_cpu.samples * 100 > recording.cpu.samples
-        {
+        if has_cpu && recording.unknown_cpu.samples * 100 > recording.cpu.samples {
             let (unknown, all) = (recording.unknown_cpu.samples, recording.cpu.samples);
             let message = format!("{unknown} of {all} CPU samples have an [unknown] frame");
             warn(Code::UnknownStacks, &message);
@@ -221,11 +232,12 @@ fn settings(meta: &Meta, metrics: &[Metric]) -> String {
         }
     };
     let has = |wanted: [Metric; 2]| wanted.iter().any(|it| metrics.contains(it));
-let parts = [
-has([Metric::Cpu, Metric::Wall]).then_some(cpu),
-metrics.iter().any(|metric| metric.is_memory()).then_some(memory),
-has([Metric::Wait, Metric::Wall]).then(|| if meta.waits { "waits" } else { "no waits" }.into()),
-];
-let rates = parts.into_iter().flatten().collect::<Vec<_>>().join(" and ");
-rates + &meta.budget.map_or(String::new(), |budget| format!(" within a budget of {budget}"))
+    let parts = [
+        has([Metric::Cpu, Metric::Wall]).then_some(cpu),
+        metrics.iter().any(|metric| metric.is_memory()).then_some(memory),
+        has([Metric::Wait, Metric::Wall])
+            .then(|| if meta.waits { "waits" } else { "no waits" }.into()),
+    ];
+    let rates = parts.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+    rates + &meta.budget.map_or(String::new(), |budget| format!(" within a budget of {budget}"))
 }

@@ -26,9 +26,9 @@ pub struct Filters {
     pub vm: Vec<u32>,
     pub focus: Vec<Regex>,
     pub ignore: Vec<Regex>,
-/// Each key must match one of its patterns.
-pub labels: Vec<(Text, Regex)>,
-pub group_by: Vec<Text>,
+    /// Each key must match one of its patterns.
+    pub labels: Vec<(Text, Regex)>,
+    pub group_by: Vec<Text>,
 }
 
 type Pattern<'a> = Option<Box<dyn Fn(&Function) -> bool + 'a>>;
@@ -48,8 +48,9 @@ impl Filters {
         let patterns = [("focus", &self.focus), ("ignore", &self.ignore)].into_iter().flat_map(
             |(flag, patterns)| patterns.iter().map(move |it| format!("--{flag} {}", as_typed(it))),
         );
-        let labels = self.labels.iter().map(|(key, it)| format!("--label {}={}", plain(key), as_typed(it)));
-let flags: Vec<_> = times.chain(numbers).chain(patterns).chain(labels).collect();
+        let labels =
+            self.labels.iter().map(|(key, it)| format!("--label {}={}", plain(key), as_typed(it)));
+        let flags: Vec<_> = times.chain(numbers).chain(patterns).chain(labels).collect();
         (!flags.is_empty()).then(|| flags.join(" "))
     }
 
@@ -97,24 +98,38 @@ let flags: Vec<_> = times.chain(numbers).chain(patterns).chain(labels).collect()
     }
 
     pub(super) fn admits(&self, set: &[labels::Label]) -> bool {
-let matches = |(key, pattern): &(Text, Regex)| labels::value(set, key).is_some_and(|value| pattern.is_match(&String::from_utf8_lossy(value)));
-self.labels.iter().all(|(key, _)| self.labels.iter().filter(|it| it.0 == *key).any(matches))
-}
+        let matches = |(key, pattern): &(Text, Regex)| {
+            labels::value(set, key)
+                .is_some_and(|value| pattern.is_match(&String::from_utf8_lossy(value)))
+        };
+        self.labels.iter().all(|(key, _)| self.labels.iter().filter(|it| it.0 == *key).any(matches))
+    }
 
-pub(super) fn selection<'a>(&self, patterns: &'a [Pattern; 2], admits: &'a dyn Fn(&[labels::Label]) -> bool) -> Selection<'a> {
+    pub(super) fn selection<'a>(
+        &self,
+        patterns: &'a [Pattern; 2],
+        admits: &'a dyn Fn(&[labels::Label]) -> bool,
+    ) -> Selection<'a> {
         Selection {
             from_nanos: self.from.map(nanos),
             to_nanos: self.to.map(nanos),
             vms: self.vm.iter().copied().map(VmId).collect(),
             focus: patterns[0].as_deref(),
             ignore: patterns[1].as_deref(),
-            labels: (!self.labels.is_empty()).then_some(admits), group_by: self.group_by.clone(), ..Selection::default() }
+            labels: (!self.labels.is_empty()).then_some(admits),
+            group_by: self.group_by.clone(),
+            ..Selection::default()
+        }
     }
 
     /// An empty report would hide a mistake in these flags.
     pub(super) fn check(&self, profile: &Profile) -> Result<()> {
-let recording = &profile.recording;
-self.labels.iter().map(|(key, _)| key).chain(&self.group_by).try_for_each(|key| check_key(profile, key))?;
+        let recording = &profile.recording;
+        self.labels
+            .iter()
+            .map(|(key, _)| key)
+            .chain(&self.group_by)
+            .try_for_each(|key| check_key(profile, key))?;
         let end = recording.files.iter().map(|file| file.end_nanos()).max().unwrap_or(0);
         ensure!(
             self.from.is_none_or(|from| nanos(from) <= end),
@@ -129,11 +144,17 @@ self.labels.iter().map(|(key, _)| key).chain(&self.group_by).try_for_each(|key| 
 }
 
 pub fn check_key(profile: &Profile, key: &Text) -> Result<()> {
-let keys: BTreeSet<_> = profile.by_labels.iter().flat_map(|(set, _)| set.iter().map(|it| &it.key)).collect();
-ensure!(!keys.is_empty(), "nothing that was recorded has any label");
-let names: Vec<_> = keys.iter().map(|key| plain(key)).collect();
-ensure!(keys.contains(key), "nothing has the label `{}`; there are {}", plain(key), names.join(", "));
-Ok(())
+    let keys: BTreeSet<_> =
+        profile.by_labels.iter().flat_map(|(set, _)| set.iter().map(|it| &it.key)).collect();
+    ensure!(!keys.is_empty(), "nothing that was recorded has any label");
+    let names: Vec<_> = keys.iter().map(|key| plain(key)).collect();
+    ensure!(
+        keys.contains(key),
+        "nothing has the label `{}`; there are {}",
+        plain(key),
+        names.join(", ")
+    );
+    Ok(())
 }
 
 /// `shlex` would double its backslashes, and it would be hard to know again.

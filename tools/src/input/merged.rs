@@ -21,7 +21,7 @@ pub struct Input {
     pub files: Vec<InputFile>,
     /// The filters that were given, fit to print.
     pub filters: Option<String>,
-pub group_by: Vec<Text>,
+    pub group_by: Vec<Text>,
     pub(super) skipped: Vec<Warning>,
     pub(super) debug: DebugFolders,
     pub(super) other_builds: BTreeSet<PathBuf>,
@@ -64,9 +64,9 @@ pub fn not_recorded(metric: Metric, origin: Origin) -> &'static str {
     match (origin, metric) {
         (Origin::Ljprof, Metric::Cpu) => "CPU time was not recorded; use LJPROF=cpu,mem",
         (Origin::Ljprof, Metric::Wait) => "waits were not recorded; use LJPROF=all",
-(Origin::Ljprof, Metric::Wall) => "it takes both CPU time and waits; use LJPROF=all",
-(Origin::Tarantool, Metric::Wait | Metric::Wall) => "Tarantool's files hold no waits",
-(Origin::Ljprof, _) => "memory was not recorded; use LJPROF=cpu,mem",
+        (Origin::Ljprof, Metric::Wall) => "it takes both CPU time and waits; use LJPROF=all",
+        (Origin::Tarantool, Metric::Wait | Metric::Wall) => "Tarantool's files hold no waits",
+        (Origin::Ljprof, _) => "memory was not recorded; use LJPROF=cpu,mem",
         (Origin::Tarantool, Metric::Cpu) => "a memprof file holds no CPU samples",
         (Origin::Tarantool, Metric::RetainedBytes) => {
             "Tarantool's files do not record collections, so what is retained is not known"

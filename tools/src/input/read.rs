@@ -42,8 +42,10 @@ impl Inputs {
 
         let progress = Progress::new(found.iter().map(|file| file.bytes).sum());
         let patterns = self.filters.patterns();
-        let (admits, keeps_labels) = (|set: &_| self.filters.admits(set), by_vm || observer.is_some());
-let selection = Selection { by_vm, keeps_labels, ..self.filters.selection(&patterns, &admits) };
+        let (admits, keeps_labels) =
+            (|set: &_| self.filters.admits(set), by_vm || observer.is_some());
+        let selection =
+            Selection { by_vm, keeps_labels, ..self.filters.selection(&patterns, &admits) };
         let observer = observer.map(|observer| observer as &mut dyn Observer);
         let mut builder = ProfileBuilder::new(origin_unix_nanos, selection, observer);
         let (mut files, mut names) = (Vec::new(), Names::new(&self.debug));
@@ -69,7 +71,7 @@ let selection = Selection { by_vm, keeps_labels, ..self.filters.selection(&patte
             profile,
             files,
             filters: self.filters.describe(),
-group_by: self.filters.group_by.clone(),
+            group_by: self.filters.group_by.clone(),
             skipped,
             debug: self.debug.clone(),
             other_builds: names.other_builds,

@@ -45,8 +45,8 @@ pub enum Code {
     Overlap,
     OtherBuild,
     Gap,
-NoWaits,
-NotRecorded,
+    NoWaits,
+    NotRecorded,
 }
 
 pub fn print_warning(name: &str, message: &str) {

@@ -4,8 +4,8 @@ mod json;
 mod screen;
 mod topic;
 
-use crate::text::plain;
 use crate::errors::WrongUsage;
+use crate::text::plain;
 use crate::view::collector::Collector;
 use crate::view::stalls::Stalls;
 use crate::view::waits::Waits;
@@ -29,55 +29,73 @@ pub struct Report {
     pub view: ViewOptions,
     pub top: Option<usize>,
     pub json: bool,
-    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Subject {
-/// The overview, or the table of one metric.
-Functions(Option<Metric>),
-Memory(Question),
-Jit,
-Waits,
-/// Those of so many nanoseconds or more.
-Stalls(u64),
-Collector,
+    /// The overview, or the table of one metric.
+    Functions(Option<Metric>),
+    Memory(Question),
+    Jit,
+    Waits,
+    /// Those of so many nanoseconds or more.
+    Stalls(u64),
+    Collector,
 }
 
 impl Subject {
-/// The one that it needs, if not all.
-fn metric(self) -> Option<Metric> {
-match self {
-Self::Functions(metric) => metric,
-Self::Memory(question) => Some(question.metric()),
-Self::Jit => Some(Metric::Cpu),
-Self::Waits => Some(Metric::Wait),
-Self::Stalls(_) | Self::Collector => None,
-}
-}
+    /// The one that it needs, if not all.
+    fn metric(self) -> Option<Metric> {
+        match self {
+            Self::Functions(metric) => metric,
+            Self::Memory(question) => Some(question.metric()),
+            Self::Jit => Some(Metric::Cpu),
+            Self::Waits => Some(Metric::Wait),
+            Self::Stalls(_) | Self::Collector => None,
+        }
+    }
 
-fn topic<'a>(self, input: &'a Input, view: &View<'a>) -> Result<Topic<'a>> {
-let (name, profile) = (&input.name, &input.profile);
-let needs_collections = |flag| {
-ensure!(input.origin == Origin::Ljprof, "{name}: Tarantool's files do not record collections, which --{flag} needs");
-Ok(())
-};
-Ok(match self {
-Self::Functions(metric) => Topic::Functions(metric),
-Self::Memory(question) => {
-if question != Question::Peak { needs_collections(question.name())?; }
-Topic::Memory(Answer::new(question, view))
-}
-Self::Jit => Topic::Jit(Jit::new(profile)),
-Self::Waits => Topic::Waits(Waits::new(view)),
-Self::Stalls(threshold) => {
-ensure!(profile.recording.meta.pauses, "{name}: stalls were not recorded; use LJPROF=all");
-let why = profile.latency.gaps.first().map_or("only Tarantool's and nginx's are known".into(), |gap| plain(gap));
-ensure!(profile.latency.is_loop_watched, "{name}: no event loop was watched for stalls; {why}");
-Topic::Stalls(Stalls::new(view, threshold))
-}
-Self::Collector => { needs_collections("gc")?; Topic::Collector(Box::new(Collector::new(view))) }
-})
-}
+    fn topic<'a>(self, input: &'a Input, view: &View<'a>) -> Result<Topic<'a>> {
+        let (name, profile) = (&input.name, &input.profile);
+        let needs_collections = |flag| {
+            ensure!(
+                input.origin == Origin::Ljprof,
+                "{name}: Tarantool's files do not record collections, which --{flag} needs"
+            );
+            Ok(())
+        };
+        Ok(match self {
+            Self::Functions(metric) => Topic::Functions(metric),
+            Self::Memory(question) => {
+                if question != Question::Peak {
+                    needs_collections(question.name())?;
+                }
+                Topic::Memory(Answer::new(question, view))
+            }
+            Self::Jit => Topic::Jit(Jit::new(profile)),
+            Self::Waits => Topic::Waits(Waits::new(view)),
+            Self::Stalls(threshold) => {
+                ensure!(
+                    profile.recording.meta.pauses,
+                    "{name}: stalls were not recorded; use LJPROF=all"
+                );
+                let why = profile
+                    .latency
+                    .gaps
+                    .first()
+                    .map_or("only Tarantool's and nginx's are known".into(), |gap| plain(gap));
+                ensure!(
+                    profile.latency.is_loop_watched,
+                    "{name}: no event loop was watched for stalls; {why}"
+                );
+                Topic::Stalls(Stalls::new(view, threshold))
+            }
+            Self::Collector => {
+                needs_collections("gc")?;
+                Topic::Collector(Box::new(Collector::new(view)))
+            }
+        })
+    }
 }
 
 impl Report {
@@ -90,12 +108,16 @@ impl Report {
     }
 
     pub fn run(self) -> Result<ExitCode> {
-        if self.inputs.paths.is_empty() { bail!(WrongUsage::new("name a capture to read, as in `ljprof report app.ljprof --stalls`")); }
-let input = self.inputs.open()?;
-let (metrics, top) = (input.metrics(self.subject.metric())?, self.top);
-let view = input.view(self.view);
-let topic = self.subject.topic(&input, &view)?;
-let mut warnings = input.warnings(&view, &metrics);
+        if self.inputs.paths.is_empty() {
+            bail!(WrongUsage::new(
+                "name a capture to read, as in `ljprof report app.ljprof --stalls`"
+            ));
+        }
+        let input = self.inputs.open()?;
+        let (metrics, top) = (input.metrics(self.subject.metric())?, self.top);
+        let view = input.view(self.view);
+        let topic = self.subject.topic(&input, &view)?;
+        let mut warnings = input.warnings(&view, &metrics);
 
         let mut out = style::stdout();
         let written = if self.json {

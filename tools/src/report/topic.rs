@@ -13,7 +13,7 @@ pub enum Topic<'a> {
     Functions(Option<Metric>),
     Memory(Answer<'a>),
     Jit(Jit<'a>),
-Waits(Waits),
-Stalls(Stalls<'a>),
-Collector(Box<Collector<'a>>),
+    Waits(Waits),
+    Stalls(Stalls<'a>),
+    Collector(Box<Collector<'a>>),
 }

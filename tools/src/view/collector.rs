@@ -36,7 +36,9 @@ impl<'a> Collector<'a> {
         let (profile, paths) = (view.profile, Paths::new(view));
         let of_cause = |cause| {
             let (mut lengths, mut stacks) = (Lengths::default(), BTreeMap::<_, Lengths>::new());
-            for ((_, stack), part) in profile.latency.pauses.iter().filter(|(key, _)| key.0 == cause) {
+            for ((_, stack), part) in
+                profile.latency.pauses.iter().filter(|(key, _)| key.0 == cause)
+            {
                 lengths.merge(part);
                 stacks.entry(paths.of(*stack)).or_default().merge(part);
             }
@@ -45,7 +47,8 @@ impl<'a> Collector<'a> {
             Pauses { cause, lengths, stacks }
         };
         let meta = &profile.recording.meta;
-        let pauses = meta.pauses.then(|| [PauseCause::Requested, PauseCause::Automatic].map(of_cause));
+        let pauses =
+            meta.pauses.then(|| [PauseCause::Requested, PauseCause::Automatic].map(of_cause));
         let garbage = meta.memory.map(|_| Answer::new(Question::Garbage, view));
         Self { profile, paths, pauses, garbage }
     }

@@ -16,7 +16,8 @@ pub struct Group {
 
 pub fn by_keys(profile: &Profile, keys: &[Text]) -> Vec<Group> {
     sum(profile, |set| {
-        let value = |key: &Text| labels::value(set, key).cloned().unwrap_or_else(|| labels::NONE.into());
+        let value =
+            |key: &Text| labels::value(set, key).cloned().unwrap_or_else(|| labels::NONE.into());
         Some(keys.iter().map(|key| Label { key: key.clone(), value: value(key) }).collect())
     })
 }
@@ -30,11 +31,14 @@ pub fn requests(profile: &Profile) -> Vec<Group> {
 fn sum(profile: &Profile, group_of: impl Fn(&Labels) -> Option<Vec<Label>>) -> Vec<Group> {
     let mut sums = BTreeMap::<_, Weights>::new();
     for (set, weights) in &profile.by_labels {
-        if let Some(group) = group_of(set).filter(|_| METRICS.iter().any(|&it| weights[it].value > 0.0)) {
+        if let Some(group) =
+            group_of(set).filter(|_| METRICS.iter().any(|&it| weights[it].value > 0.0))
+        {
             *sums.entry(group).or_default() += *weights;
         }
     }
-    let mut groups: Vec<_> = sums.into_iter().map(|(labels, weights)| Group { labels, weights }).collect();
+    let mut groups: Vec<_> =
+        sums.into_iter().map(|(labels, weights)| Group { labels, weights }).collect();
     for metric in METRICS.into_iter().rev() {
         groups.sort_by(|a, b| b.weights[metric].value.total_cmp(&a.weights[metric].value));
     }

@@ -34,10 +34,12 @@ pub enum Kind {
     Lua,
     Builtin,
     Native,
-    Trace, Marker,
-/// The root of the stacks that have one label.
-#[serde(rename = "label")]
-Group, }
+    Trace,
+    Marker,
+    /// The root of the stacks that have one label.
+    #[serde(rename = "label")]
+    Group,
+}
 
 impl Label {
     /// A Lua function shows `running_line` if given, where 0 is unknown, or else its defining line.
@@ -98,8 +100,8 @@ impl Label {
                 Self { file: Some(file), line: Some(*start_line), ..bare(Kind::Trace, text) }
             }
             Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),
-Function::Labels(labels) => bare(Kind::Group, label_list(&**labels)),
-Function::Group(label) => bare(Kind::Group, label_list([label])),
+            Function::Labels(labels) => bare(Kind::Group, label_list(&**labels)),
+            Function::Group(label) => bare(Kind::Group, label_list([label])),
         }
     }
 

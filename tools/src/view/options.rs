@@ -32,8 +32,8 @@ impl Frames {
     pub fn shows(self, function: &Function, role: Role) -> bool {
         match self {
             // They are kept for the outputs that have a place for them, which a stack is not.
-_ if matches!(function, Function::Labels(_)) => false,
-Self::All => true,
+            _ if matches!(function, Function::Labels(_)) => false,
+            Self::All => true,
             _ if role == Role::Plumbing => false,
             Self::Mixed => true,
             Self::Lua => role == Role::CFunction || !matches!(function, Function::Native { .. }),

@@ -34,16 +34,19 @@ impl Paths {
         Self { tree, placed, ranks }
     }
 
-    pub fn of(&self, stack: StackId) -> Path { let node = self.placed.node(stack); Path { rank: self.ranks[node], node } }
+    pub fn of(&self, stack: StackId) -> Path {
+        let node = self.placed.node(stack);
+        Path { rank: self.ranks[node], node }
+    }
 
-pub fn sum<T: AddAssign + Copy>(
+    pub fn sum<T: AddAssign + Copy>(
         &self,
         by_stack: impl Iterator<Item = (StackId, T)>,
     ) -> FxHashMap<Path, T> {
         let mut sums = FxHashMap::default();
         for (stack, value) in by_stack {
             let path = self.of(stack);
-sums.entry(path).and_modify(|sum| *sum += value).or_insert(value);
+            sums.entry(path).and_modify(|sum| *sum += value).or_insert(value);
         }
         sums
     }

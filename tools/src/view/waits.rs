@@ -38,7 +38,10 @@ impl Waits {
     pub fn new(view: &View) -> Self {
         let (paths, mut places) = (Paths::new(view), BTreeMap::<_, Vec<_>>::new());
         for (place, waits) in &view.profile.latency.waits {
-            places.entry((place.urgency, place.kind, paths.of(place.stack))).or_default().push(waits);
+            places
+                .entry((place.urgency, place.kind, paths.of(place.stack)))
+                .or_default()
+                .push(waits);
         }
         let mut rows = Vec::new();
         for ((urgency, kind, path), parts) in places {
@@ -49,10 +52,13 @@ impl Waits {
             }
             let mut requests = Vec::from_iter(requests);
             requests.sort_by(|a, b| b.1.total_cmp(&a.1));
-            let (total, open) = (parts.iter().map(|it| it.total).sum(), parts.iter().map(|it| it.open).sum());
+            let (total, open) =
+                (parts.iter().map(|it| it.total).sum(), parts.iter().map(|it| it.open).sum());
             rows.push(Row { urgency, kind, path, total, lengths, open, requests });
         }
-        rows.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.total.value.total_cmp(&a.total.value)));
+        rows.sort_by(|a, b| {
+            a.urgency.cmp(&b.urgency).then(b.total.value.total_cmp(&a.total.value))
+        });
         Self { paths, rows }
     }
 

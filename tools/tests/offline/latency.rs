@@ -36,19 +36,53 @@ fn contents() -> Capture {
     let garbage = capture.alloc(4096, &[lua("page", 3), list.clone()]);
     capture.events.push(Event::Free { vm, stack: StackId::EMPTY, block: garbage });
     capture.events.push(Event::Clock { nanos: 500 * MS });
-    capture.samples(60, VmState::Collector, &[lua("cron", 20), marker(Marker::Collector), janitor.clone()]);
+    capture.samples(
+        60,
+        VmState::Collector,
+        &[lua("cron", 20), marker(Marker::Collector), janitor.clone()],
+    );
 
     let mut wait = |end: u64, calls: &[Call], kind, length: u64, weight, is_open| {
         let stack = capture.stack(calls);
         let wait = Wait { kind, nanos: length * MS, earlier_nanos: 0, weight, is_open };
-        capture.events.extend([Event::Clock { nanos: end * MS }, Event::Wait { thread, vm, stack, wait }]);
+        capture
+            .events
+            .extend([Event::Clock { nanos: end * MS }, Event::Wait { thread, vm, stack, wait }]);
     };
     for (end, length, labels) in [(200, 100, &buy), (300, 150, &buy), (400, 50, &list)] {
-        wait(end, &[lua("checkout", 10), call("channel_put"), labels.clone()], WaitKind::Suspended, length, 1, false);
+        wait(
+            end,
+            &[lua("checkout", 10), call("channel_put"), labels.clone()],
+            WaitKind::Suspended,
+            length,
+            1,
+            false,
+        );
     }
-    wait(400, &[lua("flush", 14), call("wal_write"), janitor.clone()], WaitKind::Suspended, 2, 10, false);
-    wait(800, &[lua("resolve", 17), call("poll"), janitor.clone()], WaitKind::Blocked, 200, 1, false);
-    wait(900, &[lua("tick", 25), call("lbox_fiber_sleep"), janitor.clone()], WaitKind::Suspended, 40, 1, false);
+    wait(
+        400,
+        &[lua("flush", 14), call("wal_write"), janitor.clone()],
+        WaitKind::Suspended,
+        2,
+        10,
+        false,
+    );
+    wait(
+        800,
+        &[lua("resolve", 17), call("poll"), janitor.clone()],
+        WaitKind::Blocked,
+        200,
+        1,
+        false,
+    );
+    wait(
+        900,
+        &[lua("tick", 25), call("lbox_fiber_sleep"), janitor.clone()],
+        WaitKind::Suspended,
+        40,
+        1,
+        false,
+    );
     wait(1000, &[lua("consumer", 30), call("channel_get")], WaitKind::Suspended, 1000, 1, true);
 
     let cron = capture.stack(&[lua("cron", 20), builtin("collectgarbage"), janitor.clone()]);
@@ -61,10 +95,19 @@ fn contents() -> Capture {
         (1000, unseen, StallKind::Unseen, 70, 0),
     ] {
         let stall = Stall { kind, nanos: length * MS, cpu_nanos: cpu * MS, is_open: end == 1000 };
-        capture.events.extend([Event::Clock { nanos: end * MS }, Event::Stall { thread, vm: Some(vm), stack, stall }]);
+        capture.events.extend([
+            Event::Clock { nanos: end * MS },
+            Event::Stall { thread, vm: Some(vm), stack, stall },
+        ]);
     }
-    for (stack, cause, length) in [(cron, PauseCause::Requested, 60), (page, PauseCause::Automatic, 3)] {
-        capture.events.push(Event::Pause { vm, stack, pause: Pause { cause, nanos: length * MS, weight: 1 } });
+    for (stack, cause, length) in
+        [(cron, PauseCause::Requested, 60), (page, PauseCause::Automatic, 3)]
+    {
+        capture.events.push(Event::Pause {
+            vm,
+            stack,
+            pause: Pause { cause, nanos: length * MS, weight: 1 },
+        });
     }
     capture.events.extend([Event::Marked { vm }, Event::Swept { vm }, Event::Complete]);
     capture
@@ -76,7 +119,10 @@ fn column(list: &Value, field: &str) -> Value {
 
 #[test]
 fn it_opens_whole() {
-    if std::env::var_os("WRITE_V2").is_some() { let it = contents(); std::fs::write("../tests/samples/v2.ljprof", it.encode(&[&it.events])).unwrap(); }
+    if std::env::var_os("WRITE_V2").is_some() {
+        let it = contents();
+        std::fs::write("../tests/samples/v2.ljprof", it.encode(&[&it.events])).unwrap();
+    }
     let ((meta, events), expected) = (read_whole(FILE), contents());
     assert_eq!((meta, events), (expected.meta, expected.events));
     assert_eq!(warning_codes(&json("", FILE)), ["not-recorded"]);
@@ -113,7 +159,12 @@ fn stalls_have_a_threshold_wherever_the_flag_stands() {
     assert!(keeps(&json("--stalls", FILE)["stalls"][1], &stall));
     let mut in_tokyo = command(".".as_ref(), "report ../tests/samples/v2.ljprof --stalls");
     let screen = Outcome::of(in_tokyo.env("TZ", "JST-9")).succeeded();
-    assert!(screen.contains("2023-11-15 JST") && screen.contains("07:13:20.600") && screen.contains("over 70.0 ms"), "{screen}");
+    assert!(
+        screen.contains("2023-11-15 JST")
+            && screen.contains("07:13:20.600")
+            && screen.contains("over 70.0 ms"),
+        "{screen}"
+    );
     Outcome::of(&mut command(".".as_ref(), "report --stalls 5ms")).failed(2, "name a capture");
 }
 
@@ -132,18 +183,30 @@ fn the_collector_says_which_figures_are_exact() {
 #[test]
 fn labels_filter_and_split_and_stay_text() {
     let odd = r"procedure=list\x3b\x1b<b>;page (app.lua:3) 10000";
-    let all = format!("procedure=[none];cron (app.lua:20);[GC] 60000\nprocedure=buy;page (app.lua:3) 30000\n{odd}\n");
+    let all = format!(
+        "procedure=[none];cron (app.lua:20);[GC] 60000\nprocedure=buy;page (app.lua:3) 30000\n{odd}\n"
+    );
     assert_eq!(folded("--group-by procedure", FILE), all);
-    assert_eq!(folded("--label fiber=pool --label procedure=^b --label procedure=^x", FILE), "page (app.lua:3) 30000\n");
-    assert_eq!(folded("--metric wall --label procedure=buy", FILE), "checkout (app.lua:10);channel_put [tarantool] 250000\npage (app.lua:3) 30000\n");
-    assert!(folded("--metric wait", FILE).contains("[idle];consumer (app.lua:30);channel_get [tarantool] 1000000\n"));
+    assert_eq!(
+        folded("--label fiber=pool --label procedure=^b --label procedure=^x", FILE),
+        "page (app.lua:3) 30000\n"
+    );
+    assert_eq!(
+        folded("--metric wall --label procedure=buy", FILE),
+        "checkout (app.lua:10);channel_put [tarantool] 250000\npage (app.lua:3) 30000\n"
+    );
+    assert!(
+        folded("--metric wait", FILE)
+            .contains("[idle];consumer (app.lua:30);channel_get [tarantool] 1000000\n")
+    );
     let report = json("--group-by fiber", FILE);
     assert_eq!(column(&report["groups"], "cpu_us"), json!([60_000, 40_000]));
     assert_eq!(column(&report["requests"], "wait_us"), json!([250_000, 50_000]));
     for flags in ["", "--waits", "--stalls 10ms", "--gc", "--group-by procedure --metric wall"] {
         assert!(!ljprof(&format!("report {flags}"), FILE).succeeded().contains('\x1b'));
     }
-    ljprof("report --group-by uri", FILE).failed(1, "nothing has the label `uri`; there are fiber, procedure");
+    ljprof("report --group-by uri", FILE)
+        .failed(1, "nothing has the label `uri`; there are fiber, procedure");
     ljprof("report --label uri", FILE).failed(2, "expected KEY=REGEX");
 }
 
@@ -154,7 +217,9 @@ fn a_diff_compares_groups() {
     after.samples(200, VmState::LuaFunction, &[lua("page", 3), labels(&[("procedure", "buy")])]);
     let folder = folder_with(FILE);
     std::fs::write(folder.path().join("after.ljprof"), after.complete()).unwrap();
-    let diff = |flags| Outcome::of(&mut command(folder.path(), &format!("diff app.ljprof after.ljprof {flags}")));
+    let diff = |flags| {
+        Outcome::of(&mut command(folder.path(), &format!("diff app.ljprof after.ljprof {flags}")))
+    };
     assert!(diff("--group-by procedure").succeeded().contains("procedure=buy"));
     assert_eq!(diff("--label procedure=buy --fail-above 5%").code, Some(3));
     assert_eq!(diff("--label procedure=list --fail-above 5%").code, Some(0));
@@ -163,9 +228,14 @@ fn a_diff_compares_groups() {
 
 #[test]
 fn firefox_gets_a_marker_for_each_stall_and_each_wait_that_is_not_idle() {
-    let profile: Value = serde_json::from_str(&ljprof("export --format firefox", FILE).succeeded()).unwrap();
+    let profile: Value =
+        serde_json::from_str(&ljprof("export --format firefox", FILE).succeeded()).unwrap();
     let markers = &profile["threads"][0]["markers"];
-    let spans = markers["data"].as_array().unwrap().iter().zip(markers["endTime"].as_array().unwrap());
-    let ends: Vec<_> = spans.filter(|(data, _)| data["type"] == "LuaSpan").map(|(_, end)| end.as_f64().unwrap()).collect();
+    let spans =
+        markers["data"].as_array().unwrap().iter().zip(markers["endTime"].as_array().unwrap());
+    let ends: Vec<_> = spans
+        .filter(|(data, _)| data["type"] == "LuaSpan")
+        .map(|(_, end)| end.as_f64().unwrap())
+        .collect();
     assert_eq!(ends, [200.0, 300.0, 400.0, 400.0, 800.0, 100.0, 500.0, 800.0, 1000.0]);
 }

@@ -142,3 +142,22 @@ fn under_a_budget_the_period_is_the_mean_of_those_used() {
         assert!(raw.contains(&format!("Period: {period}\n")), "{raw}");
     }
 }
+
+#[test]
+fn it_has_labels_and_waits() {
+    let folder = folder_with(crate::latency::FILE);
+    export(folder.path(), "--metric cpu");
+    assert_eq!(
+        total(
+            folder.path(),
+            "-unit=us -sample_index=cpu -relative_percentages -tagfocus=procedure=buy"
+        ),
+        30_000
+    );
+    std::fs::remove_file(folder.path().join("out")).unwrap();
+    export(folder.path(), "--metric wait");
+    assert_eq!(
+        total(folder.path(), "-unit=us -relative_percentages -tagfocus=fiber=pool"),
+        300_000
+    );
+}

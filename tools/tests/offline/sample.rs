@@ -3,7 +3,6 @@
 
 use ljprof_core::event::*;
 
-
 use crate::support::*;
 
 const FILE: &[u8] = include_bytes!("../../../tests/samples/v1.ljprof");
@@ -69,8 +68,8 @@ fn contents() -> Capture {
 #[test]
 fn it_opens_whole() {
     let ((meta, events), expected) = (read_whole(FILE), contents());
-assert_eq!(meta, expected.meta);
-assert_eq!(events, expected.events);
+    assert_eq!(meta, expected.meta);
+    assert_eq!(events, expected.events);
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ljprof_core::event::*;
 use ljprof_core::format::{CaptureReader, Encoder};
-use ljprof_core::source::Source;
 use ljprof_core::jit::Lines;
+use ljprof_core::source::Source;
 use ljprof_core::stacks::Stacks;
 use serde_json::Value;
 
@@ -90,8 +90,8 @@ impl Capture {
             cpu_hz: Some(997),
             memory: Some(Interval::All),
             budget: None,
-waits: false,
-pauses: false,
+            waits: false,
+            pauses: false,
         };
         Self { meta, events: Vec::new(), stacks: Stacks::default() }
     }
@@ -215,6 +215,12 @@ pub fn keeps(new: &Value, old: &Value) -> bool {
 }
 
 pub fn read_whole(file: &[u8]) -> (Meta, Vec<Event>) {
-let (mut reader, mut events) = (CaptureReader::new(file).unwrap(), Vec::new());
-loop { let before = events.len(); reader.read(&mut events).unwrap(); if events.len() == before { return (reader.meta().clone(), events); } }
+    let (mut reader, mut events) = (CaptureReader::new(file).unwrap(), Vec::new());
+    loop {
+        let before = events.len();
+        reader.read(&mut events).unwrap();
+        if events.len() == before {
+            return (reader.meta().clone(), events);
+        }
+    }
 }

@@ -70,6 +70,8 @@ fn recording(summary: Summary) -> Recording {
         samples: recorded.samples,
         memory_events: recorded.memory_events,
         dropped_samples: dropped.samples,
-        dropped_memory_events: dropped.memory_events, budget, waits: options.waits.then_some(recorded.waits),
+        dropped_memory_events: dropped.memory_events,
+        budget,
+        waits: options.waits.then_some(recorded.waits),
     }
 }

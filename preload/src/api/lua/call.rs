@@ -150,11 +150,11 @@ impl Call {
     }
 
     pub fn address_of(self, index: c_int) -> u64 {
-// SAFETY: as in `lua!`.
-unsafe { (self.vm.runtime.api.to_pointer)(self.state, index) as u64 }
-}
+        // SAFETY: as in `lua!`.
+        unsafe { (self.vm.runtime.api.to_pointer)(self.state, index) as u64 }
+    }
 
-pub fn is_function(self, index: c_int, function: CFunction) -> bool {
+    pub fn is_function(self, index: c_int, function: CFunction) -> bool {
         lua!(self.to_c_function(index)) == function as usize
     }
 

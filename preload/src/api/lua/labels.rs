@@ -33,7 +33,8 @@ pub fn add_to(call: Call, module: c_int) {
     call.push_copy(arguments);
     call.push_function(c_function!(apply_for_c));
     let address = apply_for_ffi as unsafe extern "C" fn(_, _, _) -> _ as usize as u64;
-    for number in [address, call.vm.slot.into(), call.address_of(arguments), MOST_OWN_BYTES as u64] {
+    for number in [address, call.vm.slot.into(), call.address_of(arguments), MOST_OWN_BYTES as u64]
+    {
         call.push(&number.into());
     }
     call.push_copy(require);
@@ -47,7 +48,10 @@ pub fn add_to(call: Call, module: c_int) {
 
 unsafe extern "C" fn apply_for_ffi(vm: f64, arguments: f64, old: *mut u8) -> c_int {
     // SAFETY: `labels.lua` calls with its own VM, its box, and room for the most labels.
-    unsafe { vms::get(vm as _, InVm::assume()).map_or(0, |vm| apply(vm, arguments as u64, &mut *old.cast())) }
+    unsafe {
+        vms::get(vm as _, InVm::assume())
+            .map_or(0, |vm| apply(vm, arguments as u64, &mut *old.cast()))
+    }
 }
 
 fn apply_for_c(call: Call) -> c_int {
@@ -82,14 +86,19 @@ unsafe fn apply(vm: &Vm, arguments: u64, old: &mut [u8; MOST_OWN_BYTES]) -> c_in
 }
 
 /// The labels to start from, if not the present ones, and what to change in them.
-fn request<'a>(heap: Heap<'a, Trusted>, arguments: u64) -> Option<(Option<&'a [u8]>, Vec<Change<'a>>)> {
+fn request<'a>(
+    heap: Heap<'a, Trusted>,
+    arguments: u64,
+) -> Option<(Option<&'a [u8]>, Vec<Change<'a>>)> {
     let field = |name: &[u8]| fields(heap, arguments).find(|(key, _)| *key == name).map(|it| it.1);
     let (key, value) = (field(b"key")?, field(b"value"));
     Some(match heap.primitive(key).filter(|it| matches!(it, Primitive::Boolean(_))) {
         Some(Primitive::Boolean(false)) => (Some(string(heap, value?)?), Vec::new()),
         Some(_) => {
             let given = fields(heap, heap.value(value?, kind::TABLE)?);
-            let mut changes = given.map(|(key, value)| Some((key, Some(text(heap, value)?)))).collect::<Option<Vec<_>>>()?;
+            let mut changes = given
+                .map(|(key, value)| Some((key, Some(text(heap, value)?))))
+                .collect::<Option<Vec<_>>>()?;
             // Which of too many are kept must not depend on a table's order.
             changes.sort_unstable();
             (None, changes)
@@ -114,7 +123,9 @@ fn changed(labels: Vec<u8>, (key, value): &Change) -> Vec<u8> {
 
 /// The key of a field that is nil may have been freed.
 fn fields<'a>(heap: Heap<'a, Trusted>, table: u64) -> impl Iterator<Item = (&'a [u8], u64)> {
-    let present = heap.fields(table, u32::MAX).filter(move |&(_, value)| heap.primitive(value) != Some(Primitive::Nil));
+    let present = heap
+        .fields(table, u32::MAX)
+        .filter(move |&(_, value)| heap.primitive(value) != Some(Primitive::Nil));
     present.filter_map(move |(key, value)| Some((bytes(heap, key)?, value)))
 }
 

@@ -25,7 +25,7 @@ pub fn push(call: Call) -> c_int {
     call.set_field(module, "start", || call.push_function(c_function!(start)));
     call.set_field(module, "stop", || call.push_function(c_function!(stop)));
     call.set_field(module, "status", || call.push_function(c_function!(status)));
-labels::add_to(call, module);
+    labels::add_to(call, module);
     module
 }
 
@@ -112,7 +112,7 @@ fn describe(summary: &Summary, is_recording: bool) -> Value {
         ("seconds", Value::Number(summary.elapsed.as_secs_f64())),
         ("samples", summary.recorded.samples.into()),
         ("memory_events", summary.recorded.memory_events.into()),
-("waits", if summary.options.waits { summary.recorded.waits.into() } else { Value::Nil }),
+        ("waits", if summary.options.waits { summary.recorded.waits.into() } else { Value::Nil }),
         ("dropped_samples", summary.dropped.samples.into()),
         ("dropped_memory_events", summary.dropped.memory_events.into()),
     ])

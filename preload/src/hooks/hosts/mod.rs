@@ -10,5 +10,7 @@ use crate::sys::elf::file::ElfFile;
 
 /// The host that this file may be.
 pub fn recognize(elf: &ElfFile) -> Option<&'static Host> {
-    [&nginx::HOST, &tarantool::HOST].into_iter().find(|host| host.signs.iter().all(|it| elf.may_export(it)))
+    [&nginx::HOST, &tarantool::HOST]
+        .into_iter()
+        .find(|host| host.signs.iter().all(|it| elf.may_export(it)))
 }

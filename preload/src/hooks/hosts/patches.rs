@@ -14,7 +14,7 @@ use crate::sys::patch::Patcher;
 pub struct Host {
     pub name: &'static str,
     /// Functions that it exports. A Bloom filter would often mistake one alone.
-pub signs: [&'static str; 4],
+    pub signs: [&'static str; 4],
     /// Nothing is patched without the first.
     pub parts: &'static [Part],
     /// The functions that the replacements call.
@@ -30,7 +30,8 @@ pub struct Part {
 
 /// Each takes five words at most, and gives one at most.
 pub type Original = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize) -> usize;
-pub type Replacement = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, &Hook) -> usize;
+pub type Replacement =
+    unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, &Hook) -> usize;
 
 pub struct Hook {
     pub original: Original,
@@ -43,7 +44,8 @@ type Addresses = FxHashMap<&'static str, u64>;
 
 pub fn install(host: &Host, object: &Loaded, elf: &ElfFile, origin: Origin) {
     let Some(addresses) = find(host, object, elf) else { return };
-    let lacks = |part: &Part, why: &str| format!("{}'s {} are not recorded: {why}", host.name, part.gives);
+    let lacks =
+        |part: &Part, why: &str| format!("{}'s {} are not recorded: {why}", host.name, part.gives);
     if origin == Origin::Late {
         // Other threads may be within the very instructions that a patch replaces.
         return coverage::note_gap(&lacks(&host.parts[0], "ljprof was not preloaded"));
@@ -78,22 +80,38 @@ fn find(host: &Host, object: &Loaded, elf: &ElfFile) -> Option<Addresses> {
     found.get(host.signs[0])?;
     if !functions().all(|(names, _)| names.iter().any(|name| found.contains_key(name))) {
         let local = |elf: &ElfFile| Some(elf.table(SHT_SYMTAB)?.find(&names));
-        found.extend(local(elf).or_else(|| local(&debug_file(object.file, Some(elf))?)).into_iter().flatten());
+        found.extend(
+            local(elf)
+                .or_else(|| local(&debug_file(object.file, Some(elf))?))
+                .into_iter()
+                .flatten(),
+        );
     }
     found.values_mut().for_each(|address| *address += object.bias);
     Some(found)
 }
 
-fn patch(patcher: &mut Patcher, host: &Host, part: &Part, addresses: &Addresses) -> Result<(), String> {
+fn patch(
+    patcher: &mut Patcher,
+    host: &Host,
+    part: &Part,
+    addresses: &Addresses,
+) -> Result<(), String> {
     // SAFETY: each address is that of a function, which ignores the arguments that it lacks.
     let function = |address| unsafe { std::mem::transmute::<u64, Original>(address) };
     let mut moved = Vec::new();
     for &(names, replacement) in part.functions {
         let found = names.iter().find_map(|&name| Some((name, *addresses.get(name)?)));
-        let (name, entry) = found.ok_or_else(|| format!("it does not show the symbol {}", names[0]))?;
-        let original = patcher.move_entry(entry).map_err(|_| format!("{name} cannot be patched"))?;
+        let (name, entry) =
+            found.ok_or_else(|| format!("it does not show the symbol {}", names[0]))?;
+        let original =
+            patcher.move_entry(entry).map_err(|_| format!("{name} cannot be patched"))?;
         let helpers = host.helpers.iter().map(|name| addresses.get(name).copied().map(function));
-        moved.push((entry, replacement, Hook { original: function(original), name, helpers: helpers.collect() }));
+        moved.push((
+            entry,
+            replacement,
+            Hook { original: function(original), name, helpers: helpers.collect() },
+        ));
     }
     for (entry, replacement, hook) in moved {
         let hook: *const Hook = Box::leak(Box::new(hook));

@@ -32,12 +32,20 @@ pub static HOST: Host = Host {
 
 /// A fiber begins with its context, so the two have one address. This frame stays on the stack of
 /// the fiber that stops, and a walk of it starts here.
-unsafe extern "C-unwind" fn on_transfer(from: usize, to: usize, _: usize, _: usize, _: usize, hook: &Hook) -> usize {
+unsafe extern "C-unwind" fn on_transfer(
+    from: usize,
+    to: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
     let mark = Cell::new(0);
     if let Some(thread) = threads::current() {
         let registers = arch::registers();
         // SAFETY: a suspended fiber is within a call from its VM, which only this thread closes.
-        guard::catch(|| fibers::switch(thread, unsafe { InVm::assume() }, to as u64, registers, &mark));
+        let in_vm = unsafe { InVm::assume() };
+        guard::catch(|| fibers::switch(thread, in_vm, to as u64, registers, &mark));
     }
     // SAFETY: the host's own call, passed on.
     unsafe { (hook.original)(from, to, 0, 0, 0) };
@@ -45,17 +53,32 @@ unsafe extern "C-unwind" fn on_transfer(from: usize, to: usize, _: usize, _: usi
     0
 }
 
-unsafe extern "C-unwind" fn on_new_fiber(name: usize, a: usize, b: usize, c: usize, d: usize, hook: &Hook) -> usize {
+unsafe extern "C-unwind" fn on_new_fiber(
+    name: usize,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: the host's own call, passed on.
     let fiber = unsafe { (hook.original)(name, a, b, c, d) };
     if let Some(thread) = threads::current().filter(|_| fiber != 0 && name != 0) {
         // SAFETY: the host has just read this name to its NUL.
-        thread.run(|| fibers::made(thread, fiber as u64, unsafe { CStr::from_ptr(name as _) }.to_bytes()));
+        let name = unsafe { CStr::from_ptr(name as _) };
+        thread.run(|| fibers::made(thread, fiber as u64, name.to_bytes()));
     }
     fiber
 }
 
-unsafe extern "C-unwind" fn on_set_name(fiber: usize, name: usize, length: usize, _: usize, _: usize, hook: &Hook) -> usize {
+unsafe extern "C-unwind" fn on_set_name(
+    fiber: usize,
+    name: usize,
+    length: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
     if let Some(thread) = threads::current().filter(|_| name != 0) {
         // SAFETY: the host is about to read as much.
         let name = unsafe {
@@ -70,19 +93,34 @@ unsafe extern "C-unwind" fn on_set_name(fiber: usize, name: usize, length: usize
     unsafe { (hook.original)(fiber, name, length, 0, 0) }
 }
 
-unsafe extern "C-unwind" fn on_call(request: usize, a: usize, b: usize, c: usize, d: usize, hook: &Hook) -> usize {
+unsafe extern "C-unwind" fn on_call(
+    request: usize,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: it is the request that the host is calling with, and the call is passed on.
     unsafe { serving(procedure_of(request as _), || (hook.original)(request, a, b, c, d)) }
 }
 
-unsafe extern "C-unwind" fn on_eval(request: usize, a: usize, b: usize, c: usize, d: usize, hook: &Hook) -> usize {
+unsafe extern "C-unwind" fn on_eval(
+    request: usize,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: the host's own call, passed on.
     serving(b"[eval]", || unsafe { (hook.original)(request, a, b, c, d) })
 }
 
 #[inline(always)]
 fn serving(procedure: &[u8], call: impl FnOnce() -> usize) -> usize {
-    let serve = |procedure| guard::catch(|| threads::current().map(|it| fibers::serve(it, procedure)));
+    let serve =
+        |procedure| guard::catch(|| threads::current().map(|it| fibers::serve(it, procedure)));
     serve(Some(procedure));
     let result = call();
     serve(None);

@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ljprof_core::notes::Fact;
 
 use super::fork;
-use crate::hooks::{hosts, luajit};
-use crate::sys::elf::file::ElfFile;
 use crate::hooks::state::{HOOKS, Origin};
+use crate::hooks::{hosts, luajit};
 use crate::registry::objects::OBJECTS;
 use crate::registry::{epochs, runtimes, threads, visits};
+use crate::sys::elf::file::ElfFile;
 use crate::sys::elf::identity::Source;
 use crate::sys::next::Next;
 use crate::sys::{guard, local, manifest};
@@ -64,16 +64,19 @@ pub fn catch_up() {
             let is_program = object.file.source == Source::Executable;
             (&*object.file.path, if is_program { Fact::Started } else { Fact::Loaded })
         }));
-        let new: Vec<_> = new.filter_map(|object| {
-let elf = ElfFile::of(object.file)?;
-luajit::inspect(object, &elf, hooks);
-Some((object, hosts::recognize(&elf)?, elf))
-}).collect();
-// A host can be listed before the LuaJIT that it needs.
-if runtimes::all().next().is_some() {
-new.iter().for_each(|(object, host, elf)| hosts::install(host, object, elf, hooks.origin));
-}
-runtimes::all().next().is_some()
+        let new: Vec<_> = new
+            .filter_map(|object| {
+                let elf = ElfFile::of(object.file)?;
+                luajit::inspect(object, &elf, hooks);
+                Some((object, hosts::recognize(&elf)?, elf))
+            })
+            .collect();
+        // A host can be listed before the LuaJIT that it needs.
+        if runtimes::all().next().is_some() {
+            new.iter()
+                .for_each(|(object, host, elf)| hosts::install(host, object, elf, hooks.origin));
+        }
+        runtimes::all().next().is_some()
     });
     if has_changed {
         epochs::invalidate_all();
@@ -119,7 +122,7 @@ pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     static DLCLOSE: Next<unsafe extern "C" fn(*mut c_void) -> c_int> =
         unsafe { Next::new(c"dlclose") };
     // SAFETY: the host's own call, passed on.
-let result = visits::exclude(|| DLCLOSE.get().map_or(-1, |dlclose| unsafe { dlclose(handle) }));
+    let result = visits::exclude(|| DLCLOSE.get().map_or(-1, |dlclose| unsafe { dlclose(handle) }));
     on_change();
     result
 }

@@ -15,10 +15,18 @@ use crate::sys::guard;
 const COLLECT: c_int = 2;
 const STEP: c_int = 5;
 
-pub unsafe extern "C-unwind" fn on_collect(state: State, what: usize, data: usize, _: usize, _: usize, hook: &Hook) -> usize {
+pub unsafe extern "C-unwind" fn on_collect(
+    state: State,
+    what: usize,
+    data: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: the host's own call, passed on.
     let collect = || unsafe { (hook.original)(state, what, data, 0, 0) };
-    let Some(thread) = threads::current().filter(|_| matches!(what as c_int, COLLECT | STEP)) else {
+    let Some(thread) = threads::current().filter(|_| matches!(what as c_int, COLLECT | STEP))
+    else {
         return collect();
     };
     let began = pauses::begin();

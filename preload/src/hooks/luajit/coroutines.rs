@@ -15,7 +15,14 @@ use crate::sys::pages::Trusted;
 
 const YIELDED: c_int = 1;
 
-pub unsafe extern "C-unwind" fn on_new(state: State, _: usize, _: usize, _: usize, _: usize, hook: &Hook) -> usize {
+pub unsafe extern "C-unwind" fn on_new(
+    state: State,
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: the host's own call, passed on.
     let make = || unsafe { (hook.original)(state, 0, 0, 0, 0) };
     if !coroutines::are_labelled() {
@@ -24,12 +31,21 @@ pub unsafe extern "C-unwind" fn on_new(state: State, _: usize, _: usize, _: usiz
     let child = make();
     // SAFETY: the host is making this call on a live state.
     if let Some((thread, vm)) = threads::current_or_new().zip(unsafe { vms::of_state(state) }) {
-        thread.run_exclusive(|exclusive| own_labels::inherit((vm, &thread.tasks), exclusive, Some(state.address()), child as u64));
+        thread.run_exclusive(|exclusive| {
+            own_labels::inherit((vm, &thread.tasks), exclusive, Some(state.address()), child as u64)
+        });
     }
     child
 }
 
-pub unsafe extern "C-unwind" fn on_resume(state: State, count: usize, _: usize, _: usize, _: usize, hook: &Hook) -> usize {
+pub unsafe extern "C-unwind" fn on_resume(
+    state: State,
+    count: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: the host's own call, passed on.
     unsafe {
         match threads::current_or_new().filter(|thread| requests::is_in_handler(thread)) {
@@ -46,7 +62,8 @@ unsafe fn resume_request(thread: &Thread, state: State, count: usize, hook: &Hoo
     // SAFETY: the state is live, and only its header is read.
     let (in_vm, memory) = unsafe { (InVm::assume(), Trusted::new()) };
     // SAFETY: the same.
-    let fresh = || unsafe { vms::of_state(state) }.filter(|vm| !vm.heap(&memory).has_yielded(state.address()));
+    let vm = || unsafe { vms::of_state(state) };
+    let fresh = || vm().filter(|vm| !vm.heap(&memory).has_yielded(state.address()));
     guard::catch(|| requests::before_resume(thread, in_vm, state.address(), fresh));
     // SAFETY: the host's own call, passed on.
     let status = unsafe { (hook.original)(state, count, 0, 0, 0) };

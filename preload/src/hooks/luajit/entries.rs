@@ -24,9 +24,9 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     // SAFETY: the object is loaded.
     let mut patcher = unsafe { Patcher::near(runtime.object.code.clone()) }?;
     let [on_entry, on_resume]: [Replacement; 2] = match origin {
-Origin::Late => [on_entry_to_any_vm; 2],
-Origin::Preload => [on_entry, coroutines::on_resume],
-};
+        Origin::Late => [on_entry_to_any_vm; 2],
+        Origin::Preload => [on_entry, coroutines::on_resume],
+    };
     let needed: [(usize, Replacement); _] = [
         (api.load as usize, on_load),
         (api.close as usize, on_close),
@@ -49,13 +49,19 @@ Origin::Preload => [on_entry, coroutines::on_resume],
         let _ = redirect(&mut patcher, entry, on_new_state, hook);
     }
     // A host that has been linked without these cannot call them.
-if let Some(entry) = api.new_coroutine && redirect(&mut patcher, entry, coroutines::on_new, hook).is_err() {
-coverage::note_gap("a program's own labels do not pass to new coroutines: lua_newthread cannot be patched");
-}
-if let Some(entry) = api.collect && redirect(&mut patcher, entry, collector::on_collect, hook).is_err() {
-coverage::note_gap("calls of collectgarbage are not timed: lua_gc cannot be patched");
-}
-// Without this one, the allocator hook stays in the chain while it is idle.
+    if let Some(entry) = api.new_coroutine
+        && redirect(&mut patcher, entry, coroutines::on_new, hook).is_err()
+    {
+        coverage::note_gap(
+            "a program's own labels do not pass to new coroutines: lua_newthread cannot be patched",
+        );
+    }
+    if let Some(entry) = api.collect
+        && redirect(&mut patcher, entry, collector::on_collect, hook).is_err()
+    {
+        coverage::note_gap("calls of collectgarbage are not timed: lua_gc cannot be patched");
+    }
+    // Without this one, the allocator hook stays in the chain while it is idle.
     let entry = api.get_allocator as usize as u64;
     let shows_reads = redirect(&mut patcher, entry, on_get_allocator, hook).is_ok();
     patcher.apply().inspect(|()| runtime.shows_allocator_reads.store(shows_reads, SeqCst))

@@ -16,7 +16,9 @@ pub fn record(output: &mut Output, thread: u32, span: Span, stacks: &Stacks) {
         return;
     }
     match (span.kind, vm) {
-        (SpanKind::Wait { kind, began, weight, is_open }, Some(vm)) if output.terms.options.waits => {
+        (SpanKind::Wait { kind, began, weight, is_open }, Some(vm))
+            if output.terms.options.waits =>
+        {
             let earlier_nanos = if began == 0 { 0 } else { start.saturating_sub(began) };
             let wait = Wait { kind, nanos, earlier_nanos, weight, is_open };
             output.span(end, stack, stacks, |stack| Event::Wait { thread, vm, stack, wait });

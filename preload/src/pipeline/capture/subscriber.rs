@@ -23,7 +23,7 @@ pub struct CaptureSubscriber {
     blocks: BlocksByVm,
     /// The open VMs that it has seen from their start.
     whole_vms: BTreeSet<VmId>,
-coverage: Told,
+    coverage: Told,
 }
 
 impl Subscriber for CaptureSubscriber {
@@ -78,11 +78,17 @@ impl Subscriber for CaptureSubscriber {
         }
     }
 
-    fn span(&mut self, output: &mut Output, thread: u32, span: Span, stacks: &Stacks) { spans::record(output, thread, span, stacks); }
+    fn span(&mut self, output: &mut Output, thread: u32, span: Span, stacks: &Stacks) {
+        spans::record(output, thread, span, stacks);
+    }
 
-fn catch_up(&mut self, output: &mut Output) { while let Some(event) = self.coverage.news() { output.note(&event); } }
+    fn catch_up(&mut self, output: &mut Output) {
+        while let Some(event) = self.coverage.news() {
+            output.note(&event);
+        }
+    }
 
-fn memory(
+    fn memory(
         &mut self,
         output: &mut Output,
         vm: VmId,
@@ -187,8 +193,8 @@ fn memory(
 
     /// Gives the new file the blocks that are still live.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {
-self.coverage = Told::default();
-self.catch_up(output);
+        self.coverage = Told::default();
+        self.catch_up(output);
         let is_budgeted = output.governor.is_some();
         for (vm, blocks) in self.blocks.each() {
             for (block, stack, doublings, retained) in blocks.iter() {

@@ -62,8 +62,9 @@ impl Inputs {
     pub fn close_vm(&mut self, id: VmId, last_look: Option<GcState>, recordings: &mut [Recording]) {
         self.loads.drain(recordings);
         // Once the last has closed, samples are no longer taken in.
-        if self.vms.count() == 1 { self.drain_threads(recordings);
-self.end_spans(recordings);
+        if self.vms.count() == 1 {
+            self.drain_threads(recordings);
+            self.end_spans(recordings);
             self.threads.check_silence(None, recordings);
         }
         self.vms.close(id, last_look, &mut self.stacks, &mut self.names, recordings);
@@ -74,7 +75,7 @@ self.end_spans(recordings);
         self.vms.introduce(&mut self.stacks, recording);
         self.loads.introduce(recording);
         self.threads.introduce_again();
-self.names.begin_file();
+        self.names.begin_file();
     }
 
     /// Sets every hook and timer to what `recordings` need.
@@ -93,13 +94,21 @@ self.names.begin_file();
     }
 
     /// See [`watchdog::Watchdog::watch`].
-pub fn watch(&mut self, recordings: &mut [Recording]) -> Option<Duration> { let (threads, mut reading) = self.reading(recordings); threads.watch(&mut reading) }
+    pub fn watch(&mut self, recordings: &mut [Recording]) -> Option<Duration> {
+        let (threads, mut reading) = self.reading(recordings);
+        threads.watch(&mut reading)
+    }
 
-/// Reports the spans that are under way, as far as they go.
-pub fn end_spans(&mut self, recordings: &mut [Recording]) { let (threads, mut reading) = self.reading(recordings); threads.end_spans(&mut reading); }
+    /// Reports the spans that are under way, as far as they go.
+    pub fn end_spans(&mut self, recordings: &mut [Recording]) {
+        let (threads, mut reading) = self.reading(recordings);
+        threads.end_spans(&mut reading);
+    }
 
-pub fn drain(&mut self, recordings: &mut [Recording]) {
-if self.has_vms() { recordings.iter_mut().for_each(|it| it.subscriber.catch_up(&mut it.output)); }
+    pub fn drain(&mut self, recordings: &mut [Recording]) {
+        if self.has_vms() {
+            recordings.iter_mut().for_each(|it| it.subscriber.catch_up(&mut it.output));
+        }
         self.loads.drain(recordings);
         self.drain_threads(recordings);
         self.vms.drain(&mut self.stacks, &mut self.names, recordings);
@@ -123,7 +132,7 @@ if self.has_vms() { recordings.iter_mut().for_each(|it| it.subscriber.catch_up(&
     pub fn drain_and_look(&mut self, recordings: &mut [Recording]) {
         self.drain(recordings);
         self.end_spans(recordings);
-self.vms.look(recordings);
+        self.vms.look(recordings);
         self.threads.check_silence(None, recordings);
     }
 
@@ -144,7 +153,7 @@ self.vms.look(recordings);
         }
         let mut renumbering = Renumbering::new(&self.stacks);
         self.threads.renumber(&mut renumbering);
-self.vms.readers().for_each(|records| records.renumber(&mut renumbering));
+        self.vms.readers().for_each(|records| records.renumber(&mut renumbering));
         for Recording { subscriber, output, .. } in recordings {
             subscriber.renumber(&mut renumbering);
             output.file.renumber();

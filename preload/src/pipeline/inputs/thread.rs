@@ -16,11 +16,11 @@ pub struct ThreadInput {
     pub thread: Option<SampledThread>,
     /// Whether every open file knows of it.
     pub is_introduced: bool,
-/// That of the last thread to have the ring.
-id: u32,
-pub stalls: Stalls,
-pub blocked: Blocked,
-steps: Steps,
+    /// That of the last thread to have the ring.
+    id: u32,
+    pub stalls: Stalls,
+    pub blocked: Blocked,
+    steps: Steps,
 }
 
 /// Where samples go.
@@ -33,32 +33,39 @@ pub struct Reading<'a> {
 
 impl ThreadInput {
     pub fn new(source: ThreadSource) -> Self {
-let (stalls, blocked, steps) = Default::default();
-Self { source, thread: None, is_introduced: false, id: 0, stalls, blocked, steps }
-}
+        let (stalls, blocked, steps) = Default::default();
+        Self { source, thread: None, is_introduced: false, id: 0, stalls, blocked, steps }
+    }
 
-pub fn drain(&mut self, period: Option<u64>, reading: &mut Reading) {
-let (now, activity) = (clock::now(), self.source.tasks.activity());
-self.id = self.source.tasks.thread().unwrap_or(self.id);
-let mut spans = Vec::new();
+    pub fn drain(&mut self, period: Option<u64>, reading: &mut Reading) {
+        let (now, activity) = (clock::now(), self.source.tasks.activity());
+        self.id = self.source.tasks.thread().unwrap_or(self.id);
+        let mut spans = Vec::new();
         let Reading { stacks, names, recordings, has_vms } = reading;
         self.source.records.drain(stacks, names, |records, stacks| {
             for &record in records {
                 if let Record::Thread(next) = record {
                     end(self.thread.replace(next).filter(|last| last.id != next.id), recordings);
                     self.is_introduced = false;
-                } else if let Record::Span(span) = record { spans.push(span);
-// With no VM open, a file is complete, and stays so.
-} else if let Some(thread) = self.thread.filter(|_| *has_vms) {
+                } else if let Record::Span(span) = record {
+                    spans.push(span);
+                // With no VM open, a file is complete, and stays so.
+                } else if let Some(thread) = self.thread.filter(|_| *has_vms) {
                     if !std::mem::replace(&mut self.is_introduced, true) {
                         introduce(thread, recordings);
                     }
-                    if let Record::Cpu(tick @ CpuTick { vm, state, stack, time, nanos, .. }) = record {
-spans.extend(self.steps.see(tick));
-let kind = if state == VmState::Collector { StallKind::Gc } else { StallKind::Cpu };
-self.stalls.see((time, nanos), kind, vm, stack);
-}
-for Recording { subscriber, output, .. } in recordings.iter_mut() {
+                    if let Record::Cpu(tick @ CpuTick { vm, state, stack, time, nanos, .. }) =
+                        record
+                    {
+                        spans.extend(self.steps.see(tick));
+                        let kind = if state == VmState::Collector {
+                            StallKind::Gc
+                        } else {
+                            StallKind::Cpu
+                        };
+                        self.stalls.see((time, nanos), kind, vm, stack);
+                    }
+                    for Recording { subscriber, output, .. } in recordings.iter_mut() {
                         subscriber.cpu(output, thread.id, period.unwrap_or(0), record, stacks);
                     }
                 }
@@ -66,38 +73,52 @@ for Recording { subscriber, output, .. } in recordings.iter_mut() {
         });
         let dropped = self.source.records.take_dropped();
         recordings.iter_mut().for_each(|it| it.output.count_dropped(dropped, 0));
-for mut span in spans {
-if matches!(span.kind, SpanKind::Run { .. }) { span = self.stalls.explain(span, false, reading.stacks); }
-self.tell_span(span, reading);
-}
-match activity {
-Activity::InTask { since } => self.stalls.forget_before(since, self.source.tasks.activity() == activity),
-_ => self.stalls.forget_before(now, false),
-}
-}
+        for mut span in spans {
+            if matches!(span.kind, SpanKind::Run { .. }) {
+                span = self.stalls.explain(span, false, reading.stacks);
+            }
+            self.tell_span(span, reading);
+        }
+        match activity {
+            Activity::InTask { since } => {
+                self.stalls.forget_before(since, self.source.tasks.activity() == activity)
+            }
+            _ => self.stalls.forget_before(now, false),
+        }
+    }
 
-/// Reports what is under way, as far as `until`. The ring must have been drained since then.
-pub fn end_spans(&mut self, (until, activity): (u64, Activity), reading: &mut Reading) {
-let spans = [self.steps.end(), self.blocked.report(true)];
-spans.into_iter().flatten().for_each(|span| self.tell_span(span, reading));
-if let Activity::InTask { since } = activity && until.saturating_sub(since) >= SHORTEST_STALL_NANOS {
-let kind = SpanKind::Run { kind: StallKind::Unseen, cpu_nanos: 0, is_open: true };
-let started = reading.recordings.iter().map(|it| it.output.started).min().unwrap_or(0);
-let run = Span { vm: None, stack: Default::default(), start: since.max(started), end: until, kind };
-let span = self.stalls.explain(run, true, reading.stacks);
-self.tell_span(span, reading);
-}
-}
+    /// Reports what is under way, as far as `until`. The ring must have been drained since then.
+    pub fn end_spans(&mut self, (until, activity): (u64, Activity), reading: &mut Reading) {
+        let spans = [self.steps.end(), self.blocked.report(true)];
+        spans.into_iter().flatten().for_each(|span| self.tell_span(span, reading));
+        if let Activity::InTask { since } = activity
+            && until.saturating_sub(since) >= SHORTEST_STALL_NANOS
+        {
+            let kind = SpanKind::Run { kind: StallKind::Unseen, cpu_nanos: 0, is_open: true };
+            let started = reading.recordings.iter().map(|it| it.output.started).min().unwrap_or(0);
+            let run = Span {
+                vm: None,
+                stack: Default::default(),
+                start: since.max(started),
+                end: until,
+                kind,
+            };
+            let span = self.stalls.explain(run, true, reading.stacks);
+            self.tell_span(span, reading);
+        }
+    }
 
-pub fn tell_span(&self, span: Span, reading: &mut Reading) {
-if reading.has_vms { tell_span(self.id, span, reading.stacks, reading.recordings); }
-}
+    pub fn tell_span(&self, span: Span, reading: &mut Reading) {
+        if reading.has_vms {
+            tell_span(self.id, span, reading.stacks, reading.recordings);
+        }
+    }
 
-pub fn renumber(&mut self, renumbering: &mut Renumbering) {
-self.source.records.renumber(renumbering);
-self.stalls.renumber(renumbering);
-self.blocked.renumber(renumbering);
-self.steps.renumber(renumbering);
+    pub fn renumber(&mut self, renumbering: &mut Renumbering) {
+        self.source.records.renumber(renumbering);
+        self.stalls.renumber(renumbering);
+        self.blocked.renumber(renumbering);
+        self.steps.renumber(renumbering);
     }
 }
 
@@ -120,5 +141,5 @@ pub fn end(thread: Option<SampledThread>, recordings: &mut [Recording]) {
 }
 
 pub fn tell_span(thread: u32, span: Span, stacks: &Stacks, recordings: &mut [Recording]) {
-recordings.iter_mut().for_each(|it| it.subscriber.span(&mut it.output, thread, span, stacks));
+    recordings.iter_mut().for_each(|it| it.subscriber.span(&mut it.output, thread, span, stacks));
 }

@@ -31,7 +31,7 @@ pub struct Threads {
     owes_example: bool,
     next_silence_check: u64,
     has_warned_of_silence: Cell<bool>,
-watchdog: Watchdog,
+    watchdog: Watchdog,
 }
 
 impl Threads {
@@ -46,8 +46,8 @@ impl Threads {
     pub fn remove(&mut self, key: u64, reading: &mut Reading) {
         if let Some(mut input) = self.inputs.remove(&key) {
             input.drain(self.period, reading);
-input.blocked.report(false).inspect(|&span| input.tell_span(span, reading));
-self.report_silence(&input.source, reading.recordings);
+            input.blocked.report(false).inspect(|&span| input.tell_span(span, reading));
+            self.report_silence(&input.source, reading.recordings);
             end(input.thread, reading.recordings);
         }
     }
@@ -123,27 +123,29 @@ self.report_silence(&input.source, reading.recordings);
         input.source.control.measure_interrupt()
     }
 
-    pub fn watch(&mut self, reading: &mut Reading) -> Option<Duration> { self.watchdog.watch(self.inputs.values_mut(), reading) }
+    pub fn watch(&mut self, reading: &mut Reading) -> Option<Duration> {
+        self.watchdog.watch(self.inputs.values_mut(), reading)
+    }
 
-/// For a file that is about to end.
-pub fn end_spans(&mut self, reading: &mut Reading) {
-let until = clock::now();
-for input in self.inputs.values_mut() {
-let activity = input.source.tasks.activity();
-input.drain(self.period, reading);
-input.end_spans((until, activity), reading);
-self.watchdog.report_open_waits(&*input.source.tasks, until, reading);
-// The waits that have ended meanwhile were passed over.
-input.drain(self.period, reading);
-}
-}
+    /// For a file that is about to end.
+    pub fn end_spans(&mut self, reading: &mut Reading) {
+        let until = clock::now();
+        for input in self.inputs.values_mut() {
+            let activity = input.source.tasks.activity();
+            input.drain(self.period, reading);
+            input.end_spans((until, activity), reading);
+            self.watchdog.report_open_waits(&*input.source.tasks, until, reading);
+            // The waits that have ended meanwhile were passed over.
+            input.drain(self.period, reading);
+        }
+    }
 
-pub fn renumber(&mut self, renumbering: &mut Renumbering) {
-self.inputs.values_mut().for_each(|input| input.renumber(renumbering));
-self.watchdog.renumber(renumbering);
-}
+    pub fn renumber(&mut self, renumbering: &mut Renumbering) {
+        self.inputs.values_mut().for_each(|input| input.renumber(renumbering));
+        self.watchdog.renumber(renumbering);
+    }
 
-fn expect_turn(&self, within: u64) {
+    fn expect_turn(&self, within: u64) {
         if let Some(input) = self.inputs.values().next() {
             input.source.control.give_way_from(self.is_crowded().then(|| clock::now() + within));
         }
@@ -164,4 +166,3 @@ fn expect_turn(&self, within: u64) {
         }
     }
 }
-

@@ -124,12 +124,7 @@ impl Vms {
         self.vms.values_mut().for_each(|vm| vm.serve(recordings));
     }
 
-    pub fn drain(
-        &mut self,
-        stacks: &mut Stacks,
-        names: &mut Names,
-        recordings: &mut [Recording],
-    ) {
+    pub fn drain(&mut self, stacks: &mut Stacks, names: &mut Names, recordings: &mut [Recording]) {
         self.vms.values_mut().for_each(|vm| vm.drain(stacks, names, recordings));
     }
 

@@ -41,18 +41,24 @@ fn cpu_of(thread: u32) -> u64 {
 
 impl Watchdog {
     /// Gives the time to the next look, if waits are recorded. If not, it looks only into long runs.
-    pub fn watch<'a>(&mut self, inputs: impl Iterator<Item = &'a mut ThreadInput>, reading: &mut Reading) -> Option<Duration> {
+    pub fn watch<'a>(
+        &mut self,
+        inputs: impl Iterator<Item = &'a mut ThreadInput>,
+        reading: &mut Reading,
+    ) -> Option<Duration> {
         let terms = || reading.recordings.iter().map(|it| it.terms());
         (reading.has_vms && !self.is_refused && terms().any(|it| it.has_spans())).then_some(())?;
         let (now, has_waits) = (clock::now(), terms().any(|it| it.options.waits));
         if now >= self.next_look {
             let used = || if has_waits { clock::own_cpu() + background::cpu_used() } else { 0 };
             let before = used();
-            let suspects = inputs.filter_map(|input| suspect(input, now, has_waits, reading)).collect();
+            let suspects =
+                inputs.filter_map(|input| suspect(input, now, has_waits, reading)).collect();
             self.examine(suspects, now, reading);
             // Uneven gaps cannot keep step with the host.
             let gap = fastrand::Rng::with_seed(now).u64(LOOK_NANOS * 4 / 5..LOOK_NANOS * 6 / 5);
-            self.next_look = now + gap.max(THRIFT * used().saturating_sub(before)).min(clock::SECOND);
+            self.next_look =
+                now + gap.max(THRIFT * used().saturating_sub(before)).min(clock::SECOND);
         }
         has_waits.then(|| Duration::from_nanos(self.next_look.saturating_sub(clock::now())))
     }
@@ -67,26 +73,48 @@ impl Watchdog {
             match place {
                 Ok(Some(registers)) => {
                     let place = (registers, &(|| cpu_of(id) == cpu) as _);
-                    let call = self.visitor(tasks).and_then(|it| it.blocked(tasks, place, reading.stacks, reading.names));
+                    let call = self
+                        .visitor(tasks)
+                        .and_then(|it| it.blocked(tasks, place, reading.stacks, reading.names));
                     if let Some(call) = call {
                         input.blocked.begin(Span { start: since, end: now, ..call });
-                        input.stalls.see((now, now - since), StallKind::Blocked, call.vm, call.stack);
+                        input.stalls.see(
+                            (now, now - since),
+                            StallKind::Blocked,
+                            call.vm,
+                            call.stack,
+                        );
                     }
                 }
                 // A thread that has just ended has no such file either.
-                Err(error) if error.kind() == ErrorKind::PermissionDenied || error.kind() == ErrorKind::NotFound && cpu_of(id) == cpu => {
+                Err(error)
+                    if error.kind() == ErrorKind::PermissionDenied
+                        || error.kind() == ErrorKind::NotFound && cpu_of(id) == cpu =>
+                {
                     self.is_refused = true;
-                    coverage::note_gap(&format!("blocked calls are not recorded: /proc/self/task/*/syscall cannot be read ({})", describe(&error)));
+                    coverage::note_gap(&format!(
+                        "blocked calls are not recorded: /proc/self/task/*/syscall cannot be read ({})",
+                        describe(&error)
+                    ));
                 }
                 _ => {}
             }
         }
     }
 
-    pub fn report_open_waits(&mut self, tasks: &dyn TaskControl, until: u64, reading: &mut Reading) {
+    pub fn report_open_waits(
+        &mut self,
+        tasks: &dyn TaskControl,
+        until: u64,
+        reading: &mut Reading,
+    ) {
         let Reading { stacks, names, recordings, has_vms } = reading;
         let is_wanted = *has_vms && recordings.iter().any(|it| it.terms().options.waits);
-        if is_wanted && tasks.activity() != Activity::NoLoop && let Some(id) = tasks.thread() && let Some(visitor) = self.visitor(tasks) {
+        if is_wanted
+            && tasks.activity() != Activity::NoLoop
+            && let Some(id) = tasks.thread()
+            && let Some(visitor) = self.visitor(tasks)
+        {
             let take = |span, stacks: &_| thread::tell_span(id, span, stacks, recordings);
             let left_out = visitor.open_waits(tasks, until, (stacks, names), take);
             recordings.iter_mut().for_each(|it| it.output.count_dropped_waits(left_out));
@@ -103,9 +131,18 @@ impl Watchdog {
 }
 
 /// Keeps up with the call that a thread was last found in. Gives the thread if it may be in another.
-fn suspect<'a>(input: &'a mut ThreadInput, now: u64, has_waits: bool, reading: &mut Reading) -> Option<Suspect<'a>> {
+fn suspect<'a>(
+    input: &'a mut ThreadInput,
+    now: u64,
+    has_waits: bool,
+    reading: &mut Reading,
+) -> Option<Suspect<'a>> {
     let earliest = match input.source.tasks.activity() {
-        Activity::InTask { since } if has_waits || now.saturating_sub(since) >= SHORTEST_STALL_NANOS => Some(since),
+        Activity::InTask { since }
+            if has_waits || now.saturating_sub(since) >= SHORTEST_STALL_NANOS =>
+        {
+            Some(since)
+        }
         Activity::NoLoop if has_waits => Some(0),
         _ => None,
     };

@@ -160,7 +160,7 @@ fn meta(terms: &Terms) -> Meta {
         cpu_hz: terms.options.cpu.then_some(terms.options.hz),
         memory: terms.options.memory.then_some(terms.options.interval),
         budget: terms.options.budget_in_force(),
-waits: terms.options.waits,
-pauses: terms.has_spans(),
+        waits: terms.options.waits,
+        pauses: terms.has_spans(),
     }
 }

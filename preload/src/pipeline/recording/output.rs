@@ -23,7 +23,7 @@ const EVENTS_BETWEEN_SIZE_CHECKS: u64 = 256;
 pub struct Counts {
     pub samples: u64,
     pub memory_events: u64,
-pub waits: u64,
+    pub waits: u64,
 }
 
 pub struct Output {
@@ -91,16 +91,24 @@ impl Output {
     }
 
     /// As `samples`, for a span that ends at `end`.
-pub fn span(&mut self, end: u64, stack: StackId, stacks: &Stacks, event: impl FnOnce(StackId) -> Event) {
-if self.is_congested { return self.count_dropped_waits(1); }
-self.file.set_clock(end);
-let event = event(self.file.stack(stack, stacks));
-self.note(&event);
-self.recorded.waits += u64::from(matches!(event, Event::Wait { .. }));
-self.limit_chunk();
-}
+    pub fn span(
+        &mut self,
+        end: u64,
+        stack: StackId,
+        stacks: &Stacks,
+        event: impl FnOnce(StackId) -> Event,
+    ) {
+        if self.is_congested {
+            return self.count_dropped_waits(1);
+        }
+        self.file.set_clock(end);
+        let event = event(self.file.stack(stack, stacks));
+        self.note(&event);
+        self.recorded.waits += u64::from(matches!(event, Event::Wait { .. }));
+        self.limit_chunk();
+    }
 
-/// Adds every call of the allocator among `records`.
+    /// Adds every call of the allocator among `records`.
     pub fn all_calls(&mut self, vm: VmId, records: &[Record], stacks: &Stacks) {
         let (mut calls, is_dropped) = (0, self.is_congested);
         for &record in records {
@@ -203,10 +211,13 @@ impl Output {
     }
 
     pub fn count_dropped_waits(&mut self, waits: u64) {
-if self.terms.options.waits && !self.is_spent() { self.dropped.samples += waits; self.unreported.waits += waits; }
-}
+        if self.terms.options.waits && !self.is_spent() {
+            self.dropped.samples += waits;
+            self.unreported.waits += waits;
+        }
+    }
 
-pub fn tick(&mut self, now: u64) {
+    pub fn tick(&mut self, now: u64) {
         self.is_congested = self.writer.is_congested() || self.is_spent();
         if !self.is_congested
             && self.unflushed_since.is_some_and(|since| now >= since + FLUSH_NANOS)
@@ -291,8 +302,8 @@ pub fn tick(&mut self, now: u64) {
     fn push_totals(&mut self) {
         let Counts { samples, memory_events, waits } = std::mem::take(&mut self.unreported);
         // The file counts a wait that is lost as a sample.
-let samples = samples + waits;
-if samples + memory_events > 0 {
+        let samples = samples + waits;
+        if samples + memory_events > 0 {
             self.file.push(&Event::Dropped { samples, memory_events });
         }
         self.push_spending();

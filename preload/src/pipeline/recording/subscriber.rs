@@ -42,10 +42,10 @@ pub trait Subscriber: Send {
 
     fn span(&mut self, output: &mut Output, thread: u32, span: Span, stacks: &Stacks) {}
 
-/// At each turn of the pipeline.
-fn catch_up(&mut self, output: &mut Output) {}
+    /// At each turn of the pipeline.
+    fn catch_up(&mut self, output: &mut Output) {}
 
-/// `interval` is the one that the VM samples at.
+    /// `interval` is the one that the VM samples at.
     fn memory(
         &mut self,
         output: &mut Output,

@@ -38,11 +38,15 @@ impl Terms {
     }
 
     /// As `period`, for the timers: stalls and pauses are told by samples, even if none is kept.
-pub fn timer_period(&self) -> Option<u64> { self.has_spans().then(|| clock::SECOND / u64::from(self.rates.cpu_hz)) }
+    pub fn timer_period(&self) -> Option<u64> {
+        self.has_spans().then(|| clock::SECOND / u64::from(self.rates.cpu_hz))
+    }
 
-pub fn has_spans(&self) -> bool { self.options.cpu || self.options.waits }
+    pub fn has_spans(&self) -> bool {
+        self.options.cpu || self.options.waits
+    }
 
-#[inline]
+    #[inline]
     pub fn covers(&self, vm: Option<VmId>) -> bool {
         self.vm.is_none() || self.vm == vm
     }

@@ -25,8 +25,10 @@ impl LabelSets {
             return known.clone();
         }
         let given: BTreeMap<_, _> = packed::read(&packed).collect();
-        let bounded: BTreeMap<_, _> = given.into_iter().map(|(key, value)| self.bound(key, value)).collect();
-        let mut set: Labels = bounded.into_iter().map(|(key, value)| Label { key, value }).collect();
+        let bounded: BTreeMap<_, _> =
+            given.into_iter().map(|(key, value)| self.bound(key, value)).collect();
+        let mut set: Labels =
+            bounded.into_iter().map(|(key, value)| Label { key, value }).collect();
         if self.sets.len() < MOST_SETS {
             self.sets.insert(set.clone());
         } else if !self.sets.contains(&set) {
@@ -43,7 +45,10 @@ impl LabelSets {
     }
 
     fn bound(&mut self, key: &[u8], value: &[u8]) -> (Text, Text) {
-        if self.values.len() >= MOST_KEYS && !self.values.contains_key(key) && !labels::REQUESTS.contains(&key) {
+        if self.values.len() >= MOST_KEYS
+            && !self.values.contains_key(key)
+            && !labels::REQUESTS.contains(&key)
+        {
             return (OTHER.into(), OTHER.into());
         }
         let values = self.values.entry(key.into()).or_default();
@@ -70,13 +75,17 @@ mod tests {
     #[test]
     fn what_is_past_a_limit_counts_as_other() {
         let mut sets = LabelSets::default();
-        let mut request = |uri: usize, user: usize| admit(&mut sets, &[("uri", format!("/{uri}")), ("user", user.to_string())]);
+        let mut request = |uri: usize, user: usize| {
+            admit(&mut sets, &[("uri", format!("/{uri}")), ("user", user.to_string())])
+        };
         (0..MOST_VALUES).for_each(|uri| assert_eq!(request(uri, 0)[0], format!("uri=/{uri}")));
         assert_eq!(request(MOST_VALUES, 0), ["uri=[other]", "user=0"]);
         (0..MOST_SETS).for_each(|index| _ = request(index % 1000, index / 1000));
         assert_eq!(request(7, 50), ["uri=/7", "user=[other]"]);
         assert_eq!(request(7, 0), ["uri=/7", "user=0"]);
-        let keys: Vec<_> = (0..MOST_KEYS).map(|key| admit(&mut sets, &[(&key.to_string(), String::new())])).collect();
+        let keys: Vec<_> = (0..MOST_KEYS)
+            .map(|key| admit(&mut sets, &[(&key.to_string(), String::new())]))
+            .collect();
         assert_eq!(keys[MOST_KEYS - 1], ["[other]=[other]"]);
     }
 }

@@ -26,7 +26,8 @@ impl Labelled {
     #[inline(always)]
     pub fn use_node(&mut self, node: usize) {
         let last = self.of_nodes.get(node).copied().flatten();
-        self.stack = last.filter(|&(labels, _)| Some(labels) == self.labels).map(|(_, stack)| stack);
+        self.stack =
+            last.filter(|&(labels, _)| Some(labels) == self.labels).map(|(_, stack)| stack);
         self.node = Some(node);
     }
 

@@ -2,12 +2,12 @@
 
 use super::labelled::Labelled;
 use super::names::Names;
-use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
 use arrayvec::ArrayVec;
 use ljprof_core::event::{
     Block, Frame, Function, FunctionId, Marker, Marks, Role, StackId, Text, Timer, VmId, VmState,
 };
 use ljprof_core::jit::Lines;
+use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
@@ -50,12 +50,19 @@ pub struct RecordReader {
     /// The current stack, at each depth.
     levels: Vec<Level>,
     nodes: Vec<Level>,
-labelled: Labelled,
+    labelled: Labelled,
 }
 
 impl RecordReader {
     pub(super) fn new(ring: Consumer, ledger: Ledger) -> Self {
-        Self { ring, ledger, slots: Vec::new(), levels: Vec::new(), nodes: vec![ROOT], labelled: Labelled::default() }
+        Self {
+            ring,
+            ledger,
+            slots: Vec::new(),
+            levels: Vec::new(),
+            nodes: vec![ROOT],
+            labelled: Labelled::default(),
+        }
     }
 
     /// See [`Consumer::give_pages_back`].
@@ -72,7 +79,7 @@ impl RecordReader {
     }
 
     pub fn renumber(&mut self, renumbering: &mut Renumbering) {
-self.labelled.renumber(renumbering);
+        self.labelled.renumber(renumbering);
         self.levels
             .iter_mut()
             .chain(&mut self.nodes)
@@ -121,35 +128,44 @@ self.labelled.renumber(renumbering);
             // SAFETY: only `RecordWriter` fills the ring, in whole records that each begin with a tag.
             let tag = unsafe { std::mem::transmute::<u8, Tag>(header as u8) };
             match tag {
-Tag::Alloc => {
-let block = Block { address: self.ring.take(), size: value };
-batch.push(Record::Alloc { stack: self.stack(stacks), block, is_sampled: flags & 1 != 0 });
-}
-Tag::Free => {
-let block = Block { address: self.ring.take(), size: value };
-let stack = if flags & 2 != 0 { self.stack(stacks) } else { collector };
-batch.push(Record::Free { stack, block, was_sampled: flags & 1 != 0 });
-}
-Tag::Use => {
-if flags & 1 != 0 { self.nodes.truncate(1); self.labelled.forget_nodes(); }
-self.levels.clear();
-self.levels.push(self.nodes[value as usize]);
-self.labelled.use_node(value as usize);
-}
-_ => batch.extend(self.rarer(stacks, names, tag, flags, value)),
-}
-}
-}
+                Tag::Alloc => {
+                    let block = Block { address: self.ring.take(), size: value };
+                    batch.push(Record::Alloc {
+                        stack: self.stack(stacks),
+                        block,
+                        is_sampled: flags & 1 != 0,
+                    });
+                }
+                Tag::Free => {
+                    let block = Block { address: self.ring.take(), size: value };
+                    let stack = if flags & 2 != 0 { self.stack(stacks) } else { collector };
+                    batch.push(Record::Free { stack, block, was_sampled: flags & 1 != 0 });
+                }
+                Tag::Use => {
+                    if flags & 1 != 0 {
+                        self.nodes.truncate(1);
+                        self.labelled.forget_nodes();
+                    }
+                    self.levels.clear();
+                    self.levels.push(self.nodes[value as usize]);
+                    self.labelled.use_node(value as usize);
+                }
+                _ => batch.extend(self.rarer(stacks, names, tag, flags, value)),
+            }
+        }
+    }
 
-fn bare_stack(&self) -> StackId { self.levels.last().unwrap_or(&ROOT).stack }
+    fn bare_stack(&self) -> StackId {
+        self.levels.last().unwrap_or(&ROOT).stack
+    }
 
-/// The current one, with the current labels.
-#[inline(always)]
-fn stack(&mut self, stacks: &mut Stacks) -> StackId {
-self.labelled.stack.unwrap_or_else(|| self.labelled.apply(self.bare_stack(), stacks))
-}
+    /// The current one, with the current labels.
+    #[inline(always)]
+    fn stack(&mut self, stacks: &mut Stacks) -> StackId {
+        self.labelled.stack.unwrap_or_else(|| self.labelled.apply(self.bare_stack(), stacks))
+    }
 
-#[inline(never)]
+    #[inline(never)]
     fn rarer(
         &mut self,
         stacks: &mut Stacks,
@@ -159,12 +175,16 @@ self.labelled.stack.unwrap_or_else(|| self.labelled.apply(self.bare_stack(), sta
         value: u64,
     ) -> Option<Record> {
         let stack = match tag {
-Tag::Sample | Tag::Realloc | Tag::OutOfMemory | Tag::Wait | Tag::Run | Tag::Pause => self.stack(stacks),
-_ => self.bare_stack(),
-};
-if matches!(tag, Tag::Keep | Tag::Push) { self.labelled.stack_changed(); }
-let vm = (value as u32 != 0).then_some(VmId(value as u32));
-let flag = |bit: u8| flags & bit != 0;
+            Tag::Sample | Tag::Realloc | Tag::OutOfMemory | Tag::Wait | Tag::Run | Tag::Pause => {
+                self.stack(stacks)
+            }
+            _ => self.bare_stack(),
+        };
+        if matches!(tag, Tag::Keep | Tag::Push) {
+            self.labelled.stack_changed();
+        }
+        let vm = (value as u32 != 0).then_some(VmId(value as u32));
+        let flag = |bit: u8| flags & bit != 0;
         let ring = &mut self.ring;
         match tag {
             Tag::Keep => self.levels.truncate(value as usize),
@@ -177,14 +197,14 @@ let flag = |bit: u8| flags & bit != 0;
             }
             Tag::Sample => {
                 let state = VmState::ALL[usize::from(flags)];
-return Some(Record::Cpu(CpuTick {
+                return Some(Record::Cpu(CpuTick {
                     vm,
                     state,
                     stack,
                     time: ring.take(),
                     nanos: ring.take(),
                     intervals: (value >> 32) as u16,
-step: ring.take(),
+                    step: ring.take(),
                 }));
             }
             Tag::Thread => {
@@ -216,21 +236,21 @@ step: ring.take(),
                 return Some(Record::Gc { time, state });
             }
             Tag::Interval => return Some(Record::Interval(ring.take())),
-Tag::Labels => {
-let labels = Function::Labels(names.labels.admit(self.text()));
-self.labelled.set_labels(stacks.intern_function(&labels));
-}
-Tag::Wait | Tag::Run | Tag::Pause => {
-let [start, end, began, weight] = [(); 4].map(|()| ring.take());
-let (weight, is_open) = (weight as u32, flag(2));
-let kind = if flag(1) { WaitKind::Blocked } else { WaitKind::Suspended };
-let kind = match tag {
-Tag::Wait => SpanKind::Wait { kind, began, weight, is_open },
-Tag::Run => SpanKind::Run { kind: StallKind::Unseen, cpu_nanos: 0, is_open },
-_ => SpanKind::Pause { cause: PauseCause::Requested, weight },
-};
-return Some(Record::Span(Span { vm, stack, start, end, kind }));
-}
+            Tag::Labels => {
+                let labels = Function::Labels(names.labels.admit(self.text()));
+                self.labelled.set_labels(stacks.intern_function(&labels));
+            }
+            Tag::Wait | Tag::Run | Tag::Pause => {
+                let [start, end, began, weight] = [(); 4].map(|()| ring.take());
+                let (weight, is_open) = (weight as u32, flag(2));
+                let kind = if flag(1) { WaitKind::Blocked } else { WaitKind::Suspended };
+                let kind = match tag {
+                    Tag::Wait => SpanKind::Wait { kind, began, weight, is_open },
+                    Tag::Run => SpanKind::Run { kind: StallKind::Unseen, cpu_nanos: 0, is_open },
+                    _ => SpanKind::Pause { cause: PauseCause::Requested, weight },
+                };
+                return Some(Record::Span(Span { vm, stack, start, end, kind }));
+            }
         }
         None
     }
@@ -274,14 +294,7 @@ return Some(Record::Span(Span { vm, stack, start, end, kind }));
     }
 
     #[cold]
-    fn define(
-        &mut self,
-        stacks: &mut Stacks,
-        names: &mut Names,
-        tag: Tag,
-        flags: u8,
-        value: u64,
-    ) {
+    fn define(&mut self, stacks: &mut Stacks, names: &mut Names, tag: Tag, flags: u8, value: u64) {
         let number = (value >> SLOT_BITS) as u32;
         let (function, shape) = match tag {
             Tag::Lua => {
@@ -302,7 +315,9 @@ return Some(Record::Span(Span { vm, stack, start, end, kind }));
                 let file = unsafe { &*(self.ring.take() as *const ObjectFile) };
                 let [bias, address, start, low, high] = [(); 5].map(|()| self.ring.take());
                 let interpreter = (flags != 0).then_some(low..high);
-                let (function, position, kind) = names.natives.resolve(Whereabouts { file, bias, address, start, interpreter }, self.text());
+                let (function, position, kind) = names
+                    .natives
+                    .resolve(Whereabouts { file, bias, address, start, interpreter }, self.text());
                 (function, Shape::Native { position, kind })
             }
             Tag::Trace => {

@@ -1,7 +1,7 @@
 //! What a source has seen, once its stack has a number.
 
-use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
 use ljprof_core::event::{Block, StackId, Timer, VmId, VmState};
+use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
 use ljprof_core::luajit::heap::GcState;
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub enum Record {
     Interval(u64),
     /// The ticks that follow are this thread's.
     Thread(SampledThread),
-Span(Span),
+    Span(Span),
 }
 
 #[derive(Clone, Copy)]
@@ -57,8 +57,8 @@ pub struct CpuTick {
     pub nanos: u64,
     /// How many intervals it ends, for a subscriber that counts ticks as they come.
     pub intervals: u16,
-/// The same for all ticks within one step of the collector, or 0.
-pub step: u64,
+    /// The same for all ticks within one step of the collector, or 0.
+    pub step: u64,
 }
 
 /// Which halves of a reallocation are sampled.
@@ -69,13 +69,31 @@ pub struct Sampled {
 }
 
 #[derive(Clone, Copy)]
-pub struct Span { pub vm: Option<VmId>, pub stack: StackId, pub start: u64, pub end: u64, pub kind: SpanKind, }
+pub struct Span {
+    pub vm: Option<VmId>,
+    pub stack: StackId,
+    pub start: u64,
+    pub end: u64,
+    pub kind: SpanKind,
+}
 
 #[derive(Clone, Copy)]
 pub enum SpanKind {
-/// An earlier part of it may have been reported. `began` is 0 if that is not known.
-Wait { kind: WaitKind, began: u64, weight: u32, is_open: bool },
-/// A task has kept its thread for long. The pipeline finds out how.
-Run { kind: StallKind, cpu_nanos: u64, is_open: bool },
-Pause { cause: PauseCause, weight: u32 },
+    /// An earlier part of it may have been reported. `began` is 0 if that is not known.
+    Wait {
+        kind: WaitKind,
+        began: u64,
+        weight: u32,
+        is_open: bool,
+    },
+    /// A task has kept its thread for long. The pipeline finds out how.
+    Run {
+        kind: StallKind,
+        cpu_nanos: u64,
+        is_open: bool,
+    },
+    Pause {
+        cause: PauseCause,
+        weight: u32,
+    },
 }

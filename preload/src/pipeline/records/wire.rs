@@ -50,16 +50,16 @@ pub enum Tag {
     Interval,
     /// The samples that follow are this thread's. Flags: 1 for a perf timer. Value: its id. [name,
     /// in two words]
-Thread,
-/// Those of the events that follow. [the labels, packed]
-Labels,
-/// Flags: 1 if blocked, 2 if open. Value, as in the next two: a VM's id or 0. [start, end, when it
-/// began, weight]
-Wait,
-/// [start, end, 0, 0]
-Run,
-/// One that was asked for. [start, end, 0, weight]
-Pause,
+    Thread,
+    /// Those of the events that follow. [the labels, packed]
+    Labels,
+    /// Flags: 1 if blocked, 2 if open. Value, as in the next two: a VM's id or 0. [start, end, when it
+    /// began, weight]
+    Wait,
+    /// [start, end, 0, 0]
+    Run,
+    /// One that was asked for. [start, end, 0, weight]
+    Pause,
 }
 
 #[inline(always)]

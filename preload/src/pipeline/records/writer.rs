@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use ljprof_core::latency::WaitKind;
 use ljprof_core::event::{Block, Marker, Marks, Role, Timer, VmId, VmState};
 use ljprof_core::jit::Lines;
+use ljprof_core::latency::WaitKind;
 use ljprof_core::luajit::heap::GcState;
 
 use super::allowance::Allowance;
@@ -122,15 +122,19 @@ impl RecordWriter {
     }
 
     fn text(&mut self, text: &[u8]) {
-self.ring.put(text.len() as u64);
-for piece in text.chunks(8) { let mut word = [0; 8]; word[..piece.len()].copy_from_slice(piece); self.ring.put(u64::from_le_bytes(word)); }
-}
+        self.ring.put(text.len() as u64);
+        for piece in text.chunks(8) {
+            let mut word = [0; 8];
+            word[..piece.len()].copy_from_slice(piece);
+            self.ring.put(u64::from_le_bytes(word));
+        }
+    }
 
-fn define(&mut self, tag: Tag, flags: u8, value: (usize, u32), words: &[u64], texts: &[&[u8]]) {
+    fn define(&mut self, tag: Tag, flags: u8, value: (usize, u32), words: &[u64], texts: &[&[u8]]) {
         self.header(tag, flags, value.0 as u64 | u64::from(value.1) << SLOT_BITS);
         words.iter().for_each(|&word| self.ring.put(word));
         texts.iter().for_each(|text| self.text(text));
-// The definitions of one deep stack can be larger than the ring.
+        // The definitions of one deep stack can be larger than the ring.
         self.ring.publish();
     }
 }
@@ -147,22 +151,46 @@ impl RecordWriter {
         self.event([header(Tag::Thread, flags, id.into()), name as u64, (name >> 64) as u64])
     }
 
-    pub fn labels(&mut self, packed: &[u8]) { self.header(Tag::Labels, 0, 0); self.text(packed); }
+    pub fn labels(&mut self, packed: &[u8]) {
+        self.header(Tag::Labels, 0, 0);
+        self.text(packed);
+    }
 
-pub fn span(&mut self, vm: Option<VmId>, span: Range<u64>, kind: SpanKind) {
-let (tag, flags, began, weight) = match kind {
-SpanKind::Wait { kind, began, weight, is_open } => (Tag::Wait, u8::from(kind == WaitKind::Blocked) | u8::from(is_open) << 1, began, weight),
-SpanKind::Run { .. } => (Tag::Run, 0, 0, 0),
-SpanKind::Pause { weight, .. } => (Tag::Pause, 0, 0, weight),
-};
-self.event([header(tag, flags, vm.map_or(0, |vm| vm.0.into())), span.start, span.end, began, weight.into()]);
-}
+    pub fn span(&mut self, vm: Option<VmId>, span: Range<u64>, kind: SpanKind) {
+        let (tag, flags, began, weight) = match kind {
+            SpanKind::Wait { kind, began, weight, is_open } => (
+                Tag::Wait,
+                u8::from(kind == WaitKind::Blocked) | u8::from(is_open) << 1,
+                began,
+                weight,
+            ),
+            SpanKind::Run { .. } => (Tag::Run, 0, 0, 0),
+            SpanKind::Pause { weight, .. } => (Tag::Pause, 0, 0, weight),
+        };
+        self.event([
+            header(tag, flags, vm.map_or(0, |vm| vm.0.into())),
+            span.start,
+            span.end,
+            began,
+            weight.into(),
+        ]);
+    }
 
-pub fn cpu(&mut self, (vm, state): (Option<VmId>, VmState), time: u64, nanos: u64, intervals: u16, step: u64) {
+    pub fn cpu(
+        &mut self,
+        (vm, state): (Option<VmId>, VmState),
+        time: u64,
+        nanos: u64,
+        intervals: u16,
+        step: u64,
+    ) {
         let vm = vm.map_or(0, |vm| u64::from(vm.0));
         self.event([
             header(Tag::Sample, state as u8, vm | u64::from(intervals) << 32),
-            time, nanos, step]);
+            time,
+            nanos,
+            step,
+        ]);
     }
 
     #[inline(always)]

@@ -22,11 +22,13 @@ impl Blocked {
 
     /// Gives the time that this look stands for, which a late one has no CPU time in.
     pub fn look(&mut self, now: u64, cpu: u64) -> u64 {
-        let Some((then, cpu_then)) = self.last_look.replace((now, cpu)) else { return LOOK_NANOS / 2 };
+        let Some((then, cpu_then)) = self.last_look.replace((now, cpu)) else {
+            return LOOK_NANOS / 2;
+        };
         let passed = now.saturating_sub(then);
         // It is 0 where the clock was not read.
-let used = if cpu_then == 0 { 0 } else { cpu.saturating_sub(cpu_then) };
-passed.saturating_sub(used).max(passed.min(2 * LOOK_NANOS))
+        let used = if cpu_then == 0 { 0 } else { cpu.saturating_sub(cpu_then) };
+        passed.saturating_sub(used).max(passed.min(2 * LOOK_NANOS))
     }
 
     pub fn begin(&mut self, call: Span) {
@@ -41,7 +43,8 @@ passed.saturating_sub(used).max(passed.min(2 * LOOK_NANOS))
     pub fn report(&mut self, is_open: bool) -> Option<Span> {
         let call = self.call.take()?;
         self.call = is_open.then_some(Span { start: call.end, ..call });
-        let kind = SpanKind::Wait { kind: WaitKind::Blocked, began: self.began, weight: 1, is_open };
+        let kind =
+            SpanKind::Wait { kind: WaitKind::Blocked, began: self.began, weight: 1, is_open };
         Some(Span { kind, ..call })
     }
 

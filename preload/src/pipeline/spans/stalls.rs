@@ -30,7 +30,13 @@ struct Sighting {
 
 impl Stalls {
     /// The thread was found so at `time`, which stands for the `nanos` before.
-    pub fn see(&mut self, (time, nanos): (u64, u64), kind: StallKind, vm: Option<VmId>, stack: StackId) {
+    pub fn see(
+        &mut self,
+        (time, nanos): (u64, u64),
+        kind: StallKind,
+        vm: Option<VmId>,
+        stack: StackId,
+    ) {
         self.sightings.push(Sighting { time, nanos, kind, vm, stack });
     }
 
@@ -40,7 +46,9 @@ impl Stalls {
         if is_one_run && self.sightings.len() > MOST_SIGHTINGS {
             let mut sums = FxHashMap::<_, Sighting>::default();
             for it in self.sightings.drain(..) {
-                sums.entry((it.stack, it.kind as u8)).and_modify(|sum| sum.nanos += it.nanos).or_insert(it);
+                sums.entry((it.stack, it.kind as u8))
+                    .and_modify(|sum| sum.nanos += it.nanos)
+                    .or_insert(it);
             }
             self.sightings.extend(sums.into_values());
             self.sightings.sort_unstable_by_key(|it| std::cmp::Reverse(it.nanos));
@@ -50,12 +58,15 @@ impl Stalls {
 
     pub fn explain(&mut self, run: Span, is_open: bool, stacks: &mut Stacks) -> Span {
         let start = run.start.max(self.reported_until).min(run.end);
-self.reported_until = self.reported_until.max(run.end);
+        self.reported_until = self.reported_until.max(run.end);
         let length = run.end - start;
         let within = self.sightings.iter().filter(|it| (start + 1..=run.end).contains(&it.time));
-        let mut within: Vec<_> = within.map(|&it| Sighting { nanos: it.nanos.min(length), ..it }).collect();
-        let total = |kind| within.iter().filter(|it| it.kind == kind).map(|it| it.nanos).sum::<u64>();
-        let [computing, collecting, blocked] = [StallKind::Cpu, StallKind::Gc, StallKind::Blocked].map(total);
+        let mut within: Vec<_> =
+            within.map(|&it| Sighting { nanos: it.nanos.min(length), ..it }).collect();
+        let total =
+            |kind| within.iter().filter(|it| it.kind == kind).map(|it| it.nanos).sum::<u64>();
+        let [computing, collecting, blocked] =
+            [StallKind::Cpu, StallKind::Gc, StallKind::Blocked].map(total);
         let cpu_nanos = computing + collecting;
         let kind = match () {
             () if cpu_nanos.max(blocked) < length / 4 => StallKind::Unseen,
@@ -95,7 +106,9 @@ fn common_stack(sightings: &[Sighting], stacks: &mut Stacks) -> StackId {
     let (total, mut common) = (sightings.iter().map(|it| it.nanos).sum::<u64>(), StackId::EMPTY);
     loop {
         let next = paths.iter().filter_map(|(path, nanos)| Some((path.last()?.function, *nanos)));
-        let Some((function, _)) = heaviest(next).filter(|&(_, nanos)| 2 * nanos >= total) else { return common };
+        let Some((function, _)) = heaviest(next).filter(|&(_, nanos)| 2 * nanos >= total) else {
+            return common;
+        };
         paths.retain(|(path, _)| path.last().is_some_and(|frame| frame.function == function));
         let frames = paths.iter_mut().filter_map(|(path, nanos)| Some((path.pop()?, *nanos)));
         common = heaviest(frames).map_or(common, |(frame, _)| stacks.push(common, frame));

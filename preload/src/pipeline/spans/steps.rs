@@ -14,7 +14,9 @@ pub struct Steps {
 impl Steps {
     /// Gives the long step that this tick is the first to follow.
     pub fn see(&mut self, tick: CpuTick) -> Option<Span> {
-        if let Some((all, count)) = &mut self.current && (all.vm, all.step) == (tick.vm, tick.step) {
+        if let Some((all, count)) = &mut self.current
+            && (all.vm, all.step) == (tick.vm, tick.step)
+        {
             (all.time, all.nanos, *count) = (tick.time, all.nanos + tick.nanos, *count + 1);
             return None;
         }
@@ -24,7 +26,8 @@ impl Steps {
     }
 
     pub fn end(&mut self) -> Option<Span> {
-        let (CpuTick { vm, stack, time, nanos, .. }, _) = self.current.take().filter(|it| it.1 > 1)?;
+        let (CpuTick { vm, stack, time, nanos, .. }, _) =
+            self.current.take().filter(|it| it.1 > 1)?;
         let kind = SpanKind::Pause { cause: PauseCause::Automatic, weight: 1 };
         Some(Span { vm, stack, start: time.saturating_sub(nanos), end: time, kind })
     }

@@ -25,7 +25,9 @@ impl Visitor {
     pub fn new(tasks: &dyn TaskControl) -> Option<Self> {
         let (writer, records) = records::channel(RING_BYTES, &NOBODY).ok()?;
         let Some(state) = tasks.new_visitor(writer) else {
-            coverage::note_gap("blocked calls and unfinished waits are not recorded: the system refuses process_vm_readv");
+            coverage::note_gap(
+                "blocked calls and unfinished waits are not recorded: the system refuses process_vm_readv",
+            );
             return None;
         };
         Some(Self { records, state })
@@ -62,7 +64,12 @@ impl Visitor {
     }
 }
 
-fn read(records: &mut RecordReader, stacks: &mut Stacks, names: &mut Names, mut take: impl FnMut(Span, &Stacks)) {
+fn read(
+    records: &mut RecordReader,
+    stacks: &mut Stacks,
+    names: &mut Names,
+    mut take: impl FnMut(Span, &Stacks),
+) {
     records.drain(stacks, names, |records, stacks| {
         for &record in records {
             if let Record::Span(span) = record {

@@ -15,7 +15,9 @@ use super::this_thread::HeldTicks;
 use super::timers::Timers;
 use super::{interrupt, posix};
 use crate::pipeline::records::{RecordReader, SampledThread};
-use crate::pipeline::{News, Pipeline, Sampling, TaskControl, ThreadControl, ThreadSource, Unsampled};
+use crate::pipeline::{
+    News, Pipeline, Sampling, TaskControl, ThreadControl, ThreadSource, Unsampled,
+};
 use crate::sys::errno::describe;
 use crate::sys::{background, clock, local, log};
 
@@ -60,7 +62,11 @@ pub struct Weighed {
 }
 
 impl Control {
-    pub fn announce(pipeline: &'static Pipeline, records: RecordReader, tasks: Box<dyn TaskControl>) -> Arc<Self> {
+    pub fn announce(
+        pipeline: &'static Pipeline,
+        records: RecordReader,
+        tasks: Box<dyn TaskControl>,
+    ) -> Arc<Self> {
         let key = pipeline.sampling.last_key.fetch_add(1, Relaxed);
         let control = Arc::new(Self {
             pipeline,
@@ -71,8 +77,10 @@ impl Control {
             awaits_first_tick: AtomicBool::new(false),
             seat: Mutex::new(Seat { usual_life: BRIEF_NANOS, ..Seat::default() }),
         });
-        let remote =
-            Box::new(Remote { control: control.clone(), first: (local::thread_id(), local::thread_name()) });
+        let remote = Box::new(Remote {
+            control: control.clone(),
+            first: (local::thread_id(), local::thread_name()),
+        });
         pipeline.tell(News::ThreadStarted(ThreadSource { key, records, control: remote, tasks }));
         control
     }

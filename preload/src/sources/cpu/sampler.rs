@@ -12,18 +12,18 @@ use super::control::{Control, Weighed};
 use super::observer::OBSERVER;
 use super::this_thread::HeldTicks;
 use super::{perf, posix};
-use std::sync::atomic::Ordering::Relaxed;
-use crate::sources::visitor::Visited;
-use crate::registry::tasks::Tasks;
-use crate::registry::vms::Vm;
 use crate::pipeline::records::{self, SampledThread};
 use crate::pipeline::{PIPELINE, Pipeline, Stopwatch};
 use crate::registry::context::InHandler;
+use crate::registry::tasks::Tasks;
 use crate::registry::threads::{self, Interrupted, Thread};
+use crate::registry::vms::Vm;
 use crate::sources::stacks::{StackSender, View, Workspace};
+use crate::sources::visitor::Visited;
 use crate::sys::arch::Interrupt;
 use crate::sys::errno::Errno;
 use crate::sys::{clock, local, process, signal_mask};
+use std::sync::atomic::Ordering::Relaxed;
 
 const RING_BYTES: usize = 2 << 20;
 /// In a smaller heap, a whole collection can pass between two ticks, and its steps repeat.
@@ -46,8 +46,8 @@ struct Sampler {
 
 /// Has the calling thread sampled, if it is not yet and the pipeline runs.
 pub fn watch(thread: &Thread) {
-thread.tasks.thread.store(local::thread_id(), Relaxed);
-thread.tasks.read_thread_name();
+    thread.tasks.thread.store(local::thread_id(), Relaxed);
+    thread.tasks.read_thread_name();
     let sampled = thread.attached.get::<Sampled>().or_else(|| {
         announce(thread, PIPELINE.get().filter(|pipeline| pipeline.is_running())?).ok()
     });
@@ -57,7 +57,7 @@ thread.tasks.read_thread_name();
 /// For a thread that is ending. False if the pipeline is too far behind to hear that what the
 /// thread leaves is freed.
 pub fn unwatch(thread: &Thread) -> bool {
-thread.tasks.leave();
+    thread.tasks.leave();
     thread.attached.get::<Sampled>().is_none_or(|sampled| {
         sampled.control.leave();
         sampled.control.can_retire()
@@ -98,11 +98,13 @@ pub fn stop_perf_timer(thread: &Thread) {
 
 /// Lends the ring of the thread's samples, so that what `work` sends has its place among them.
 pub fn between_ticks(thread: &Thread, work: impl FnOnce(&mut StackSender, &mut Workspace)) {
-let _held = HeldTicks::new();
-if let Some(sampled) = thread.attached.get::<Sampled>() && let Ok(mut sampler) = sampled.sampler.try_borrow_mut() {
-let Sampler { stacks, workspace, .. } = &mut *sampler;
-work(stacks, workspace);
-}
+    let _held = HeldTicks::new();
+    if let Some(sampled) = thread.attached.get::<Sampled>()
+        && let Ok(mut sampler) = sampled.sampler.try_borrow_mut()
+    {
+        let Sampler { stacks, workspace, .. } = &mut *sampler;
+        work(stacks, workspace);
+    }
 }
 
 /// Which of our timers sent the calling thread a signal, if one did. Signal-safe.
@@ -122,7 +124,7 @@ pub fn on_signal(handler: InHandler, info: &siginfo_t, context: &ucontext_t) -> 
         thread.handle_signal(handler, |interrupted| {
             let _cost = Stopwatch::for_tick(timer);
             let at = Interrupt::of(context);
-let tasks = &thread.tasks;
+            let tasks = &thread.tasks;
             if let Some(Sampled { control, sampler }) = thread.attached.get()
                 && let Ok(mut sampler) = sampler.try_borrow_mut()
                 && let Some(Weighed { thread, timer, nanos }) =
@@ -151,7 +153,9 @@ impl Sampler {
     /// Gives the time that it has taken.
     fn sample(
         &mut self,
-        handler: InHandler, tasks: &Tasks, nanos: u64,
+        handler: InHandler,
+        tasks: &Tasks,
+        nanos: u64,
         at: Interrupt,
         interrupted: Interrupted,
     ) -> u64 {
@@ -173,15 +177,17 @@ impl Sampler {
         let mut view = View::new(pages, unwinding, walking);
         view.usually_in(self.last_global);
         frames.clear();
-        let outcome @ Outcome { vm, state, .. } = start.map_or(Outcome::IN_HOST, |start| walk::walk(&view, start, true, frames));
+        let outcome @ Outcome { vm, state, .. } =
+            start.map_or(Outcome::IN_HOST, |start| walk::walk(&view, start, true, frames));
         if !is_in_host || matches!(view.code(registers.pc), Code::Profiler) {
             // At the greatest depth there is no room, and the frame below takes the time.
             let _ = frames.try_insert(0, RawFrame::Marker(Marker::Profiler));
         }
         let vm = vm.and_then(|slot| view.vm_at(slot));
         self.last_global = vm.map_or(self.last_global, |vm| vm.global);
-        let step = vm.filter(|_| state == VmState::Collector).and_then(|vm| step_of(vm, &view, tasks));
-let vm = vm.map(|vm| vm.id);
+        let step =
+            vm.filter(|_| state == VmState::Collector).and_then(|vm| step_of(vm, &view, tasks));
+        let vm = vm.map(|vm| vm.id);
         let observer = OBSERVER.get();
         let intervals = observer.map_or(0, |observer| observer.count(handler, vm, state, nanos));
         if let Some(observer) = observer.filter(|_| intervals > 0) {
@@ -192,16 +198,19 @@ let vm = vm.map(|vm| vm.id);
         }
         self.stacks.send(&view, frames);
         self.stacks.labels.follow_thread_name(tasks);
-self.stacks.label(&view, tasks, tasks.current(), outcome);
-self.stacks.records.cpu((vm, state), time, nanos, intervals, step.unwrap_or(0));
+        self.stacks.label(&view, tasks, tasks.current(), outcome);
+        self.stacks.records.cpu((vm, state), time, nanos, intervals, step.unwrap_or(0));
         clock::now() - time
     }
 }
 
 /// A number that tells the collector's step from those around it, unless the program asked for it.
 fn step_of(vm: &Vm, view: &View, tasks: &Tasks) -> Option<u64> {
-let heap = vm.heap(view);
-let is_wanted = !tasks.is_collecting.load(Relaxed) && heap.gc_state(vm.global)?.bytes >= SMALLEST_HEAP_WITH_PAUSES;
-// While a finalizer runs, the threshold is out of reach, and tells nothing.
-heap.gc_threshold(vm.global).filter(|&threshold| is_wanted && Some(threshold / 64) < heap.gc_state(vm.global).map(|it| it.bytes))
+    let heap = vm.heap(view);
+    let is_wanted = !tasks.is_collecting.load(Relaxed)
+        && heap.gc_state(vm.global)?.bytes >= SMALLEST_HEAP_WITH_PAUSES;
+    // While a finalizer runs, the threshold is out of reach, and tells nothing.
+    heap.gc_threshold(vm.global).filter(|&threshold| {
+        is_wanted && Some(threshold / 64) < heap.gc_state(vm.global).map(|it| it.bytes)
+    })
 }

@@ -267,13 +267,14 @@ impl Recorder {
         };
         // SAFETY: the VM is calling its allocator on this thread.
         let code = unsafe { vm.running_code(context.walking()) };
-let view = View::new(pages, unwinding, Some(context.walking())).running(vm.slot, code);
-self.stacks.refresh();
-self.stacks.labels.follow_thread_name(&thread.tasks);
-let caller = || vm.heap(&view).calling_coroutine(vm.global, context.caller.sp);
-let own = coroutines::are_labelled().then(|| code.coroutines.get(caller()?, thread.tasks.current()));
-self.stacks.label_current(&thread.tasks, own.flatten());
-let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
+        let view = View::new(pages, unwinding, Some(context.walking())).running(vm.slot, code);
+        self.stacks.refresh();
+        self.stacks.labels.follow_thread_name(&thread.tasks);
+        let caller = || vm.heap(&view).calling_coroutine(vm.global, context.caller.sp);
+        let own = coroutines::are_labelled()
+            .then(|| code.coroutines.get(caller()?, thread.tasks.current()));
+        self.stacks.label_current(&thread.tasks, own.flatten());
+        let grows_stack = resized != 0 && vm.heap(&view).likely_stack(vm.global) == Some(resized);
         let natives = !self.demand.every;
         let is_folding = reach == Reach::Root && self.stacks.is_folding();
         if self.walks > self.walks_without_cache && !grows_stack && !is_folding {
@@ -389,18 +390,18 @@ impl Recorder {
     fn recall(&mut self, vm: &Vm, walking: Walking, reach: Reach) -> Option<()> {
         // SAFETY: the VM is calling its allocator on this thread.
         let code = unsafe { vm.running_code(walking) };
-let now = (self.stacks.refresh(), code.traces.count());
+        let now = (self.stacks.refresh(), code.traces.count());
         let cache = self.cache.as_mut().filter(|_| self.cache_holds_for == now)?;
         let (known, sp) = (Known(&self.pages), arch::registers().sp);
         let heap = vm.heap(&known);
         let site = Site { heap, trusted: &own_state(), vm: vm.slot, global: vm.global, sp };
         self.stacks.use_node(cache.recall(&site, reach)?);
-let tasks = &threads::current()?.tasks;
-let own = match coroutines::are_labelled() {
-true => code.coroutines.get(heap.calling_coroutine(vm.global, sp)?, tasks.current()),
-false => None,
-};
-self.stacks.label_current(tasks, own);
+        let tasks = &threads::current()?.tasks;
+        let own = match coroutines::are_labelled() {
+            true => code.coroutines.get(heap.calling_coroutine(vm.global, sp)?, tasks.current()),
+            false => None,
+        };
+        self.stacks.label_current(tasks, own);
         Some(())
     }
 }

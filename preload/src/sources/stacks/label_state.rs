@@ -38,4 +38,3 @@ impl LabelState {
         self.sent = Key::default();
     }
 }
-

@@ -11,7 +11,8 @@ use crate::registry::tasks::{Task, Tasks};
 impl StackSender {
     /// For the stack of `task`, whose walk has had this outcome.
     pub fn label(&mut self, view: &View, tasks: &Tasks, task: Option<&Task>, outcome: Outcome) {
-        let notes = outcome.vm.filter(|_| coroutines::are_labelled()).and_then(|vm| view.notes_of(vm));
+        let notes =
+            outcome.vm.filter(|_| coroutines::are_labelled()).and_then(|vm| view.notes_of(vm));
         let own = notes.and_then(|notes| notes.coroutines.get(outcome.coroutine, task));
         let is_current = task.map(std::ptr::from_ref) == tasks.current().map(std::ptr::from_ref);
         // Two VMs' serials can be equal.
@@ -38,7 +39,13 @@ impl StackSender {
     }
 
     #[inline(never)]
-    fn send_labels(&mut self, tasks: &Tasks, task: Option<&Task>, own: Option<&OwnLabels>, key: Key) {
+    fn send_labels(
+        &mut self,
+        tasks: &Tasks,
+        task: Option<&Task>,
+        own: Option<&OwnLabels>,
+        key: Key,
+    ) {
         let packed = &mut self.labels.packed;
         packed.clear();
         tasks.append_automatic(task, packed);

@@ -20,7 +20,7 @@ const FIRST_SLOTS: usize = 64;
 
 pub struct StackSender {
     pub records: RecordWriter,
-pub labels: LabelState,
+    pub labels: LabelState,
     /// The reader's current stack, root first. It has room for the deepest.
     current: Vec<(RawFrame, NameId)>,
     /// The current stack, if it is a node.
@@ -55,7 +55,9 @@ impl StackSender {
 
     fn with_slots(records: RecordWriter, slots: usize) -> Self {
         Self {
-            records, labels: LabelState::new(), current: Vec::with_capacity(MAX_DEPTH + 8),
+            records,
+            labels: LabelState::new(),
+            current: Vec::with_capacity(MAX_DEPTH + 8),
             node: None,
             generation: 0,
             watch: Watch::default(),

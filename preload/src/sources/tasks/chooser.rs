@@ -25,7 +25,8 @@ impl Chooser {
     pub fn weigh(&mut self, nanos: u64, now: u64) -> Option<u32> {
         let age = now.saturating_sub(self.second_began);
         if age >= SECOND {
-            self.counts = self.counts.map(|[count, _]| [0, if age < 2 * SECOND { count } else { 0 }]);
+            self.counts =
+                self.counts.map(|[count, _]| [0, if age < 2 * SECOND { count } else { 0 }]);
             self.second_began = now;
         }
         let [count, before] = &mut self.counts[(nanos | 1).ilog2() as usize];

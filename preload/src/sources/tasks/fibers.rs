@@ -61,7 +61,11 @@ pub fn switch(thread: &Thread, in_vm: InVm, next: u64, registers: Registers, mar
         spans::switch_run(thread, in_vm, moment, next.is_some());
         if let Some(Fiber { task, suspension }) = std::mem::replace(&mut fibers.running, next) {
             mark.set(std::ptr::from_ref(task) as u64);
-            suspension.begin(task, Place::Stack { registers, mark: mark.as_ptr() as u64 }, moment.now);
+            suspension.begin(
+                task,
+                Place::Stack { registers, mark: mark.as_ptr() as u64 },
+                moment.now,
+            );
         }
         if let Some(next) = next {
             fibers.waits.end(thread, in_vm, next.suspension, moment);

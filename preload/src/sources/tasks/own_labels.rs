@@ -34,7 +34,8 @@ pub unsafe fn change(
     let memory = unsafe { Trusted::new() };
     let (heap, task) = (vm.heap(&memory), tasks.current());
     let coroutine = heap.running_coroutine(vm.global)?;
-    let is_first = |task: &&Task| task.root.load(Relaxed) == coroutine || !heap.is_resumed(coroutine);
+    let is_first =
+        |task: &&Task| task.root.load(Relaxed) == coroutine || !heap.is_resumed(coroutine);
     let ends_with_work = |task: &&Task| task.serial() != 0 || task.is_single_use.load(Relaxed);
     vm.change_code(exclusive, |code| {
         let old = of(code, coroutine, task);
@@ -66,6 +67,7 @@ fn set(vm: &Vm, code: &mut Code, coroutine: u64, packed: &[u8], task: Option<&Ta
     if code.coroutines.is_worth_pruning() {
         code.pages.forget();
         let heap = vm.heap(&code.pages);
-        code.coroutines.prune(|it| heap.is(it, kind::THREAD) && heap.global_of(it) == Some(vm.global));
+        code.coroutines
+            .prune(|it| heap.is(it, kind::THREAD) && heap.global_of(it) == Some(vm.global));
     }
 }

@@ -88,7 +88,12 @@ pub fn enter(thread: &Thread, in_vm: InVm, entry: Entry) -> Option<Handler> {
         if !entry.uri.is_empty() {
             tasks.name_request(task, labels::URI, entry.uri);
         }
-        let handler = Handler { request: entry.request, phase: entry.phase, task: Some(task), ..Handler::default() };
+        let handler = Handler {
+            request: entry.request,
+            phase: entry.phase,
+            task: Some(task),
+            ..Handler::default()
+        };
         let outer = std::mem::replace(&mut requests.running, handler);
         if outer.task.is_none() {
             tasks.has_loop.store(true, Relaxed);
@@ -138,7 +143,12 @@ pub fn is_in_handler(thread: &Thread) -> bool {
 }
 
 /// `fresh` gives the coroutine's VM, if it has yet to start.
-pub fn before_resume<'a>(thread: &Thread, in_vm: InVm, coroutine: u64, fresh: impl FnOnce() -> Option<&'a Vm>) {
+pub fn before_resume<'a>(
+    thread: &Thread,
+    in_vm: InVm,
+    coroutine: u64,
+    fresh: impl FnOnce() -> Option<&'a Vm>,
+) {
     with(thread, |requests| {
         let Handler { request, task, last_resumed, .. } = requests.running;
         requests.running.last_resumed = coroutine;
@@ -149,29 +159,50 @@ pub fn before_resume<'a>(thread: &Thread, in_vm: InVm, coroutine: u64, fresh: im
         }
         // The server keeps coroutines for later requests, and makes them all from its main one.
         coroutines::are_labelled().then_some(())?;
-        thread.run_exclusive(|exclusive| own_labels::inherit((vm, &thread.tasks), exclusive, parent, coroutine))
+        thread.run_exclusive(|exclusive| {
+            own_labels::inherit((vm, &thread.tasks), exclusive, parent, coroutine)
+        })
     });
 }
 
 pub fn after_resume(thread: &Thread, has_yielded: bool) {
-    with(thread, |requests| Some(std::mem::replace(&mut requests.running.has_yielded, has_yielded)));
+    with(thread, |requests| {
+        Some(std::mem::replace(&mut requests.running.has_yielded, has_yielded))
+    });
 }
 
 /// The server is about to kill those of a request's coroutines.
-pub fn kill(thread: &Thread, in_vm: InVm, request: u64, is_killed: impl Fn(u64) -> bool) -> Option<()> { with(thread, |requests| requests.end_waits(thread, in_vm, request, is_killed)) }
+pub fn kill(
+    thread: &Thread,
+    in_vm: InVm,
+    request: u64,
+    is_killed: impl Fn(u64) -> bool,
+) -> Option<()> {
+    with(thread, |requests| requests.end_waits(thread, in_vm, request, is_killed))
+}
 
 /// It is about to kill them all.
-pub fn clean_up(thread: &Thread, in_vm: InVm, context: u64) -> Option<()> { with(thread, |requests| {
+pub fn clean_up(thread: &Thread, in_vm: InVm, context: u64) -> Option<()> {
+    with(thread, |requests| {
         let address = requests.by_context.remove(&context)?;
         requests.end_waits(thread, in_vm, address, |_| true);
         requests.by_address.get_mut(&address)?.context = 0;
-        requests.release_if_over(address) })
+        requests.release_if_over(address)
+    })
 }
 
 impl Requests {
     fn new() -> Self {
         let (by_address, by_context, spares, spare_suspensions, running) = Default::default();
-        Self { by_address, by_context, spares, spare_suspensions, suspensions: 0, running, waits: Waits::new() }
+        Self {
+            by_address,
+            by_context,
+            spares,
+            spare_suspensions,
+            suspensions: 0,
+            running,
+            waits: Waits::new(),
+        }
     }
 
     fn has_room(&self) -> bool {
@@ -190,7 +221,13 @@ impl Requests {
         }
     }
 
-    fn end_waits(&mut self, thread: &Thread, in_vm: InVm, request: u64, is_chosen: impl Fn(u64) -> bool) -> Option<()> {
+    fn end_waits(
+        &mut self,
+        thread: &Thread,
+        in_vm: InVm,
+        request: u64,
+        is_chosen: impl Fn(u64) -> bool,
+    ) -> Option<()> {
         let waiting = &mut self.by_address.get_mut(&request)?.waiting;
         for (_, suspension) in waiting.extract_if(.., |(coroutine, _)| is_chosen(*coroutine)) {
             self.waits.end(thread, in_vm, suspension, Moment::take());

@@ -83,14 +83,22 @@ impl Waits {
         let span = moment.span_from(since);
         let is_request = suspension.task().is_some_and(|task| task.serial() != 0);
         let chooser = &mut self.choosers[usize::from(is_request)];
-        if since != 0 && let Some(weight) = chooser.weigh(span.end - span.start, span.end) {
+        if since != 0
+            && let Some(weight) = chooser.weigh(span.end - span.start, span.end)
+        {
             report_wait(thread, in_vm, suspension, span, weight);
         }
     }
 }
 
 #[cold]
-fn report_wait(thread: &Thread, in_vm: InVm, suspension: &Suspension, span: Range<u64>, weight: u32) {
+fn report_wait(
+    thread: &Thread,
+    in_vm: InVm,
+    suspension: &Suspension,
+    span: Range<u64>,
+    weight: u32,
+) {
     report(thread, in_vm, |stacks, view, frames, _| {
         if let Some(vm) = stacks.send_suspended(view, frames, &thread.tasks, suspension) {
             let began = Some(suspension.began()).filter(|&it| it != UNTIMED).unwrap_or(0);
@@ -102,7 +110,11 @@ fn report_wait(thread: &Thread, in_vm: InVm, suspension: &Suspension, span: Rang
 
 /// Runs `send` on our own stack. It gets the registers with which the host's was left.
 #[inline(always)]
-pub fn report(thread: &Thread, in_vm: InVm, send: impl FnOnce(&mut StackSender, &View, &mut Frames, Registers)) {
+pub fn report(
+    thread: &Thread,
+    in_vm: InVm,
+    send: impl FnOnce(&mut StackSender, &View, &mut Frames, Registers),
+) {
     thread.detour(in_vm, |context| {
         cpu::between_ticks(thread, |stacks, workspace| {
             workspace.pages.doubt();

@@ -207,23 +207,24 @@ impl SymbolTable<'_> {
     }
 
     /// The address of each function that has one of these short names.
-pub fn find<'n>(&self, names: &[&'n str]) -> Vec<(&'n str, u64)> {
-let finders: Vec<_> = names.iter().map(memchr::memmem::Finder::new).collect();
-let mut places = Vec::new();
-for (start, piece) in self.contents.pieces(self.names.clone(), SHORT_NAME) {
-for (&name, finder) in names.iter().zip(&finders) {
-let whole = finder.find_iter(&piece).filter(|at| piece.get(at + name.len()) == Some(&0));
-places.extend(whole.map(|at| (start + at as u64, name)));
-}
-}
-let named = |symbol: Symbol| {
-let (_, name) = places.iter().find(|(place, _)| *place == u64::from(symbol.name))?;
-Some((*name, symbol.address))
-};
-self.functions().filter_map(named).collect()
-}
+    pub fn find<'n>(&self, names: &[&'n str]) -> Vec<(&'n str, u64)> {
+        let finders: Vec<_> = names.iter().map(memchr::memmem::Finder::new).collect();
+        let mut places = Vec::new();
+        for (start, piece) in self.contents.pieces(self.names.clone(), SHORT_NAME) {
+            for (&name, finder) in names.iter().zip(&finders) {
+                let whole =
+                    finder.find_iter(&piece).filter(|at| piece.get(at + name.len()) == Some(&0));
+                places.extend(whole.map(|at| (start + at as u64, name)));
+            }
+        }
+        let named = |symbol: Symbol| {
+            let (_, name) = places.iter().find(|(place, _)| *place == u64::from(symbol.name))?;
+            Some((*name, symbol.address))
+        };
+        self.functions().filter_map(named).collect()
+    }
 
-pub fn functions(&self) -> impl Iterator<Item = Symbol> {
+    pub fn functions(&self) -> impl Iterator<Item = Symbol> {
         self.contents.pieces(self.symbols.clone(), 0).flat_map(|(_, piece)| {
             let count = piece.len() / SYMBOL_SIZE;
             (0..count).filter_map(move |index| Symbol::parse(&piece.as_chunks().0[index]))

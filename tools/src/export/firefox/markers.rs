@@ -38,20 +38,37 @@ impl fx::StaticSchemaMarker for Collection {
 }
 
 /// A wait or a stall.
-pub struct Span { pub name: fx::StringHandle, pub detail: fx::StringHandle }
+pub struct Span {
+    pub name: fx::StringHandle,
+    pub detail: fx::StringHandle,
+}
 
 impl fx::StaticSchemaMarker for Span {
-const UNIQUE_MARKER_TYPE_NAME: &'static str = "LuaSpan";
-const CHART_LABEL: Option<&'static str> = Some("{marker.data.detail}");
-const TABLE_LABEL: Option<&'static str> = Some("{marker.data.detail}");
-const LOCATIONS: fx::MarkerLocations = fx::MarkerLocations::MARKER_CHART.union(fx::MarkerLocations::MARKER_TABLE);
-const FIELDS: &'static [fx::StaticSchemaMarkerField] = &[fx::StaticSchemaMarkerField { key: "detail", label: "Detail", format: fx::MarkerFieldFormat::String, flags: fx::MarkerFieldFlags::SEARCHABLE }];
+    const UNIQUE_MARKER_TYPE_NAME: &'static str = "LuaSpan";
+    const CHART_LABEL: Option<&'static str> = Some("{marker.data.detail}");
+    const TABLE_LABEL: Option<&'static str> = Some("{marker.data.detail}");
+    const LOCATIONS: fx::MarkerLocations =
+        fx::MarkerLocations::MARKER_CHART.union(fx::MarkerLocations::MARKER_TABLE);
+    const FIELDS: &'static [fx::StaticSchemaMarkerField] = &[fx::StaticSchemaMarkerField {
+        key: "detail",
+        label: "Detail",
+        format: fx::MarkerFieldFormat::String,
+        flags: fx::MarkerFieldFlags::SEARCHABLE,
+    }];
 
-fn name(&self, _: &mut fx::Profile) -> fx::StringHandle { self.name }
+    fn name(&self, _: &mut fx::Profile) -> fx::StringHandle {
+        self.name
+    }
 
-fn category(&self, _: &mut fx::Profile) -> fx::CategoryHandle { fx::CategoryHandle::OTHER }
+    fn category(&self, _: &mut fx::Profile) -> fx::CategoryHandle {
+        fx::CategoryHandle::OTHER
+    }
 
-fn string_field_value(&self, _: u32) -> fx::StringHandle { self.detail }
+    fn string_field_value(&self, _: u32) -> fx::StringHandle {
+        self.detail
+    }
 
-fn number_field_value(&self, _: u32) -> f64 { unreachable!("no field is a number") }
+    fn number_field_value(&self, _: u32) -> f64 {
+        unreachable!("no field is a number")
+    }
 }

@@ -5,10 +5,10 @@ mod timeline;
 
 pub use timeline::Timeline;
 
-use std::ops::Range;
 use ljprof_core::event::Function;
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::ops::Range;
 
 use anyhow::Result;
 use fxprof_processed_profile as fx;
@@ -37,17 +37,31 @@ pub fn write(out: &mut dyn Write, view: &View, timeline: Timeline) -> Result<()>
         builder.out.add_marker(builder.processes[vm.process].1, timing, marker);
     }
     let stacks = &view.profile.stacks;
-for wait in timeline.waits {
-let root = stacks.frames(wait.stack).last().map(|frame| stacks.function(frame.function));
-let mut detail = if let Some(Function::Labels(labels)) = root { label_list(&**labels) } else { String::new() };
-detail.extend((wait.weight > 1).then(|| format!(" (a sample of {})", wait.weight)));
-builder.add_span(["Wait", &detail], wait.thread, wait.start_nanos..wait.start_nanos.saturating_add(wait.nanos), wait.stack);
-}
-for at in &view.profile.latency.stalls {
-let detail = format!("{}: {}", describe_stall(at.stall.kind), label_list(&*at.labels));
-builder.add_span(["Stall", &detail], at.thread, at.start_nanos..at.start_nanos.saturating_add(at.stall.nanos), at.stack);
-}
-super::json::write_json(out, &builder.out)
+    for wait in timeline.waits {
+        let root = stacks.frames(wait.stack).last().map(|frame| stacks.function(frame.function));
+        let mut detail = if let Some(Function::Labels(labels)) = root {
+            label_list(&**labels)
+        } else {
+            String::new()
+        };
+        detail.extend((wait.weight > 1).then(|| format!(" (a sample of {})", wait.weight)));
+        builder.add_span(
+            ["Wait", &detail],
+            wait.thread,
+            wait.start_nanos..wait.start_nanos.saturating_add(wait.nanos),
+            wait.stack,
+        );
+    }
+    for at in &view.profile.latency.stalls {
+        let detail = format!("{}: {}", describe_stall(at.stall.kind), label_list(&*at.labels));
+        builder.add_span(
+            ["Stall", &detail],
+            at.thread,
+            at.start_nanos..at.start_nanos.saturating_add(at.stall.nanos),
+            at.stack,
+        );
+    }
+    super::json::write_json(out, &builder.out)
 }
 
 struct FirefoxBuilder<'a> {
@@ -168,14 +182,15 @@ impl<'a> FirefoxBuilder<'a> {
     }
 
     fn add_span(&mut self, texts: [&str; 2], thread: ThreadKey, nanos: Range<u64>, stack: StackId) {
-let thread = self.threads.get(&thread).copied().unwrap_or(self.processes[thread.process].1);
-let [name, detail] = texts.map(|text| self.out.intern_string(text));
-let timing = fx::MarkerTiming::Interval(self.time(nanos.start), self.time(nanos.end));
-let (marker, stack) = (self.out.add_marker(thread, timing, Span { name, detail }), self.stack(thread, stack));
-self.out.set_marker_stack(thread, marker, stack);
-}
+        let thread = self.threads.get(&thread).copied().unwrap_or(self.processes[thread.process].1);
+        let [name, detail] = texts.map(|text| self.out.intern_string(text));
+        let timing = fx::MarkerTiming::Interval(self.time(nanos.start), self.time(nanos.end));
+        let (marker, stack) =
+            (self.out.add_marker(thread, timing, Span { name, detail }), self.stack(thread, stack));
+        self.out.set_marker_stack(thread, marker, stack);
+    }
 
-/// One counter for each process, over the VMs that are open.
+    /// One counter for each process, over the VMs that are open.
     fn add_heap_sizes(&mut self, sizes: &[(VmKey, u64, u64)]) {
         let (mut counters, mut latest) = (FxHashMap::default(), BTreeMap::new());
         for &(vm, nanos, bytes) in sizes {
@@ -248,4 +263,3 @@ fn colour(category: Category) -> Option<fx::CategoryColor> {
         Category::Other => return None,
     })
 }
-

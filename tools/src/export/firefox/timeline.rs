@@ -17,8 +17,8 @@ const FINEST_STEP_NANOS: u64 = 1_000_000;
 pub struct Timeline {
     has_cpu: bool,
     has_memory: bool,
-has_waits: bool,
-pub waits: Vec<WaitSample>,
+    has_waits: bool,
+    pub waits: Vec<WaitSample>,
     pub samples: Vec<CpuSample>,
     /// Each with its time, and then its bytes.
     pub heap_sizes: Vec<(VmKey, u64, u64)>,
@@ -45,7 +45,10 @@ impl Timeline {
     /// With a metric it holds only the events that make it up.
     pub fn new(metric: Option<Metric>) -> Self {
         Self {
-            has_cpu: metric.is_none_or(|metric| matches!(metric, Metric::Cpu | Metric::Wall)), has_memory: metric.is_none_or(Metric::is_memory), has_waits: metric.is_none_or(|metric| matches!(metric, Metric::Wait | Metric::Wall)), waits: Vec::new(),
+            has_cpu: metric.is_none_or(|metric| matches!(metric, Metric::Cpu | Metric::Wall)),
+            has_memory: metric.is_none_or(Metric::is_memory),
+            has_waits: metric.is_none_or(|metric| matches!(metric, Metric::Wait | Metric::Wall)),
+            waits: Vec::new(),
             samples: Vec::new(),
             heap_sizes: Vec::new(),
             collections: Vec::new(),
@@ -91,14 +94,14 @@ impl Observer for Timeline {
     }
 
     fn wait(&mut self, wait: WaitSample) {
-self.waits.extend((self.has_waits && wait.urgency != Urgency::Idle).then_some(wait));
-if self.waits.len() > MOST_WAITS {
-self.waits.sort_by_key(|wait| std::cmp::Reverse(wait.nanos));
-self.waits.truncate(MOST_WAITS / 2);
-}
-}
+        self.waits.extend((self.has_waits && wait.urgency != Urgency::Idle).then_some(wait));
+        if self.waits.len() > MOST_WAITS {
+            self.waits.sort_by_key(|wait| std::cmp::Reverse(wait.nanos));
+            self.waits.truncate(MOST_WAITS / 2);
+        }
+    }
 
-fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
+    fn allocation(&mut self, Allocation { nanos, vm, stack, weight, inherited }: Allocation) {
         if self.has_memory && inherited {
             *self.inherited.entry((vm, stack, nanos, weight.bytes.value as u64)).or_default() += 1;
         } else if self.has_memory {

@@ -52,11 +52,14 @@ pub fn write(
         Location { function: functions.insert_full(label).0, line }
     });
     let mut rows = BTreeMap::<(Owner, Option<&Labels>, usize), Values>::new();
-let labels_of = labels_of_each(&profile.stacks);
+    let labels_of = labels_of_each(&profile.stacks);
     let mut by_stack: Vec<_> = tally.into_rows(profile, metric).into_iter().collect();
     by_stack.sort_unstable_by_key(|&(key, _)| key);
     for ((owner, stack), values) in by_stack {
-        tally::add(rows.entry((owner, labels_of[stack.0 as usize], placed.node(stack))).or_default(), values);
+        tally::add(
+            rows.entry((owner, labels_of[stack.0 as usize], placed.node(stack))).or_default(),
+            values,
+        );
     }
 
     let mut out = GzEncoder::new(out, Compression::default());
@@ -95,11 +98,14 @@ let labels_of = labels_of_each(&profile.stacks);
 
 /// By stack number.
 fn labels_of_each(stacks: &Stacks) -> Vec<Option<&Labels>> {
-let mut each = vec![None];
-for &(parent, frame) in stacks.nodes() {
-each.push(match stacks.function(frame.function) { Function::Labels(labels) => Some(labels), _ => each[parent.0 as usize] });
-}
-each
+    let mut each = vec![None];
+    for &(parent, frame) in stacks.nodes() {
+        each.push(match stacks.function(frame.function) {
+            Function::Labels(labels) => Some(labels),
+            _ => each[parent.0 as usize],
+        });
+    }
+    each
 }
 
 fn description(recording: &Recording, metric: Metric, texts: &mut Texts) -> message::Profile {
@@ -107,7 +113,7 @@ fn description(recording: &Recording, metric: Metric, texts: &mut Texts) -> mess
     let (period_type, period) = match (metric, meta.memory) {
         (Metric::Cpu, _) => (("cpu", "nanoseconds"), cpu_period_nanos(meta)),
         (Metric::Wait | Metric::Wall, _) => (tally::sample_types(metric).0[0], 1),
-(_, Some(Interval::Mean(bytes))) => (("space", "bytes"), bytes),
+        (_, Some(Interval::Mean(bytes))) => (("space", "bytes"), bytes),
         _ => (("space", "bytes"), 1),
     };
     let (sample_types, default) = tally::sample_types(metric);
@@ -157,7 +163,12 @@ impl Texts {
     }
 
     /// Numbers too are text, because a numeric label is a measure, which tools scale or drop.
-    fn labels(&mut self, recording: &Recording, owner: Owner, own: Option<&Labels>) -> Vec<message::Label> {
+    fn labels(
+        &mut self,
+        recording: &Recording,
+        owner: Owner,
+        own: Option<&Labels>,
+    ) -> Vec<message::Label> {
         let meta = &recording.processes[owner.process].meta;
         let labels = [
             ("host", plain(&meta.host_name)),
@@ -165,9 +176,12 @@ impl Texts {
             ("pid", if meta.pid == 0 { String::new() } else { meta.pid.to_string() }),
             ("vm", owner.vm.map_or(String::new(), |vm| vm.0.to_string())),
         ];
-        let own = own.into_iter().flat_map(|own| own.iter()).map(|it| (plain(&it.key), plain(&it.value)));
-let labels: IndexMap<_, _, FxBuildHasher> = labels.into_iter().map(|(key, text)| (key.into(), text)).chain(own).collect();
-(labels.iter().filter(|(_, text)| !text.is_empty())).map(|(key, text)| message::Label { key: self.index(key), text: self.index(text) })
+        let own =
+            own.into_iter().flat_map(|own| own.iter()).map(|it| (plain(&it.key), plain(&it.value)));
+        let labels: IndexMap<_, _, FxBuildHasher> =
+            labels.into_iter().map(|(key, text)| (key.into(), text)).chain(own).collect();
+        (labels.iter().filter(|(_, text)| !text.is_empty()))
+            .map(|(key, text)| message::Label { key: self.index(key), text: self.index(text) })
             .collect()
     }
 }

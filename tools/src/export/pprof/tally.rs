@@ -31,8 +31,8 @@ pub fn sample_types(metric: Metric) -> (&'static [(&'static str, &'static str)],
         Metric::LiveBytes => (HEAP, 3),
         Metric::PeakBytes => (&[("peak_space", "bytes")], 0),
         Metric::RetainedBytes => (&[("retained_space", "bytes")], 0),
-Metric::Wait => (&[("delay", "microseconds")], 0),
-Metric::Wall => (&[("wall", "microseconds")], 0),
+        Metric::Wait => (&[("delay", "microseconds")], 0),
+        Metric::Wall => (&[("wall", "microseconds")], 0),
     }
 }
 

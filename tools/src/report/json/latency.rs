@@ -18,7 +18,11 @@ use crate::view::waits::{Row, Waits};
 pub fn groups(groups: &[Group], recording: &Recording, top: usize) -> Value {
     let group = |group: &Group| {
         let mut fields = json!({ "labels": label_map(&group.labels) });
-        for (name, metric) in [("cpu_us", Metric::Cpu), ("wait_us", Metric::Wait), ("alloc_bytes", Metric::AllocBytes)] {
+        for (name, metric) in [
+            ("cpu_us", Metric::Cpu),
+            ("wait_us", Metric::Wait),
+            ("alloc_bytes", Metric::AllocBytes),
+        ] {
             if metric.is_recorded(&recording.meta) {
                 set_estimate(&mut fields, name, group.weights[metric]);
             }

@@ -48,20 +48,22 @@ pub fn write(
         "frames": view.options.frames,
         "metrics": metrics,
     });
-    for key in Question::ALL.map(Question::name).into_iter().chain(["jit", "waits", "stalls", "gc"]) {
+    for key in Question::ALL.map(Question::name).into_iter().chain(["jit", "waits", "stalls", "gc"])
+    {
         report[key] = Value::Null;
     }
     let most = top.unwrap_or(usize::MAX);
-report["requests"] = latency::groups(&groups::requests(&input.profile), recording, most);
-let groups = (!input.group_by.is_empty()).then(|| groups::by_keys(&input.profile, &input.group_by));
-report["groups"] = groups.map(|groups| latency::groups(&groups, recording, most)).into();
-match topic {
+    report["requests"] = latency::groups(&groups::requests(&input.profile), recording, most);
+    let groups =
+        (!input.group_by.is_empty()).then(|| groups::by_keys(&input.profile, &input.group_by));
+    report["groups"] = groups.map(|groups| latency::groups(&groups, recording, most)).into();
+    match topic {
         Topic::Functions(_) => {}
         Topic::Memory(answer) => report[answer.question.name()] = memory::value(answer, top),
         Topic::Jit(jit) => report["jit"] = jit::value(jit, top),
-Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
-Topic::Stalls(stalls) => report["stalls"] = latency::stalls(stalls, most),
-Topic::Collector(collector) => report["gc"] = latency::collector(collector, most),
+        Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
+        Topic::Stalls(stalls) => report["stalls"] = latency::stalls(stalls, most),
+        Topic::Collector(collector) => report["gc"] = latency::collector(collector, most),
     }
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)

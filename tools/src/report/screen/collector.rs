@@ -22,18 +22,30 @@ pub fn write(out: &mut dyn Write, collector: &Collector, top: Option<usize>) -> 
     writeln!(out, "\n{TITLE}Collector:{TITLE:#} {cycles}")?;
     if recording.meta.cpu_hz.is_some() {
         let cpu = recording.cpu_by_state[VmState::Collector as usize];
-        let (share, samples) = (percent(cpu.nanos as f64, recording.cpu.nanos as f64), counted(cpu.samples, "sample"));
+        let (share, samples) =
+            (percent(cpu.nanos as f64, recording.cpu.nanos as f64), counted(cpu.samples, "sample"));
         writeln!(out, "  {} of CPU time ({share}), estimated from {samples}", time(cpu.nanos))?;
     }
     let count = top.unwrap_or(ROWS);
     match &collector.pauses {
         None => writeln!(out, "\nPauses were not recorded; use LJPROF=cpu,mem")?,
         Some([requested, automatic]) => {
-            let method = if requested.is_exact(&requested.lengths) { "exact" } else { "each is timed, and the count is estimated" };
+            let method = if requested.is_exact(&requested.lengths) {
+                "exact"
+            } else {
+                "each is timed, and the count is estimated"
+            };
             pauses(out, collector, requested, ["Pauses for collectgarbage", method], count)?;
             let period = time(cpu_period_nanos(&recording.meta));
-            let method = format!("estimated to within {period}, and only those with two samples or more");
-            pauses(out, collector, automatic, ["Pauses that allocation brought on", &method], count)?;
+            let method =
+                format!("estimated to within {period}, and only those with two samples or more");
+            pauses(
+                out,
+                collector,
+                automatic,
+                ["Pauses that allocation brought on", &method],
+                count,
+            )?;
         }
     }
     match &collector.garbage {
@@ -42,17 +54,44 @@ pub fn write(out: &mut dyn Write, collector: &Collector, top: Option<usize>) -> 
     }
 }
 
-fn pauses(out: &mut dyn Write, collector: &Collector, pauses: &Pauses, [title, method]: [&str; 2], count: usize) -> io::Result<()> {
-    let figures = |it: &Lengths| [grouped(it.count), time(it.total_nanos), time(it.percentile(99)), time(it.longest_nanos), String::new()];
+fn pauses(
+    out: &mut dyn Write,
+    collector: &Collector,
+    pauses: &Pauses,
+    [title, method]: [&str; 2],
+    count: usize,
+) -> io::Result<()> {
+    let figures = |it: &Lengths| {
+        [
+            grouped(it.count),
+            time(it.total_nanos),
+            time(it.percentile(99)),
+            time(it.longest_nanos),
+            String::new(),
+        ]
+    };
     if pauses.stacks.is_empty() {
         return writeln!(out, "\n{TITLE}{title}:{TITLE:#} none ({method})");
     }
     let [number, total, p99, longest, _] = figures(&pauses.lengths);
-    writeln!(out, "\n{TITLE}{title}:{TITLE:#} {number}, {total} in all, p99 {p99}, longest {longest}\n  ({method})")?;
-    let lines = |(path, lengths): &(_, Lengths)| table::stack_rows(figures(lengths), collector.paths.frames(*path));
-    table::write(out, ["count", "total", "p99", "longest", "stack"], pauses.stacks.iter().take(count).flat_map(lines))?;
+    writeln!(
+        out,
+        "\n{TITLE}{title}:{TITLE:#} {number}, {total} in all, p99 {p99}, longest {longest}\n  ({method})"
+    )?;
+    let lines = |(path, lengths): &(_, Lengths)| {
+        table::stack_rows(figures(lengths), collector.paths.frames(*path))
+    };
+    table::write(
+        out,
+        ["count", "total", "p99", "longest", "stack"],
+        pauses.stacks.iter().take(count).flat_map(lines),
+    )?;
     if pauses.stacks.len() > count {
-        writeln!(out, "  and {}; --top shows them", counted((pauses.stacks.len() - count) as u64, "more stack"))?;
+        writeln!(
+            out,
+            "  and {}; --top shows them",
+            counted((pauses.stacks.len() - count) as u64, "more stack")
+        )?;
     }
     Ok(())
 }

@@ -12,7 +12,6 @@ use crate::view::memory::{Answer, Question, Row};
 const MAIN_ROWS: usize = 8;
 const LESSER_ROWS: usize = 3;
 
-
 pub fn write(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Result<()> {
     let (recording, total) = (&answer.profile.recording, bytes(answer.bytes()));
     let count = top.unwrap_or(MAIN_ROWS);
@@ -95,8 +94,8 @@ fn stacks(
             _ => String::new(),
         };
         let figures = [bytes(row.bytes), percent(row.bytes.value, whole), detail, String::new()];
-lines.extend(table::stack_rows(figures, answer.paths.frames(row.path)));
-}
+        lines.extend(table::stack_rows(figures, answer.paths.frames(row.path)));
+    }
     table::write(out, [size, "share", detail, "stack"], lines.into_iter())?;
     if !rest.is_empty() {
         let total = bytes(rest.iter().map(|row| row.bytes).sum());

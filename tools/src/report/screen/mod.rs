@@ -51,16 +51,21 @@ pub fn write(
         writeln!(screen.out, "Budget: {}", budget_outcome(spending.budget, spending.cost))?;
     }
     if !input.group_by.is_empty() {
-let groups = by_keys(view.profile, &input.group_by);
-groups::write(screen.out, view.profile, &groups, top.unwrap_or(METRIC_ROWS))?;
-} else if matches!(topic, Topic::Functions(None)) {
-groups::write(screen.out, view.profile, &requests(view.profile), top.unwrap_or(REQUEST_ROWS))?;
-}
-let metric = match topic {
+        let groups = by_keys(view.profile, &input.group_by);
+        groups::write(screen.out, view.profile, &groups, top.unwrap_or(METRIC_ROWS))?;
+    } else if matches!(topic, Topic::Functions(None)) {
+        groups::write(
+            screen.out,
+            view.profile,
+            &requests(view.profile),
+            top.unwrap_or(REQUEST_ROWS),
+        )?;
+    }
+    let metric = match topic {
         Topic::Functions(metric) => *metric,
-Topic::Waits(all) => return waits::write(screen.out, all, top),
-Topic::Stalls(all) => return stalls::write(screen.out, all, top),
-Topic::Collector(all) => return collector::write(screen.out, all, top),
+        Topic::Waits(all) => return waits::write(screen.out, all, top),
+        Topic::Stalls(all) => return stalls::write(screen.out, all, top),
+        Topic::Collector(all) => return collector::write(screen.out, all, top),
         Topic::Jit(jit) => {
             screen.cpu_summary()?;
             return jit::write(screen.out, jit, input.origin, top);
@@ -89,15 +94,16 @@ Topic::Collector(all) => return collector::write(screen.out, all, top),
             }
             None => screen.allocated_and_live(top.unwrap_or(MEMORY_ROWS))?,
         }
-        screen.memory_gaps(metric.unwrap_or(Metric::AllocBytes))?; }
-match metric {
-Some(metric @ (Metric::Wait | Metric::Wall)) => {
-writeln!(screen.out, "\n{}: {}", describe_metric(metric), screen.total(metric))?;
-screen.functions(metric, top.unwrap_or(METRIC_ROWS))
-}
-Some(_) => Ok(()),
-None => screen.latency(),
-}
+        screen.memory_gaps(metric.unwrap_or(Metric::AllocBytes))?;
+    }
+    match metric {
+        Some(metric @ (Metric::Wait | Metric::Wall)) => {
+            writeln!(screen.out, "\n{}: {}", describe_metric(metric), screen.total(metric))?;
+            screen.functions(metric, top.unwrap_or(METRIC_ROWS))
+        }
+        Some(_) => Ok(()),
+        None => screen.latency(),
+    }
 }
 
 struct Screen<'a> {
@@ -189,7 +195,9 @@ impl Screen<'_> {
         let mut rows = self.view.functions(metric);
         rows.retain(|row| row.label.kind != Kind::Trace || row.own.value > 0.0);
         // Of those that only call others, Lua functions come first. Groups come before all.
-        rows.sort_by_key(|row| (row.label.kind != Kind::Group, row.own.value == 0.0 && row.label.kind != Kind::Lua));
+        rows.sort_by_key(|row| {
+            (row.label.kind != Kind::Group, row.own.value == 0.0 && row.label.kind != Kind::Lua)
+        });
         let (whole, unit) = (self.view.profile.total(metric).value, metric.unit());
         let cells = |row: &FunctionRow| {
             [
@@ -314,15 +322,17 @@ impl Screen<'_> {
     }
 
     fn latency(&mut self) -> io::Result<()> {
-match self.recording.meta.waits {
-true => waits::summary(self.out, &Waits::new(self.view))?,
-false => waits::hint(self.out, self.recording)?,
-}
-if self.view.profile.latency.stalls.is_empty() { return Ok(()); }
-stalls::summary(self.out, &Stalls::new(self.view, USUAL_THRESHOLD_NANOS))
-}
+        match self.recording.meta.waits {
+            true => waits::summary(self.out, &Waits::new(self.view))?,
+            false => waits::hint(self.out, self.recording)?,
+        }
+        if self.view.profile.latency.stalls.is_empty() {
+            return Ok(());
+        }
+        stalls::summary(self.out, &Stalls::new(self.view, USUAL_THRESHOLD_NANOS))
+    }
 
-fn total(&self, metric: Metric) -> String {
+    fn total(&self, metric: Metric) -> String {
         estimate(self.view.profile.total(metric), metric.unit())
     }
 }

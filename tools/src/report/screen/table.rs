@@ -32,20 +32,23 @@ pub fn write<const N: usize>(
 }
 
 /// The rows of one stack, which is leaf first: `figures` with the leaf, and then some callers.
-pub fn stack_rows<'a, const N: usize>(mut figures: [String; N], mut frames: impl Iterator<Item = &'a Label>) -> Vec<[String; N]> {
-const FRAMES: usize = 6;
-figures[N - 1] = frames.next().map(|leaf| leaf.text.clone()).unwrap_or_default();
-let mut callers: Vec<_> = frames.by_ref().take(FRAMES - 1).map(|it| it.text.clone()).collect();
-match (frames.next(), frames.count()) {
-(root, 0) => callers.extend(root.map(|it| it.text.clone())),
-(_, more) => callers.push(format!("({} more)", more + 1)),
-}
-[figures].into_iter().chain(callers.iter().map(|it| remark(format!("  <- {it}")))).collect()
+pub fn stack_rows<'a, const N: usize>(
+    mut figures: [String; N],
+    mut frames: impl Iterator<Item = &'a Label>,
+) -> Vec<[String; N]> {
+    const FRAMES: usize = 6;
+    figures[N - 1] = frames.next().map(|leaf| leaf.text.clone()).unwrap_or_default();
+    let mut callers: Vec<_> = frames.by_ref().take(FRAMES - 1).map(|it| it.text.clone()).collect();
+    match (frames.next(), frames.count()) {
+        (root, 0) => callers.extend(root.map(|it| it.text.clone())),
+        (_, more) => callers.push(format!("({} more)", more + 1)),
+    }
+    [figures].into_iter().chain(callers.iter().map(|it| remark(format!("  <- {it}")))).collect()
 }
 
 /// A row with no figures.
 pub fn remark<const N: usize>(text: String) -> [String; N] {
-let mut row = [const { String::new() }; N];
-row[N - 1] = text;
-row
+    let mut row = [const { String::new() }; N];
+    row[N - 1] = text;
+    row
 }

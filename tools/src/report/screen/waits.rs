@@ -23,7 +23,12 @@ pub fn write(out: &mut dyn Write, waits: &Waits, top: Option<usize>) -> io::Resu
             true => (Urgency::Other, "Other waits", ", outside any request", LESSER_ROWS),
             false => (Urgency::Other, "Waited", "", MAIN_ROWS),
         },
-        (Urgency::Idle, "Idle", ", asleep outside any request or parked for most of the time", LESSER_ROWS),
+        (
+            Urgency::Idle,
+            "Idle",
+            ", asleep outside any request or parked for most of the time",
+            LESSER_ROWS,
+        ),
     ];
     let mut shown = Vec::new();
     for (urgency, title, remark, count) in sections {
@@ -41,11 +46,17 @@ pub fn write(out: &mut dyn Write, waits: &Waits, top: Option<usize>) -> io::Resu
         shown.extend(first);
     }
     if shown.iter().any(|row| row.lengths.are_sampled) {
-        writeln!(out, "\n~ These were too many to walk each stack, and are estimated from a sample.")?;
+        writeln!(
+            out,
+            "\n~ These were too many to walk each stack, and are estimated from a sample."
+        )?;
     }
     if shown.iter().any(|row| row.kind == WaitKind::Blocked) {
         let look = time(LOOK_NANOS);
-        writeln!(out, "\n~ A blocked thread is looked at every {look}. Its total holds, but of shorter calls")?;
+        writeln!(
+            out,
+            "\n~ A blocked thread is looked at every {look}. Its total holds, but of shorter calls"
+        )?;
         writeln!(out, "  only some are counted, each as that long.")?;
     }
     Ok(())
@@ -53,7 +64,8 @@ pub fn write(out: &mut dyn Write, waits: &Waits, top: Option<usize>) -> io::Resu
 
 fn lines(waits: &Waits, row: &Row) -> Vec<[String; 5]> {
     let about = if row.is_sampled() { "~" } else { "" };
-    let [median, p99] = [50, 99].map(|percent| format!("{about}{}", time(row.lengths.percentile(percent))));
+    let [median, p99] =
+        [50, 99].map(|percent| format!("{about}{}", time(row.lengths.percentile(percent))));
     let count = format!("{about}{}", grouped(row.lengths.count));
     let figures = [estimate(row.total, Unit::Microseconds), count, median, p99, String::new()];
     let mut lines = table::stack_rows(figures, waits.frames(row));
@@ -62,7 +74,10 @@ fn lines(waits: &Waits, row: &Row) -> Vec<[String; 5]> {
         _ => format!("{} ({})", label_list([label]), percent(*micros, row.total.value)),
     };
     let mut requests: Vec<_> = row.requests.iter().take(MOST_REQUESTS).map(share).collect();
-    requests.extend((row.requests.len() > MOST_REQUESTS).then(|| format!("{} more", row.requests.len() - MOST_REQUESTS)));
+    requests.extend(
+        (row.requests.len() > MOST_REQUESTS)
+            .then(|| format!("{} more", row.requests.len() - MOST_REQUESTS)),
+    );
     let remarks = [
         (!requests.is_empty()).then(|| format!("for {}", requests.join(", "))),
         (row.kind == WaitKind::Blocked).then(|| "with its thread blocked".into()),
@@ -84,7 +99,8 @@ pub fn summary(out: &mut dyn Write, waits: &Waits) -> io::Result<()> {
     let cells = |row: &Row| {
         let lua = waits.frames(row).find(|label| label.kind == Kind::Lua);
         let place = lua.or(waits.frames(row).next()).map(|it| it.text.clone()).unwrap_or_default();
-        let request = row.requests.first().map(|(label, _)| format!(", most for {}", label_list([label])));
+        let request =
+            row.requests.first().map(|(label, _)| format!(", most for {}", label_list([label])));
         [estimate(row.total, Unit::Microseconds), place + &request.unwrap_or_default()]
     };
     table::write(out, ["waited", "function"], busy.iter().take(LESSER_ROWS).map(cells))
@@ -93,11 +109,15 @@ pub fn summary(out: &mut dyn Write, waits: &Waits) -> io::Result<()> {
 /// For a recording with no waits, whose CPU time explains little of it.
 pub fn hint(out: &mut dyn Write, recording: &Recording) -> io::Result<()> {
     const SHORTEST_NANOS: u64 = 200_000_000;
-    let recorded = recording.files.iter().map(|file| file.duration_nanos).fold(0, u64::saturating_add);
+    let recorded =
+        recording.files.iter().map(|file| file.duration_nanos).fold(0, u64::saturating_add);
     let used = recording.usage.map_or(recorded, |usage| usage.process_nanos);
     if recording.meta.pauses && recorded >= SHORTEST_NANOS && used < recorded / 2 {
         let share = percent((recorded - used) as f64, recorded as f64);
-        writeln!(out, "\n{TITLE}Mostly idle:{TITLE:#} off the CPU for {share} of the time. To see what it waits for,")?;
+        writeln!(
+            out,
+            "\n{TITLE}Mostly idle:{TITLE:#} off the CPU for {share} of the time. To see what it waits for,"
+        )?;
         writeln!(out, "  record with LJPROF=all or `--mode all`, and run `ljprof report --waits`")?;
     }
     Ok(())

@@ -110,7 +110,7 @@ impl Top {
                 }
                 Function::Marker(Marker::Host | Marker::Truncated | Marker::Folded) => top,
                 Function::Labels(_) | Function::Group(_) => top,
-&Function::Marker(marker) => Self { marker: Some(marker), ..top },
+                &Function::Marker(marker) => Self { marker: Some(marker), ..top },
                 _ if frame.role == Role::Plumbing => top,
                 function => {
                     let is_ffi =

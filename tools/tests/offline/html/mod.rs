@@ -154,6 +154,13 @@ fn odd_names_stay_text() {
     check_page("odd_names.js", folder.path(), &[]);
 }
 
+#[test]
+fn labels_split_the_graph_and_a_stall_selects_its_range() {
+    let folder = folder_with(crate::latency::FILE);
+    make_page(folder.path(), "app.ljprof --group-by fiber");
+    check_page("latency.js", folder.path(), &[]);
+}
+
 /// A sample in each of 100,000 stacks, and as many in one stack of the greatest depth.
 fn wide_and_deep() -> Capture {
     let mut capture = Capture::new();
