@@ -42,7 +42,7 @@ pub fn request(labels: &[Label]) -> Option<&Label> {
 /// Labels as the host's threads keep and send them: each key and value follows a byte that gives
 /// its length. Signal-safe.
 pub mod packed {
-    use super::{KEY_BYTES, VALUE_BYTES};
+    use super::{KEY_BYTES, MOST_OWN, OTHER, VALUE_BYTES};
 
     const CUT: &[u8] = "…".as_bytes();
 
@@ -66,17 +66,30 @@ pub mod packed {
         std::iter::from_fn(move || Some((text()?, text()?)))
     }
 
-    /// `bytes`, with a new value for `key`, or with none.
-    pub fn with(bytes: &[u8], key: &[u8], value: Option<&[u8]>) -> Vec<u8> {
-        let mut new = Vec::with_capacity(bytes.len() + KEY_BYTES);
-        write(key, value.unwrap_or_default(), |piece| new.extend(piece));
-        let key = 1..=usize::from(new[0]);
-        let (key, mut all) = (&new[key], Vec::with_capacity(bytes.len() + new.len()));
-        for (other, value) in read(bytes).filter(|&(other, _)| other != key) {
-            write(other, value, |piece| all.extend(piece));
+    /// Gives `key` a new value, or none. Past the most that a program may have, it notes the excess.
+    pub fn set(bytes: &mut Vec<u8>, key: &[u8], value: Option<&[u8]>) {
+        let old_length = bytes.len();
+        write(key, value.unwrap_or_default(), |piece| bytes.extend_from_slice(piece));
+        let (old, new) = bytes.split_at(old_length);
+        let (key, mut start, mut replaced, mut others) =
+            (&new[1..=usize::from(new[0])], 0, 0..0, 0);
+        for (other, value) in read(old) {
+            let end = start + 2 + other.len() + value.len();
+            if other == key {
+                replaced = start..end
+            } else {
+                others += usize::from(other != OTHER)
+            }
+            start = end;
         }
-        all.extend(value.map_or(&[][..], |_| &new));
-        all
+        let is_excess = others >= MOST_OWN && key != OTHER && value.is_some();
+        if is_excess || value.is_none() {
+            bytes.truncate(old_length);
+        }
+        bytes.drain(replaced);
+        if is_excess {
+            set(bytes, OTHER, Some(OTHER));
+        }
     }
 }
 
@@ -84,22 +97,28 @@ pub mod packed {
 mod tests {
     use super::*;
 
+    fn with(bytes: &[u8], key: &[u8], value: Option<&[u8]>) -> Vec<u8> {
+        let mut bytes = bytes.to_vec();
+        packed::set(&mut bytes, key, value);
+        bytes
+    }
+
     #[test]
     fn a_label_is_set_replaced_and_removed() {
-        let both = packed::with(&packed::with(&[], b"a", Some(b"1")), b"b", Some(b""));
-        let replaced = packed::with(&both, b"a", Some(b"2"));
+        let both = with(&with(&[], b"a", Some(b"1")), b"b", Some(b""));
+        let replaced = with(&both, b"a", Some(b"2"));
         let expected: [(&[u8], &[u8]); 2] = [(b"b", b""), (b"a", b"2")];
         assert!(packed::read(&replaced).eq(expected));
-        assert!(packed::read(&packed::with(&replaced, b"b", None)).eq([expected[1]]));
+        assert!(packed::read(&with(&replaced, b"b", None)).eq([expected[1]]));
     }
 
     #[test]
     fn a_long_text_is_cut_between_characters_and_only_once() {
         let long = "é".repeat(100);
-        let once = packed::with(&[], long.as_bytes(), Some(long.as_bytes()));
+        let once = with(&[], long.as_bytes(), Some(long.as_bytes()));
         let (key, value) = packed::read(&once).next().unwrap();
         assert_eq!(str::from_utf8(key), Ok(&*format!("{}…", "é".repeat(14))));
         assert_eq!(str::from_utf8(value), Ok(&*format!("{}…", "é".repeat(62))));
-        assert_eq!(packed::with(&once, long.as_bytes(), Some(value)), once);
+        assert_eq!(with(&once, long.as_bytes(), Some(value)), once);
     }
 }

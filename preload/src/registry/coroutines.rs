@@ -26,10 +26,13 @@ pub struct Coroutines {
     last_serial: u64,
     /// How many the last pruning has left.
     kept: usize,
+    /// Room for labels that are being changed.
+    pub draft: Vec<u8>,
 }
 
+#[derive(Default)]
 pub struct OwnLabels {
-    pub packed: Box<[u8]>,
+    pub packed: Vec<u8>,
     /// No other in the VM has it.
     pub serial: u64,
     /// That of the request for which they were set, or 0.
@@ -46,8 +49,9 @@ impl Coroutines {
 
     pub fn set(&mut self, coroutine: u64, packed: &[u8], task: Option<&Task>) {
         self.last_serial += 1;
-        let (serial, request) = (self.last_serial, task.map_or(0, Task::serial));
-        self.by_address.insert(coroutine, OwnLabels { packed: packed.into(), serial, request });
+        let own = self.by_address.entry(coroutine).or_default();
+        (own.serial, own.request) = (self.last_serial, task.map_or(0, Task::serial));
+        packed.clone_into(&mut own.packed);
     }
 
     pub fn remove(&mut self, coroutine: u64) {

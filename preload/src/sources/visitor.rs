@@ -1,5 +1,6 @@
 //! Walks the stacks of what waits, on the pipeline's thread, while the host's may run.
 
+use ljprof_core::luajit::arch;
 use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use ljprof_core::latency::WaitKind;
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::walk::{self, Frames, NativeFrame, Registers, Start};
+use ljprof_core::luajit::walk::{self, Frames, Machine, NativeFrame, Registers, Start, Step};
 
 use super::stacks::{StackSender, View};
 use crate::pipeline::records::{RecordWriter, SpanKind};
@@ -60,6 +61,8 @@ impl TaskControl for Visited {
             // Only so are the libraries on its stack sure to be loaded.
             is_still().then_some(())?;
             let view = View::new(pages, unwinding, Some(walking));
+            let registers =
+                Registers { fp: frame_pointer(&view, registers).unwrap_or(0), ..registers };
             let outcome =
                 walk::walk(&view, Start::Waiting(NativeFrame::new(registers, true)), true, frames);
             stacks.send(&view, frames);
@@ -110,4 +113,21 @@ impl Visitor {
             Some(())
         })?
     }
+}
+
+/// The kernel does not tell it. It belongs to the first frame that cannot be unwound without it.
+fn frame_pointer(view: &View, registers: Registers) -> Option<u64> {
+    const MOST_FRAMES: usize = 32;
+    let mut frame = NativeFrame::new(registers, true);
+    for _ in 0..MOST_FRAMES {
+        let before = frame;
+        if !matches!(view.step(view, &mut frame), Step::Caller) {
+            let function =
+                view.objects()?.find(before.address())?.function_start(before.address(), view)?;
+            return arch::frame_pointer_of(view, before.registers.sp, function);
+        }
+        // A callee has saved it, and the walk finds it there.
+        (frame.registers.fp == 0).then_some(())?;
+    }
+    None
 }

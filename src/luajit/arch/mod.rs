@@ -13,5 +13,5 @@ pub(super) use self::place::Place;
 pub use self::registers::Registers;
 pub use self::x86_64::emulator::{Emulator, Flow};
 pub use self::x86_64::native_frame::NativeFrame;
-pub use self::x86_64::returns::{caller_by_code, follows_call};
+pub use self::x86_64::returns::{caller_by_code, follows_call, frame_pointer_of};
 pub(super) use self::x86_64::{ADDRESS_MASK, cframe, interpreter, machine_code};

@@ -23,7 +23,7 @@ const MOST_REFUSALS: u8 = 8;
 #[derive(Debug, Default)]
 pub struct TraceMaps {
     archive: Archive,
-    /// Walks only try it, and only the thread that runs the VM has a trace to ask about.
+    /// Walks only try it, and seldom does any but the thread that runs the VM.
     tables: Mutex<Tables>,
     count: AtomicU64,
 }

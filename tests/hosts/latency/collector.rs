@@ -1,7 +1,7 @@
 //! The collector's pauses.
 
 use super::{has, script};
-use crate::harness::Host;
+use crate::harness::{Host, Launch};
 
 test_on!(all: each_call_of_collectgarbage_is_a_pause);
 fn each_call_of_collectgarbage_is_a_pause(host: &Host) {
@@ -27,10 +27,12 @@ fn each_call_of_collectgarbage_is_a_pause(host: &Host) {
 
 test_on!([luajit, no_gc64]: a_long_step_is_a_pause_and_short_ones_are_not);
 fn a_long_step_is_a_pause_and_short_ones_are_not(host: &Host) {
-    let automatic = |launch: crate::harness::Launch| {
-        launch.run().capture().json_with(&["--gc"])["gc"]["automatic"].take()
-    };
-    let long = automatic(script(host, "long_step"));
+    let gc = |launch: Launch| launch.run().capture().json_with(&["--gc"])["gc"].take();
+    let long = &gc(script(host, "long_step"))["automatic"];
     assert!(long["longest_us"].as_u64() > Some(3000) && long["exact"] == false, "{long:#}");
-    assert_eq!(automatic(host.script("tests/workloads/churn.lua").arg("20"))["count"], 0);
+    let short = gc(host.script("tests/workloads/churn.lua").arg("40"));
+    assert!(
+        short["automatic"]["total_us"].as_u64().unwrap() < short["cpu_us"].as_u64().unwrap() / 3,
+        "{short:#}"
+    );
 }

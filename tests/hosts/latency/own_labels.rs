@@ -1,5 +1,8 @@
 //! `ljprof.label` and `ljprof.with_labels`.
 
+use ljprof_core::event::{Event, Function};
+use ljprof_core::labels::Label;
+
 use super::{groups_of, script};
 use crate::harness::{Host, assert_near};
 
@@ -16,10 +19,28 @@ fn labels_follow_a_coroutine_and_pass_to_those_that_it_makes(host: &Host) {
         ] {
             assert_eq!(groups_of(&capture, "a,b,c", function), [labels], "{function}, {interval}");
         }
-        assert_eq!(
-            groups_of(&capture, "k25,[other]", "many"),
-            [format!("k25={}… [other]=[other]", "é".repeat(62))]
-        );
+        let keys: Vec<_> = (10..=40).map(|number| format!("k{number}")).collect();
+        let stacks = capture.folded_with(&[
+            "--metric",
+            "alloc-bytes",
+            "--focus",
+            "^many ",
+            "--group-by",
+            "[other]",
+        ]);
+        assert_eq!(stacks.under("[other]=[other]"), stacks.total());
+        let cut = format!("{}…", "é".repeat(62));
+        let kept = capture.events().into_iter().filter_map(|event| match event {
+            Event::Function(function) => match *function {
+                Function::Labels(labels) => Some(labels),
+                _ => None,
+            },
+            _ => None,
+        });
+        let is_ours = |it: &&Label| {
+            keys.iter().any(|key| *it.key == *key.as_bytes()) && *it.value == *cut.as_bytes()
+        };
+        assert_eq!(kept.map(|labels| labels.iter().filter(is_ours).count()).max(), Some(16));
         let name = host.program.file_name().unwrap().to_str().unwrap();
         let thread = &groups_of(&capture, "thread", "a1")[0];
         assert!(name.starts_with(&thread["thread=".len()..]), "{thread}");

@@ -12,6 +12,8 @@ fn a_blocked_call_shows_under_its_line(host: &Host) {
         row["frames"].as_array().unwrap().iter().any(|it| it["file"] == "blocked.lua")
     });
     assert!(waits.iter().all(|row| row["kind"] == "blocked" && !has(row, "coroutine.yield")));
+    let call = waits.iter().find(|row| has(row, "one_call")).unwrap();
+    assert!(!call.to_string().contains("[unknown]"), "{call:#}");
     let truths = printed(&outcome);
     for (function, truth) in ["shell", "one_call"].into_iter().zip(&truths) {
         assert_near(function, sum(&waits, function, "total_us"), *truth, 0.2 * truth);

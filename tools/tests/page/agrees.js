@@ -16,7 +16,7 @@ function assertShows(cell, value, unit) {
 await withPage(async (user) => {
   let compared = 0;
   for (const [metric, { total, functions }] of Object.entries(metrics)) {
-    const unit = metric === "cpu" ? "microseconds" : metric.endsWith("bytes") ? "bytes" : "blocks";
+    const unit = ["cpu", "wait", "wall"].includes(metric) ? "microseconds" : metric.endsWith("bytes") ? "bytes" : "blocks";
     await user.picksMetric(metric);
     assertShows(await user.text("#total"), total, unit);
     for (const row of total ? await user.rows("#functions") : []) {

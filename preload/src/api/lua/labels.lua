@@ -1,23 +1,16 @@
 -- `label` and `with_labels`. A trace cannot call a C function, and can call through the FFI. So
--- the arguments are left in `box`, which `apply` reads. It gives the labels that it has replaced.
+-- the arguments are left in `box`, which `apply` reads. It saves the labels that it replaces,
+-- and gives their length, or a negative number for a bad value. Each result is tested, since the
+-- JIT may drop a store to `box` that no guard follows.
 local box, apply, address, vm, place, most_bytes, open_ffi = ...
 local error, pcall, type = error, pcall, type
 
-local change = apply
-local has_ffi, ffi = false, nil
-if pcall and open_ffi then
-  has_ffi, ffi = pcall(open_ffi, "ffi")
-end
+local saved
+local function text() return box.old end
+local has_ffi, ffi = pcall(open_ffi, "ffi")
 if has_ffi then
-  local saved, text = ffi.new("char[?]", most_bytes), ffi.string
-  local call = ffi.cast("int (*)(double, double, char *)", address)
-  change = function(needs_old)
-    local length = call(vm, place, saved)
-    if length < 0 then
-      return nil
-    end
-    return needs_old and text(saved, length) or ""
-  end
+  saved, text = ffi.new("char[?]", most_bytes), ffi.string
+  apply = ffi.cast("int (*)(double, double, char *)", address)
 end
 
 local function label(key, value)
@@ -25,14 +18,14 @@ local function label(key, value)
     error("bad argument #1 to 'label' (string expected, got " .. type(key) .. ")", 2)
   end
   box.key, box.value = key, value
-  if not change(false) then
+  if apply(vm, place, saved) < 0 then
     error("bad argument #2 to 'label' (string, number, boolean or nil expected)", 2)
   end
 end
 
 local function finish(old, is_done, ...)
   box.key, box.value = false, old
-  if change(false) and is_done then
+  if apply(vm, place, saved) >= 0 and is_done then
     return ...
   end
   error((...), 0)
@@ -43,12 +36,12 @@ local function with_labels(labels, work, ...)
     error("bad argument #1 to 'with_labels' (a table with string keys expected)", 2)
   end
   box.key, box.value = true, labels
-  local old = change(true)
-  box.value = false
-  if not old then
+  local length = apply(vm, place, saved)
+  if length < 0 then
     error("bad argument #1 to 'with_labels' (each value must be a string, number or boolean)", 2)
   end
-  return finish(old, pcall(work, ...))
+  box.value = false
+  return finish(text(saved, length), pcall(work, ...))
 end
 
 return { label = label, with_labels = with_labels }

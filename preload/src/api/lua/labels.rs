@@ -1,14 +1,17 @@
 //! What `labels.lua` calls. It reads its arguments from the VM's memory, since a call through the
 //! FFI may not use the Lua API.
 
+use std::fmt::Write;
+
+use arrayvec::ArrayString;
 use std::ffi::c_int;
 
-use ljprof_core::labels::{MOST_OWN, OTHER, packed};
+use ljprof_core::labels::packed;
 use ljprof_core::luajit::heap::{Heap, Primitive};
 use ljprof_core::luajit::layout::kind;
 
 use super::call::{Call, REGISTRY, Type, Value, c_function};
-use crate::registry::context::InVm;
+use crate::registry::context::{Exclusive, InVm};
 use crate::registry::tasks::MOST_OWN_BYTES;
 use crate::registry::vms::{self, Vm};
 use crate::sources::tasks::own_labels;
@@ -17,9 +20,6 @@ use crate::sys::pages::Trusted;
 
 const BOX: &str = "ljprof.labels";
 const REFUSED: c_int = -1;
-
-/// A key, and its value unless it is to go.
-type Change<'a> = (&'a [u8], Option<Vec<u8>>);
 
 /// Adds `label` and `with_labels`.
 pub fn add_to(call: Call, module: c_int) {
@@ -55,12 +55,11 @@ unsafe extern "C" fn apply_for_ffi(vm: f64, arguments: f64, old: *mut u8) -> c_i
 }
 
 fn apply_for_c(call: Call) -> c_int {
-    let mut old = [0; MOST_OWN_BYTES];
+    let (mut old, arguments) = ([0; MOST_OWN_BYTES], call.field(REGISTRY, BOX));
     // SAFETY: the VM is calling, and that is its box.
-    match unsafe { apply(call.vm, call.address_of(call.field(REGISTRY, BOX)), &mut old) } {
-        REFUSED => call.push(&Value::Nil),
-        length => call.push_text(&old[..length as usize]),
-    }
+    let length = unsafe { apply(call.vm, call.address_of(arguments), &mut old) };
+    call.set_field(arguments, "old", || call.push_text(&old[..length.max(0) as usize]));
+    call.push(&Value::Number(length.into()));
     1
 }
 
@@ -73,52 +72,54 @@ unsafe fn apply(vm: &Vm, arguments: u64, old: &mut [u8; MOST_OWN_BYTES]) -> c_in
     // SAFETY: all that the box holds is alive.
     let memory = unsafe { Trusted::new() };
     let heap = vm.heap(&memory);
-    let length = thread.run_exclusive(|exclusive| {
-        let (start, changes) = request(heap, arguments)?;
-        let change = |old: &[u8]| changes.iter().fold(start.unwrap_or(old).to_vec(), changed);
-        // SAFETY: the caller vouches for the VM.
-        let replaced = unsafe { own_labels::change((vm, &thread.tasks), exclusive, change) };
-        let replaced = replaced.unwrap_or_default();
-        old[..replaced.len()].copy_from_slice(&replaced);
-        Some(replaced.len() as c_int)
-    });
-    length.map_or(0, |length| length.unwrap_or(REFUSED))
+    let change = |labels: &mut Vec<u8>| {
+        let length = labels.len();
+        old[..length].copy_from_slice(labels);
+        edit(heap, arguments, labels).map(|()| length as c_int)
+    };
+    // SAFETY: the caller vouches for the VM.
+    let run = |exclusive: &Exclusive| unsafe {
+        own_labels::change((vm, &thread.tasks), exclusive, change)
+    };
+    thread.run_exclusive(run).flatten().map_or(0, |length| length.unwrap_or(REFUSED))
 }
 
-/// The labels to start from, if not the present ones, and what to change in them.
-fn request<'a>(
-    heap: Heap<'a, Trusted>,
-    arguments: u64,
-) -> Option<(Option<&'a [u8]>, Vec<Change<'a>>)> {
-    let field = |name: &[u8]| fields(heap, arguments).find(|(key, _)| *key == name).map(|it| it.1);
-    let (key, value) = (field(b"key")?, field(b"value"));
-    Some(match heap.primitive(key).filter(|it| matches!(it, Primitive::Boolean(_))) {
-        Some(Primitive::Boolean(false)) => (Some(string(heap, value?)?), Vec::new()),
-        Some(_) => {
-            let given = fields(heap, heap.value(value?, kind::TABLE)?);
-            let mut changes = given
-                .map(|(key, value)| Some((key, Some(text(heap, value)?))))
-                .collect::<Option<Vec<_>>>()?;
-            // Which of too many are kept must not depend on a table's order.
-            changes.sort_unstable();
-            (None, changes)
+/// The box's key is a label's, or `true` for a table of labels, or `false` for those to go back to.
+fn edit(heap: Heap<Trusted>, arguments: u64, labels: &mut Vec<u8>) -> Option<()> {
+    let (mut key, mut value) = (None, None);
+    for (name, place) in fields(heap, arguments) {
+        match name {
+            b"key" => key = Some(place),
+            b"value" => value = Some(place),
+            _ => {}
         }
-        None => {
-            let value = match value {
-                Some(value) => Some(text(heap, value)?),
-                None => None,
-            };
-            (None, vec![(string(heap, key)?, value)])
-        }
-    })
-}
-
-fn changed(labels: Vec<u8>, (key, value): &Change) -> Vec<u8> {
-    let new = packed::with(&labels, key, value.as_deref());
-    match packed::read(&new).filter(|&(key, _)| key != OTHER).count() > MOST_OWN {
-        true => packed::with(&labels, OTHER, Some(OTHER)),
-        false => new,
     }
+    match (heap.primitive(key?), value) {
+        (Some(Primitive::Boolean(false)), _) => string(heap, value?)?.clone_into(labels),
+        (Some(_), _) => fields(heap, heap.value(value?, kind::TABLE)?)
+            .try_for_each(|(key, value)| set(heap, labels, key, value))?,
+        (None, Some(value)) => set(heap, labels, string(heap, key?)?, value)?,
+        (None, None) => packed::set(labels, string(heap, key?)?, None),
+    }
+    Some(())
+}
+
+fn set(heap: Heap<Trusted>, labels: &mut Vec<u8>, key: &[u8], value: u64) -> Option<()> {
+    let mut shown = ArrayString::<32>::new();
+    let text = string(heap, value).or_else(|| {
+        match heap.primitive(value)? {
+            Primitive::Nil => return None,
+            Primitive::Boolean(truth) => write!(shown, "{truth}"),
+            Primitive::Number(number) if number == 0.0 || (1e-5..1e17).contains(&number.abs()) => {
+                write!(shown, "{number}")
+            }
+            Primitive::Number(number) => write!(shown, "{number:e}"),
+        }
+        .ok()
+        .map(|()| shown.as_bytes())
+    });
+    packed::set(labels, key, Some(text?));
+    Some(())
 }
 
 /// The key of a field that is nil may have been freed.
@@ -137,12 +138,4 @@ fn bytes<'a>(heap: Heap<'a, Trusted>, string: u64) -> Option<&'a [u8]> {
 
 fn string<'a>(heap: Heap<'a, Trusted>, value: u64) -> Option<&'a [u8]> {
     bytes(heap, heap.value(value, kind::STRING)?)
-}
-
-fn text(heap: Heap<Trusted>, value: u64) -> Option<Vec<u8>> {
-    string(heap, value).map(Vec::from).or_else(|| match heap.primitive(value)? {
-        Primitive::Nil => None,
-        Primitive::Boolean(truth) => Some(truth.to_string().into()),
-        Primitive::Number(number) => Some(number.to_string().into()),
-    })
 }

@@ -89,7 +89,9 @@ impl ThreadInput {
 
     /// Reports what is under way, as far as `until`. The ring must have been drained since then.
     pub fn end_spans(&mut self, (until, activity): (u64, Activity), reading: &mut Reading) {
-        let spans = [self.steps.end(), self.blocked.report(true)];
+        let cpu = self.source.tasks.thread().map(|id| clock::read(clock::of_thread(id)));
+        let is_blocked = cpu.and_then(|cpu| self.blocked.call_at(cpu)).is_some();
+        let spans = [self.steps.end(), self.blocked.report(is_blocked)];
         spans.into_iter().flatten().for_each(|span| self.tell_span(span, reading));
         if let Activity::InTask { since } = activity
             && until.saturating_sub(since) >= SHORTEST_STALL_NANOS

@@ -11,8 +11,10 @@ use crate::registry::tasks::{Task, Tasks};
 use crate::registry::vms::{Code, Vm};
 use crate::sys::pages::Trusted;
 
-fn of(code: &Code, coroutine: u64, task: Option<&Task>) -> Vec<u8> {
-    let mut packed = Vec::new();
+/// A copy, in the draft's room.
+fn of(code: &mut Code, coroutine: u64, task: Option<&Task>) -> Vec<u8> {
+    let mut packed = std::mem::take(&mut code.coroutines.draft);
+    packed.clear();
     match code.coroutines.get(coroutine, task) {
         Some(own) => packed.extend(&own.packed),
         None => _ = task.inspect(|task| task.append_own(&mut packed)),
@@ -20,15 +22,15 @@ fn of(code: &Code, coroutine: u64, task: Option<&Task>) -> Vec<u8> {
     packed
 }
 
-/// Gives the running coroutine what `change` makes of its labels, packed, and gives the old ones.
+/// Has `change` edit the running coroutine's labels, packed. If it gives `None`, they stay.
 ///
 /// # Safety
 /// The VM must be calling us, on this thread.
-pub unsafe fn change(
+pub unsafe fn change<T>(
     (vm, tasks): (&Vm, &Tasks),
     exclusive: &Exclusive,
-    change: impl FnOnce(&[u8]) -> Vec<u8>,
-) -> Option<Vec<u8>> {
+    change: impl FnOnce(&mut Vec<u8>) -> Option<T>,
+) -> Option<Option<T>> {
     coroutines::expect_labels();
     // SAFETY: it reads only the VM's state, and the running coroutine's.
     let memory = unsafe { Trusted::new() };
@@ -38,8 +40,8 @@ pub unsafe fn change(
         |task: &&Task| task.root.load(Relaxed) == coroutine || !heap.is_resumed(coroutine);
     let ends_with_work = |task: &&Task| task.serial() != 0 || task.is_single_use.load(Relaxed);
     vm.change_code(exclusive, |code| {
-        let old = of(code, coroutine, task);
-        let new = change(&old);
+        let mut new = of(code, coroutine, task);
+        let result = change(&mut new)?;
         match task.filter(is_first).filter(ends_with_work) {
             Some(task) => {
                 code.coroutines.remove(coroutine);
@@ -47,7 +49,8 @@ pub unsafe fn change(
             }
             None => set(vm, code, coroutine, &new, task),
         }
-        old
+        code.coroutines.draft = new;
+        Some(result)
     })
 }
 
@@ -55,10 +58,12 @@ pub unsafe fn change(
 pub fn inherit((vm, tasks): (&Vm, &Tasks), exclusive: &Exclusive, parent: Option<u64>, child: u64) {
     vm.change_code(exclusive, |code| {
         let task = tasks.current();
-        match parent.map(|parent| of(code, parent, task)).filter(|packed| !packed.is_empty()) {
-            Some(packed) => set(vm, code, child, &packed, task),
+        let packed = parent.map(|parent| of(code, parent, task));
+        match packed.as_ref().filter(|packed| !packed.is_empty()) {
+            Some(packed) => set(vm, code, child, packed, task),
             None => code.coroutines.remove(child),
         }
+        packed.into_iter().for_each(|room| code.coroutines.draft = room);
     });
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::section_header::{SHN_UNDEF, SHT_GNU_HASH, SHT_NOTE, SectionHeader};
-use goblin::elf::sym::{STB_LOCAL, STT_FUNC, st_bind, st_type};
+use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_NOTYPE, st_bind, st_type};
 use goblin::elf::{Elf, Header, note};
 
 use super::identity::{ObjectFile, Source};
@@ -48,10 +48,10 @@ pub struct Symbol {
 
 impl Symbol {
     /// goblin's parser serves every class and byte order, and is slow for it.
-    fn parse(entry: &[u8; SYMBOL_SIZE]) -> Option<Self> {
+    fn parse(entry: &[u8; SYMBOL_SIZE], kinds: &[u8]) -> Option<Self> {
         let word = |index: usize| u64::from_le_bytes(entry.as_chunks().0[index]);
         let (info, section) = (entry[4], u16::from_le_bytes([entry[6], entry[7]]));
-        (st_type(info) == STT_FUNC && u32::from(section) != SHN_UNDEF).then_some(Self {
+        (kinds.contains(&st_type(info)) && u32::from(section) != SHN_UNDEF).then_some(Self {
             address: word(1),
             size: word(2).try_into().ok()?,
             name: word(0) as u32,
@@ -221,13 +221,19 @@ impl SymbolTable<'_> {
             let (_, name) = places.iter().find(|(place, _)| *place == u64::from(symbol.name))?;
             Some((*name, symbol.address))
         };
-        self.functions().filter_map(named).collect()
+        // A function that is written in assembly may have no type.
+        self.of_kinds(&[STT_FUNC, STT_NOTYPE]).filter_map(named).collect()
     }
 
     pub fn functions(&self) -> impl Iterator<Item = Symbol> {
-        self.contents.pieces(self.symbols.clone(), 0).flat_map(|(_, piece)| {
+        self.of_kinds(&[STT_FUNC])
+    }
+
+    #[inline(always)]
+    fn of_kinds(&self, kinds: &'static [u8]) -> impl Iterator<Item = Symbol> {
+        self.contents.pieces(self.symbols.clone(), 0).flat_map(move |(_, piece)| {
             let count = piece.len() / SYMBOL_SIZE;
-            (0..count).filter_map(move |index| Symbol::parse(&piece.as_chunks().0[index]))
+            (0..count).filter_map(move |index| Symbol::parse(&piece.as_chunks().0[index], kinds))
         })
     }
 

@@ -56,3 +56,16 @@ pub fn caller_by_code(memory: &impl Memory, frame: &NativeFrame) -> Option<Nativ
     }
     None
 }
+
+/// That of a running `function` which keeps one, found by the direct call of it that is above `sp`.
+pub fn frame_pointer_of(memory: &impl Memory, sp: u64, function: u64) -> Option<u64> {
+    const LARGEST_FRAME: u64 = 32 << 10;
+    let calls_it = |address: u64| {
+        let start = address.checked_sub(5)?;
+        let call = Decoder::with_ip(64, &memory.array::<5>(start)?, start, 0).decode();
+        Some(call.is_call_near() && call.near_branch_target() == function)
+    };
+    let places = (sp.checked_next_multiple_of(16)?..sp.checked_add(LARGEST_FRAME)?).step_by(16);
+    let mut returns = places.map_while(|place| Some((place, memory.u64(place + 8)?)));
+    returns.find(|&(_, address)| calls_it(address) == Some(true)).map(|(place, _)| place)
+}

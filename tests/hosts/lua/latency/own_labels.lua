@@ -1,6 +1,6 @@
 -- Each function allocates under the labels that its name gives.
 local ljprof = require("ljprof")
-local function make() return string.rep("x", 1e5 + math.random(1e4)) end
+local function make() return #string.rep("x", 1e5 + math.random(1e4)) end
 local function once(work) return (work()) end
 
 local function unlabelled() return (make()) end

@@ -16,6 +16,9 @@ const LESSER_ROWS: usize = 3;
 const MOST_REQUESTS: usize = 3;
 
 pub fn write(out: &mut dyn Write, waits: &Waits, top: Option<usize>) -> io::Result<()> {
+    if waits.rows.is_empty() {
+        return writeln!(out, "\n{TITLE}Waits:{TITLE:#} none under Lua code");
+    }
     let has_requests = !waits.of(Urgency::Request).is_empty();
     let sections = [
         (Urgency::Request, "Requests waited", "", MAIN_ROWS),
@@ -89,13 +92,19 @@ fn lines(waits: &Waits, row: &Row) -> Vec<[String; 5]> {
 
 /// For the overview.
 pub fn summary(out: &mut dyn Write, waits: &Waits) -> io::Result<()> {
+    if waits.rows.is_empty() {
+        return write(out, waits, None);
+    }
     let (idle, requests) = (waits.of(Urgency::Idle), waits.of(Urgency::Request));
     let busy = &waits.rows[..waits.rows.len() - idle.len()];
     write!(out, "\n{TITLE}Waits:{TITLE:#} {}", total(busy))?;
     if !requests.is_empty() {
         write!(out, ", of which {} in requests", total(requests))?;
     }
-    writeln!(out, "; {} more idle; --waits shows the stacks", total(idle))?;
+    if !idle.is_empty() {
+        write!(out, "; {} more is idle", total(idle))?;
+    }
+    writeln!(out, "; --waits shows the stacks")?;
     let cells = |row: &Row| {
         let lua = waits.frames(row).find(|label| label.kind == Kind::Lua);
         let place = lua.or(waits.frames(row).next()).map(|it| it.text.clone()).unwrap_or_default();
