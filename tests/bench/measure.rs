@@ -50,8 +50,11 @@ pub fn timed(launch: &Launch) -> (Cost, Outcome) {
 /// follows the same other.
 pub fn alternate<I, T>(items: &[I], rounds: usize, run: impl Fn(&I) -> T) -> Vec<Vec<T>> {
     let mut results: Vec<_> = items.iter().map(|_| Vec::new()).collect();
-    for round in 0..rounds {
-        for index in (0..items.len()).map(|step| (round + step) % items.len()) {
+    // In a fixed order, one command would always meet what another has left behind.
+    let (mut order, mut random) = (Vec::from_iter(0..items.len()), fastrand::Rng::with_seed(1));
+    for _ in 0..rounds {
+        random.shuffle(&mut order);
+        for &index in &order {
             results[index].push(run(&items[index]));
         }
     }

@@ -55,7 +55,7 @@ fn labels_follow_a_coroutine_and_pass_to_those_that_it_makes(host: &Host) {
 test_on!(main + no_gc64 + assertions: labels_keep_their_caller_compiled);
 fn labels_keep_their_caller_compiled(host: &Host) {
     let outcome = script(host, "compiled_labels").env("LJPROF", "cpu").run();
-    assert_eq!(outcome.stdout, "0\ttrue\n");
+    assert_eq!(outcome.stdout, "1\n");
     let cpu = outcome.capture().folded_with(&["--group-by", "load", "--focus", "^work "]);
     assert_near("heavy", 100.0 * cpu.under("load=heavy") / cpu.total(), 75.0, 7.0);
     assert_eq!(cpu.under("load=[none]"), 0.0, "{cpu}");

@@ -1,19 +1,23 @@
 -- Labels change within a compiled loop, in which "heavy" costs three times what "light" does.
-local ljprof = require("ljprof")
+local ljprof, util = require("ljprof"), require("jit.util")
 local function work(rounds)
   local sum = 0
   for i = 1, rounds do sum = sum + math.sin(i) end
   return sum
 end
 
-local aborts = 0
+local loops = 0
 local function double(number) return 2 * number end
-jit.attach(function(what) aborts = aborts + (what == "abort" and 1 or 0) end, "trace")
+jit.attach(function(what, trace)
+  if what == "stop" and util.traceinfo(trace).linktype == "loop" then
+    loops = loops + 1
+  end
+end, "trace")
 for round = 1, 1e4 do
   ljprof.label("round", round)
   assert(ljprof.with_labels({ inner = round }, double, round) == 2 * round)
 end
-print(aborts, require("jit.util").traceinfo(1) ~= nil)
+print(loops)
 
 ljprof.label("round", nil)
 for round = 1, 4000 do
