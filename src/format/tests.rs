@@ -79,7 +79,9 @@ fn any_meta() -> impl Strategy<Value = Meta> {
 
 fn any_function() -> impl Strategy<Value = Function> {
     let texts = [any_text(), any_text(), any_text()];
-    (texts, any::<[u32; 3]>(), any::<[u64; 2]>(), select(&Marker::ALL)).prop_flat_map(
+    // Only a profile has the other.
+    let markers = Vec::from_iter(Marker::ALL.into_iter().filter(|&it| it != Marker::Idle));
+    (texts, any::<[u32; 3]>(), any::<[u64; 2]>(), select(markers)).prop_flat_map(
         |([name, chunk, build_id], [number, line, start_line], [bias, offset], marker)| {
             let object = Arc::new(Object { path: chunk.clone(), build_id, bias });
             let lines = crate::jit::Lines::ALL[offset as usize % 4];

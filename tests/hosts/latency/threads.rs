@@ -26,7 +26,7 @@ fn a_blocked_call_shows_under_its_line(host: &Host) {
             .as_array()
             .unwrap()
             .iter()
-            .any(|it| it["name"] == "shell" && it["line"] == 11)
+            .any(|it| it["name"] == "shell" && it["line"] == 14)
     );
 }
 

@@ -119,10 +119,6 @@ fn column(list: &Value, field: &str) -> Value {
 
 #[test]
 fn it_opens_whole() {
-    if std::env::var_os("WRITE_V2").is_some() {
-        let it = contents();
-        std::fs::write("../tests/samples/v2.ljprof", it.encode(&[&it.events])).unwrap();
-    }
     let ((meta, events), expected) = (read_whole(FILE), contents());
     assert_eq!((meta, events), (expected.meta, expected.events));
     assert_eq!(warning_codes(&json("", FILE)), ["not-recorded"]);

@@ -17,10 +17,14 @@ use crate::sys::{background, clock, system_calls};
 
 /// With many threads, looks are rarer, so that they take one part in so many of a core.
 const THRIFT: u64 = 50;
+/// The first sight of a library reads its symbols, which must not cost the looks that follow.
+const LONGEST_SAVING: u64 = 10 * clock::SECOND;
 
 #[derive(Default)]
 pub struct Watchdog {
     next_look: u64,
+    /// The time by which the looks so far have been earned.
+    paid_until: u64,
     /// `None` inside if there can be none.
     visitor: Option<Option<Visitor>>,
     is_refused: bool,
@@ -57,8 +61,9 @@ impl Watchdog {
             self.examine(suspects, now, reading);
             // Uneven gaps cannot keep step with the host.
             let gap = fastrand::Rng::with_seed(now).u64(LOOK_NANOS * 4 / 5..LOOK_NANOS * 6 / 5);
-            self.next_look =
-                now + gap.max(THRIFT * used().saturating_sub(before)).min(clock::SECOND);
+            let saved = self.paid_until.max(now.saturating_sub(LONGEST_SAVING));
+            self.paid_until = saved + THRIFT * used().saturating_sub(before);
+            self.next_look = self.paid_until.clamp(now + gap, now + clock::SECOND);
         }
         has_waits.then(|| Duration::from_nanos(self.next_look.saturating_sub(clock::now())))
     }

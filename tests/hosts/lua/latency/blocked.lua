@@ -1,6 +1,9 @@
 -- Blocks its thread in three ways, and yields from a generator. Prints each one's microseconds.
 local ffi = require("ffi")
 ffi.cdef("int poll(void *, unsigned long, int); int clock_gettime(int, long *);")
+-- Tarantool 3 has a timer of its own, which would interrupt the calls.
+ffi.cdef("unsigned alarm(unsigned);")
+ffi.C.alarm(0)
 local time = ffi.new("long[2]")
 local function micros()
   ffi.C.clock_gettime(1, time)

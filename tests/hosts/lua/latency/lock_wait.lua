@@ -39,4 +39,6 @@ for _ = 1, 8 do
 end
 for _, worker in ipairs(workers) do assert(worker:join()) end
 print(math.floor(waited * 1e6))
-os.exit(0)
+-- With `os.exit`, Tarantool 3 would first end every wait.
+require("ffi").cdef("void exit(int);")
+require("ffi").C.exit(0)

@@ -2,6 +2,9 @@
 -- Prints the microseconds of each stall.
 local clock, ffi, fiber = require("clock"), require("ffi"), require("fiber")
 ffi.cdef("int poll(void *, unsigned long, int);")
+-- Tarantool 3 has a timer of its own, which would interrupt the calls.
+ffi.cdef("unsigned alarm(unsigned);")
+ffi.C.alarm(0)
 
 local function sweep()
   local stop, sum = clock.monotonic() + 0.2, 0

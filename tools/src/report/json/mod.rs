@@ -41,7 +41,7 @@ pub fn write(
         "vms": vms(recording),
         "threads": threads(recording),
         "cpu": recording.meta.cpu_hz.map(|_| cpu(recording)),
-        "memory": recording.meta.memory.map(|interval| memory(recording, interval)),
+        "memory": recording.meta.memory.map(|interval| memory_facts(recording, interval)),
         "budget": recording.spending.map(budget),
         "filters": input.filters,
         "by": view.options.by,
@@ -156,7 +156,7 @@ fn cpu(recording: &Recording) -> Value {
     })
 }
 
-fn memory(recording: &Recording, interval: Interval) -> Value {
+fn memory_facts(recording: &Recording, interval: Interval) -> Value {
     json!({
         "sampled": interval != Interval::All,
         "events": recording.memory_events,

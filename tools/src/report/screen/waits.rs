@@ -8,8 +8,8 @@ use ljprof_core::latency::{LOOK_NANOS, WaitKind};
 use super::table;
 use crate::style::TITLE;
 use crate::text::{counted, estimate, grouped, label_list, percent, time};
-use crate::view::Kind;
 use crate::view::waits::{Row, Waits};
+use crate::view::{Kind, Label};
 
 const MAIN_ROWS: usize = 6;
 const LESSER_ROWS: usize = 3;
@@ -106,13 +106,17 @@ pub fn summary(out: &mut dyn Write, waits: &Waits) -> io::Result<()> {
     }
     writeln!(out, "; --waits shows the stacks")?;
     let cells = |row: &Row| {
-        let lua = waits.frames(row).find(|label| label.kind == Kind::Lua);
-        let place = lua.or(waits.frames(row).next()).map(|it| it.text.clone()).unwrap_or_default();
+        let (mut frames, name) =
+            (waits.frames(row), |it: &Label| it.name.clone().unwrap_or(it.text.clone()));
+        // Of the native frames, the outermost is the one that Lua knows.
+        let callee = waits.frames(row).take_while(|label| label.kind != Kind::Lua).last().map(name);
+        let lua = frames.find(|label| label.kind == Kind::Lua).map(|it| it.text.clone());
+        let place = callee.into_iter().chain(lua).collect::<Vec<_>>().join(" <- ");
         let request =
             row.requests.first().map(|(label, _)| format!(", most for {}", label_list([label])));
         [estimate(row.total, Unit::Microseconds), place + &request.unwrap_or_default()]
     };
-    table::write(out, ["waited", "function"], busy.iter().take(LESSER_ROWS).map(cells))
+    table::write(out, ["waited", "function <- caller"], busy.iter().take(LESSER_ROWS).map(cells))
 }
 
 /// For a recording with no waits, whose CPU time explains little of it.
