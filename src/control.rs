@@ -37,9 +37,9 @@ pub enum Request {
     /// With `LJPROF*` variables, which replace the process's own for this recording.
     Start(Vec<(String, OsString)>),
     Stop,
-    Rotate,
-    Status,
-}
+    Rotate, Status,
+/// A snapshot of the heap, with the contents of strings or without.
+Heap { has_strings: bool }, }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Response {
@@ -57,7 +57,8 @@ pub enum Response {
     Failed(String),
     /// The request was not carried out, for this reason.
     Refused(String),
-}
+/// The rest of the connection is the file.
+Snapshot, }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recording {
@@ -91,6 +92,7 @@ impl Request {
             Self::Stop => Draft::new("stop"),
             Self::Rotate => Draft::new("rotate"),
             Self::Status => Draft::new("status"),
+Self::Heap { has_strings } => Draft::new("heap").field(u8::from(*has_strings).to_string()),
         }
         .seal()
     }
@@ -108,6 +110,7 @@ impl Request {
             "stop" => Self::Stop,
             "rotate" => Self::Rotate,
             "status" => Self::Status,
+"heap" => Self::Heap { has_strings: fields.number()? != 0 },
             _ => return Err(Error::Malformed),
         })
     }
@@ -119,6 +122,7 @@ impl Response {
             Self::Done(recording) => recording.add_to(Draft::new("done")),
             Self::Running(recording) => recording.add_to(Draft::new("running")),
             Self::Idle => Draft::new("idle"),
+Self::Snapshot => Draft::new("snapshot"),
             Self::Finishing => Draft::new("finishing"),
             Self::Stopped(recording) => recording.add_to(Draft::new("stopped")),
             Self::Failed(reason) => Draft::new("failed").field(reason),
@@ -133,6 +137,7 @@ impl Response {
             "done" => Self::Done(Recording::take_from(&mut fields)?),
             "running" => Self::Running(Recording::take_from(&mut fields)?),
             "idle" => Self::Idle,
+"snapshot" => Self::Snapshot,
             "finishing" => Self::Finishing,
             "stopped" => Self::Stopped(Recording::take_from(&mut fields)?),
             "failed" => Self::Failed(fields.text()?),

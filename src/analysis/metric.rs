@@ -17,7 +17,9 @@ pub enum Metric {
     RetainedBytes,
     Wait,
     /// CPU time and waits together.
-    Wall,
+Wall,
+HeldBytes,
+HeldCount,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,7 @@ pub enum Unit {
 }
 
 impl Metric {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Cpu,
         Self::AllocBytes,
         Self::AllocCount,
@@ -37,8 +39,7 @@ impl Metric {
         Self::PeakBytes,
         Self::RetainedBytes,
         Self::Wait,
-        Self::Wall,
-    ];
+        Self::Wall, Self::HeldBytes, Self::HeldCount];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -51,27 +52,32 @@ impl Metric {
             Self::RetainedBytes => "retained-bytes",
             Self::Wait => "wait",
             Self::Wall => "wall",
+Self::HeldBytes => "held-bytes",
+Self::HeldCount => "held-count",
         }
     }
 
     pub fn unit(self) -> Unit {
         match self {
             Self::Cpu | Self::Wait | Self::Wall => Unit::Microseconds,
-            Self::AllocCount | Self::LiveCount => Unit::Blocks,
+            Self::AllocCount | Self::LiveCount | Self::HeldCount => Unit::Blocks,
             _ => Unit::Bytes,
         }
     }
 
-    pub fn is_memory(self) -> bool {
-        self.unit() != Unit::Microseconds
-    }
+    /// Whether it comes of recorded allocations.
+pub fn is_memory(self) -> bool { self.unit() != Unit::Microseconds && !self.is_held() }
+
+/// Whether it comes of a snapshot.
+pub fn is_held(self) -> bool { matches!(self, Self::HeldBytes | Self::HeldCount) }
 
     pub fn is_recorded(self, meta: &Meta) -> bool {
         match self {
             Self::Cpu => meta.cpu_hz.is_some(),
             Self::Wait => meta.waits,
             Self::Wall => meta.waits && meta.cpu_hz.is_some(),
-            _ => meta.memory.is_some(),
+            Self::HeldBytes | Self::HeldCount => meta.snapshot.is_some(),
+_ => meta.memory.is_some(),
         }
     }
 }

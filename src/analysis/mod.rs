@@ -8,6 +8,7 @@ mod builder;
 mod growth;
 mod heap;
 mod heaps;
+mod holders;
 mod jit;
 mod labelling;
 mod latency;
@@ -27,6 +28,7 @@ mod waits;
 
 pub use builder::ProfileBuilder;
 pub use growth::{Growth, Trend};
+pub use holders::{Amount, Graph, Holder, Holdings};
 pub use jit::Compiler;
 pub use latency::{Latency, StallAt, Urgency, WaitPlace, Waits};
 pub use lengths::Lengths;

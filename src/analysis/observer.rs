@@ -1,6 +1,6 @@
 //! The seam for outputs that need time order, which a profile does not keep.
 
-use super::{Blocks, Estimate, ThreadKey, Urgency, VmKey};
+use super::{Blocks, Estimate, Graph, ThreadKey, Urgency, VmKey};
 use crate::event::{StackId, VmId, VmState};
 
 /// Sees the selected events while a profile is built.
@@ -22,7 +22,10 @@ pub trait Observer {
     /// The heap's size as the collector counts it, whichever frames are selected.
     fn heap(&mut self, _nanos: u64, _vm: VmKey, _bytes: u64) {}
 
-    /// A collection has completed.
+    /// All of a snapshot's VM, whichever paths are selected.
+fn objects(&mut self, _vm: VmKey, _graph: Graph) {}
+
+/// A collection has completed.
     fn collection(&mut self, _nanos: u64, _vm: VmKey) {}
 }
 

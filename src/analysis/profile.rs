@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Blocks, Estimate, Growth, Latency, Metric, Recording, Weights};
+use super::{Blocks, Estimate, Growth, Holdings, Latency, Metric, Recording, Weights};
 use crate::event::{Function, Marker, StackId, Text, VmId};
 use crate::jit::Barrier;
 use crate::labels::Labels;
@@ -26,6 +26,7 @@ pub struct Profile {
     /// Of each stack that ever retained anything.
     pub growth: FxHashMap<StackId, Growth>,
     pub latency: Latency,
+pub holdings: Holdings,
     /// The CPU time, the allocated bytes and the waits that are not idle of each set of labels.
     pub by_labels: Vec<(Labels, Weights)>,
     /// By stack number. What came with no stack is under `[unknown]`, so the first is zero.

@@ -1,5 +1,6 @@
 //! Events to bytes. Runs inside the host, on the writer thread; does no I/O of its own.
 
+use crate::event::SnapshotPart;
 use rustc_hash::FxHashMap;
 use zstd_safe::CCtx;
 
@@ -233,7 +234,12 @@ impl Encoder {
                     &[vm.0.into(), stack.0.into(), cause, nanos, weight.into()],
                 );
             }
-            Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
+            Event::Snapshot(ref part) => match **part {
+SnapshotPart::Objects(ref bytes) => { self.columns.kinds.push(kind::OBJECTS); put_bytes(&mut self.columns.records, bytes); }
+SnapshotPart::Origin { object, stack, bytes } => self.record(kind::ORIGIN, &[object.into(), stack.0.into(), bytes]),
+SnapshotPart::End { vm, counted } => self.record(kind::OBJECTS_END, &[vm.0.into(), counted]),
+},
+Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
             Event::Gap(ref text) => {
                 let text = self.number_texts([text]);
                 self.record(kind::GAP, &text);
@@ -287,7 +293,7 @@ impl Encoder {
                 fields.extend(texts.map(|text| self.number_text(text)));
                 self.record(kind::LABELS, &fields);
             }
-            Function::Group(_) => self.push_function(&Function::Marker(Marker::Unknown)),
+            Function::Group(_) | Function::Holder { .. } => self.push_function(&Function::Marker(Marker::Unknown)),
             Function::Marker(Marker::Folded) => {
                 self.record(kind::MARKER, &[place_in(&wire::MARKERS, &Marker::Truncated), 1]);
             }

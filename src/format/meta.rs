@@ -1,9 +1,9 @@
 //! The first chunk's contents: tagged, length-prefixed fields, of which unknown ones are skipped.
 
 use super::limits;
-use super::wire::{Damage, Input};
+use super::wire::{Damage, FREEZINGS, Input, place_in};
 use crate::budget::Budget;
-use crate::event::{Interval, Meta};
+use crate::event::{Interval, Meta, Snapshot};
 use crate::leb128::{number_bytes, put_bytes, put_number};
 
 const PID: u64 = 1;
@@ -20,6 +20,7 @@ const BUDGET: u64 = 9;
 const BUDGETED_INTERVAL: u64 = 10;
 const WAITS: u64 = 11;
 const PAUSES: u64 = 12;
+const SNAPSHOT: u64 = 13;
 
 pub fn encode(meta: &Meta) -> Vec<u8> {
     let mut out = Vec::new();
@@ -40,7 +41,13 @@ pub fn encode(meta: &Meta) -> Vec<u8> {
             put_number(&mut out, number);
         }
     }
-    let texts = [
+    if let Some(Snapshot { method, pause_nanos, attempts, has_strings }) = meta.snapshot {
+let mut value = Vec::new();
+[place_in(&FREEZINGS, &method), pause_nanos, attempts.into(), has_strings.into()].into_iter().for_each(|it| put_number(&mut value, it));
+put_number(&mut out, SNAPSHOT);
+put_bytes(&mut out, &value);
+}
+let texts = [
         (EXECUTABLE, &meta.executable),
         (DIRECTORY, &meta.directory),
         (HOST_NAME, &meta.host_name),
@@ -73,6 +80,7 @@ pub fn decode(bytes: &[u8]) -> Result<Meta, Damage> {
             BUDGET => meta.budget = Some(Budget { millionths: value.number32()? }),
             WAITS => meta.waits = value.flag()?,
             PAUSES => meta.pauses = value.flag()?,
+SNAPSHOT => meta.snapshot = Some(Snapshot { method: value.one_of(&FREEZINGS)?, pause_nanos: value.number()?, attempts: value.number32()?, has_strings: value.flag()? }),
             MEMORY_INTERVAL | BUDGETED_INTERVAL => {
                 meta.memory = Some(match value.number()? {
                     0 => Interval::All,

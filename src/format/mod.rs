@@ -5,6 +5,7 @@ mod chunk;
 mod decoder;
 mod encoder;
 mod meta;
+pub mod objects;
 mod reader;
 #[cfg(test)]
 mod tests;

@@ -63,6 +63,7 @@ fn any_meta() -> impl Strategy<Value = Meta> {
             Meta {
                 waits: true,
                 pauses: true,
+snapshot: None,
                 pid,
                 executable,
                 arguments,

@@ -1,6 +1,6 @@
 //! The numbers and primitive encodings that the encoder and the decoder share.
 
-use crate::event::{Arrival, Marker, Role, Timer};
+use crate::event::{Arrival, Freezing, Marker, Role, Timer};
 use crate::latency::{PauseCause, StallKind, WaitKind};
 
 /// What is wrong with some bytes, in words for the user.
@@ -49,6 +49,9 @@ pub mod kind {
     pub const PAUSE: u8 = 38;
     pub const LOOP_WATCHED: u8 = 39;
     pub const GAP: u8 = 40;
+pub const OBJECTS: u8 = 41;
+pub const ORIGIN: u8 = 42;
+pub const OBJECTS_END: u8 = 43;
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.
@@ -66,6 +69,7 @@ pub const MARKERS: [Marker; 8] = [
 pub const ROLES: [Role; 4] = [Role::Plain, Role::Compiled, Role::CFunction, Role::Plumbing];
 pub const ARRIVALS: [Arrival; 3] = [Arrival::Allocated, Arrival::Carried, Arrival::Retained];
 pub const TIMERS: [Timer; 2] = [Timer::Perf, Timer::Posix];
+pub const FREEZINGS: [Freezing; 3] = [Freezing::Cloned, Freezing::Stopped, Freezing::CoreFile];
 pub const WAITS: [WaitKind; 2] = [WaitKind::Suspended, WaitKind::Blocked];
 pub const STALLS: [StallKind; 4] =
     [StallKind::Cpu, StallKind::Blocked, StallKind::Gc, StallKind::Unseen];

@@ -5,6 +5,7 @@
 
 pub mod arch;
 mod bytecode;
+pub mod census;
 pub mod definitions;
 mod digest;
 pub mod heap;

@@ -12,7 +12,7 @@ pub use out_pattern::{NameFacts, OutPattern};
 pub use values::{Children, LogLevel, Start, size};
 
 /// Every variable that a user may set.
-pub const VARIABLES: [&str; 14] = [
+pub const VARIABLES: [&str; 15] = [
     "LJPROF",
     "LJPROF_START",
     "LJPROF_OUT",
@@ -24,7 +24,8 @@ pub const VARIABLES: [&str; 14] = [
     "LJPROF_ROTATE",
     "LJPROF_MAX_DISK",
     "LJPROF_CHILDREN",
-    "LJPROF_MODULES",
+    "LJPROF_HEAP_ABOVE",
+"LJPROF_MODULES",
     "LJPROF_LOG",
     "LJPROF_LOG_FILE",
 ];
@@ -45,6 +46,8 @@ pub struct Settings {
     pub children: Children,
     /// Whether VMs get `misc`, our loader and our modules.
     pub modules: bool,
+/// The size of a heap at which one snapshot is taken.
+pub heap_above: Option<u64>,
     pub log: LogLevel,
     /// `None` for stderr.
     pub log_file: Option<PathBuf>,
@@ -62,6 +65,7 @@ impl Default for Settings {
             signal: Some(values::default_signal()),
             children: Children::All,
             modules: true,
+heap_above: None,
             log: LogLevel::Info,
             log_file: None,
             manifest: None,
@@ -111,7 +115,8 @@ impl Settings {
             "LJPROF_ROTATE" => self.recording.set("rotate", value, directory)?,
             "LJPROF_MAX_DISK" => self.recording.set("max_disk", value, directory)?,
             "LJPROF_CHILDREN" => self.children = values::children(value)?,
-            "LJPROF_MODULES" => self.modules = values::switch(value)?,
+            "LJPROF_HEAP_ABOVE" => self.heap_above = Some(values::disk_limit(value)?).filter(|&it| it != u64::MAX),
+"LJPROF_MODULES" => self.modules = values::switch(value)?,
             "LJPROF_LOG" => self.log = values::log_level(value)?,
             "LJPROF_LOG_FILE" => self.log_file = Some(directory.join(value)),
             MANIFEST_VARIABLE => self.manifest = Some(directory.join(value)),

@@ -130,7 +130,7 @@ impl EventFolder {
                 describe_c(object.bias.wrapping_add(*offset), name)
             }
             Function::Marker(marker) => marker.text().into(),
-            Function::Labels(_) | Function::Group(_) => return None,
+            Function::Labels(_) | Function::Group(_) | Function::Holder { .. } => return None,
         })
     }
 }

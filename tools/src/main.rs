@@ -15,6 +15,7 @@ mod errors;
 mod export;
 mod facts;
 mod flame;
+mod heap;
 mod html;
 mod input;
 mod library;

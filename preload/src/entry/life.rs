@@ -11,7 +11,7 @@ use crate::hooks::libc::{loader, resolve_originals, signals};
 use crate::hooks::state::{Hooks, Listener};
 use crate::registry::lua_api::State;
 use crate::registry::vms::Vm;
-use crate::sources::{lifecycle, threads};
+use crate::sources::{lifecycle, snapshots, threads};
 use crate::sys::process::{self, Startup};
 use crate::sys::{environment, failure, guard, log};
 
@@ -90,7 +90,8 @@ extern "C" fn on_exit() {
         if !session.process.is_forked {
             log::outlive_stderr();
         }
-        if threads::run_ours(|| session.pipeline.finish()).is_none() && failure::is_out_of_memory()
+        threads::run_ours(snapshots::wait_for_all);
+if threads::run_ours(|| session.pipeline.finish()).is_none() && failure::is_out_of_memory()
         {
             // The files are being completed.
             guard::contain_always(|| session.pipeline.wait_after_failure());

@@ -1,5 +1,6 @@
 //! What the pipeline's thread shares with the others.
 
+use ljprof_core::snapshot::Origins;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -36,6 +37,9 @@ pub struct Pipeline {
     pub waker: Waker,
     pub sampling: Sampling,
     pub timing: Timing,
+/// How many snapshots of the heap are under way, and a bit for each occasion that has had its one.
+pub snapshots: AtomicU32,
+pub snapshot_occasions: AtomicU32,
     pub(super) costs: Costs,
     /// Empty until the thread is launched.
     pub(super) inbox: OnceCell<Sender<Message>>,
@@ -125,7 +129,10 @@ impl Pipeline {
         }
     }
 
-    pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
+    /// Those of the densest recording of memory, if there is one.
+pub fn origins(&self) -> Option<Origins> { self.is_recording.load(SeqCst).then(|| self.ask(CLOSE_PATIENCE, Message::Origins))? }
+
+pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
         let patience = if self.is_recording.load(SeqCst) { CLOSE_PATIENCE } else { Duration::ZERO };
         self.ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
     }

@@ -1,5 +1,6 @@
 //! What other threads send to the pipeline's.
 
+use ljprof_core::snapshot::Origins;
 use crossbeam_channel::Sender;
 use ljprof_core::event::VmId;
 use ljprof_core::luajit::heap::GcState;
@@ -23,7 +24,8 @@ pub enum Message {
     },
     /// The waits that have not ended are to be reported as far as they go.
     OpenWaits(Reply<()>),
-    /// From the writer of the recording with this number.
+    Origins(Reply<Origins>),
+/// From the writer of the recording with this number.
     Written(u64, Report),
     Request(Request, Reply<Answer>),
     /// From a thread that cannot reach the host's stderr.

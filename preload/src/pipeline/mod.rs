@@ -35,6 +35,7 @@ pub use self::handle::{PIPELINE, Pipeline};
 pub use self::launch::{Companion, Launch, Threads};
 pub use self::loads::note_load;
 pub use self::plan::Plan;
+pub use self::recording::describe_process;
 pub use self::requests::{current, running};
 pub use self::source::{
     Activity, Demand, HEARTBEAT, JitGauge, News, Sampling, TaskControl, ThreadControl,

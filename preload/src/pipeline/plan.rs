@@ -1,5 +1,6 @@
 //! A recording that is yet to start.
 
+use crate::sys::process;
 use std::io;
 
 use ljprof_core::event::{Interval, VmId};
@@ -43,7 +44,7 @@ pub fn demand<'a>(
             }
             Some(Interval::Mean(bytes)) if demand.interval == 0 => demand.interval = bytes,
             Some(Interval::Mean(bytes)) => demand.interval = demand.interval.min(bytes),
-        }
-    }
-    demand
-}
+        } }
+// The hook must be in place to see the heap grow, though it samples nothing.
+if demand == Demand::default() && process::settings().is_some_and(|it| it.heap_above.is_some()) { demand.interval = 1 << 56; }
+demand }

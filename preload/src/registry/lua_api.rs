@@ -87,6 +87,7 @@ api! {
     check_type = "luaL_checktype": fn(State, c_int, c_int);
     optional_string = "luaL_optlstring": fn(State, c_int, *const c_char, *mut usize) -> *const u8;
     to_number = "lua_tonumber": fn(State, c_int) -> f64;
+    to_boolean = "lua_toboolean": fn(State, c_int) -> c_int;
     to_c_function = "lua_tocfunction": fn(State, c_int) -> usize;
     length = "lua_objlen": fn(State, c_int) -> usize;
     push_nil = "lua_pushnil": fn(State);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ljprof_core::luajit::walk::VmSlot;
 
-use super::{cpu, jit, lua_heap};
+use super::{cpu, jit, lua_heap, snapshots};
 use crate::pipeline::{News, PIPELINE, VmSource};
 use crate::registry::vms::{self, Vm};
 use crate::registry::{threads, visits};
@@ -36,6 +36,7 @@ fn announce(vm: &Vm, is_late: bool) {
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.
 pub fn begin_close(vm: &Vm) {
+snapshots::wait_for_freezing();
     if threads::current().is_some_and(|thread| thread.tasks.suspensions().next().is_some()) {
         PIPELINE.get().inspect(|pipeline| pipeline.report_open_waits());
     }

@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod jit;
 pub mod lifecycle;
 pub mod lua_heap;
+pub mod snapshots;
 pub mod stacks;
 pub mod tasks;
 pub mod threads;

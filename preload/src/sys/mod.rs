@@ -14,6 +14,7 @@ pub mod environment;
 pub mod errno;
 pub mod failure;
 pub mod faults;
+pub mod frozen_copy;
 pub mod guard;
 pub mod heap;
 pub mod local;

@@ -52,6 +52,7 @@ choices!(Format {
     Pprof => "pprof": "A gzipped CPU or heap profile, for pprof, Pyroscope and Parca",
     Firefox => "firefox": "Threads and memory in time order, for the Firefox Profiler",
     Speedscope => "speedscope": "A profile for each metric, for speedscope",
+    Heapsnapshot => "heapsnapshot": "Every object of a heap snapshot, for Chrome's DevTools",
     Memprof => "memprof": "The file that Tarantool's misc.memprof writes; needs LJPROF_MEM_INTERVAL=all",
     Sysprof => "sysprof": "The file that Tarantool's misc.sysprof writes",
 });

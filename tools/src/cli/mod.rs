@@ -4,6 +4,7 @@ mod control;
 mod diff;
 mod doctor;
 mod export;
+mod heap;
 mod html;
 mod inputs;
 mod manual;
@@ -14,6 +15,7 @@ mod tarantool;
 mod values;
 mod view;
 
+use crate::heap::Heap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -30,7 +32,7 @@ use crate::run::Run;
 use crate::tarantool::{Memprof, Sysprof};
 use crate::{library, output};
 
-/// A CPU and memory profiler for any program that embeds LuaJIT.
+/// A profiler of CPU time, memory and latency for any program that embeds LuaJIT.
 #[derive(Parser)]
 #[command(name = "ljprof", version)]
 struct Cli {
@@ -52,7 +54,9 @@ enum Command {
     Rotate(control::TargetArgs),
     /// Say whether a process is recording
     Status(control::StatusArgs),
-    /// Explain a capture: where the CPU time and the memory went
+    /// Take a snapshot of the Lua heap of a process or a core file, to see who holds it
+Heap(heap::HeapArgs),
+/// Explain a capture: where the CPU time and the memory went
     Report(report::ReportArgs),
     /// Compare two captures: what got slower or bigger
     Diff(Box<diff::DiffArgs>),
@@ -84,7 +88,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Stop(args) => Targets::from(args).stop(),
         Command::Rotate(args) => Targets::from(args).rotate(),
         Command::Status(args) => Status::from(args).run(),
-        Command::Report(args) => Report::from(args).run(),
+        Command::Heap(args) => Heap::from(args).run(),
+Command::Report(args) => Report::from(args).run(),
         Command::Diff(args) => Diff::from(*args).run(),
         Command::Export(args) => Export::from(args).run(),
         Command::Html(args) => Html::from(args).run(),

@@ -13,7 +13,7 @@ use crate::text::{plain, plain_path};
 pub fn describe(pid: u32, response: &Response) -> String {
     match response {
         Response::Running(recording) => format!("is recording{}", to_file(pid, recording)),
-        Response::Idle => "is not recording".into(),
+        Response::Idle | Response::Snapshot => "is not recording".into(),
         Response::Finishing => "is not recording; its last file is waiting for the disk".into(),
         Response::Done(recording) | Response::Stopped(recording) => match file(pid, recording) {
             Some(path) => format!("is not recording; its last file is {}", plain_path(&path)),

@@ -16,7 +16,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use ljprof_core::control::{Recording, Request, Response};
 
-use self::describe::{describe, file, say, to_file};
+pub use self::describe::say;
+use self::describe::{describe, file, to_file};
 pub use self::record::Record;
 pub use self::status::Status;
 pub use self::targets::Targets;

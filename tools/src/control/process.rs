@@ -12,8 +12,7 @@ pub struct Process {
     pub pid: u32,
     /// Its id in its own pid namespace.
     pub inner_pid: u32,
-    name: String,
-}
+    pub name: String, pub is_stopped: bool, }
 
 impl Process {
     pub fn find(pid: u32) -> Result<Self> {
@@ -26,14 +25,16 @@ impl Process {
             bail!("it is a thread of process {}", field("Tgid"));
         }
         let inner_pid = field("NSpid").rsplit('\t').next().and_then(|id| id.parse().ok());
-        Ok(Self { pid, inner_pid: inner_pid.unwrap_or(pid), name: plain(field("Name").as_bytes()) })
+        Ok(Self { pid, inner_pid: inner_pid.unwrap_or(pid), name: plain(field("Name").as_bytes()), is_stopped: field("State").starts_with(['T', 't']) })
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
     }
 
-    /// The library starts its threads with the first VM.
+    pub fn threads(&self) -> Vec<u32> { let entries = fs::read_dir(self.file("task")).into_iter().flatten().flatten(); entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect() }
+
+/// The library starts its threads with the first VM.
     pub fn has_our_threads(&self) -> bool {
         let mut threads = fs::read_dir(self.file("task")).into_iter().flatten().flatten();
         threads.any(|thread| {
@@ -97,6 +98,8 @@ pub fn numbers(pid: u32, name: &str) -> Vec<u32> {
     let status = status(pid).unwrap_or_default();
     field(&status, name).unwrap_or_default().split_whitespace().flat_map(str::parse).collect()
 }
+
+pub fn has_ended(thread: u32) -> bool { status(thread).is_none_or(|status| field(&status, "State").is_some_and(|it| it.starts_with(['Z', 'X']))) }
 
 fn status(pid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into())

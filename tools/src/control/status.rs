@@ -77,7 +77,7 @@ fn rates(&Recording { hz, memory, budget, .. }: &Recording) -> (Option<u32>, Opt
 fn as_json(pid: u32, response: &Response) -> Value {
     let (state, recording, error) = match response {
         Response::Running(recording) => ("recording", Some(recording), None),
-        Response::Idle => ("idle", None, None),
+        Response::Idle | Response::Snapshot => ("idle", None, None),
         Response::Finishing => ("finishing", None, None),
         Response::Done(recording) | Response::Stopped(recording) => ("idle", Some(recording), None),
         Response::Failed(reason) | Response::Refused(reason) => ("failed", None, Some(reason)),

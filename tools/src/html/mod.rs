@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ljprof_core::analysis::Metric;
+use ljprof_core::analysis::{Metric, Unit};
 use ljprof_core::event::Interval;
 use serde::Serialize;
 
@@ -22,7 +22,7 @@ use crate::facts::{
 };
 use crate::input::{Input, Inputs, Origin, Warning, check_key, print_warning};
 use crate::output::{Content, Output};
-use crate::text::{command_line, counted, grouped, plain_path};
+use crate::text::{command_line, counted, grouped, plain_path, quantity};
 use crate::view::{By, Frames, ViewOptions};
 use series::{Axis, Timeline, Weights};
 use slices::Slices;
@@ -44,6 +44,8 @@ struct Page {
     facts: Vec<String>,
     warnings: Vec<String>,
     metric: usize,
+#[serde(rename = "isSnapshot")]
+is_snapshot: bool,
     #[serde(flatten)]
     tree: CallTree,
     metrics: Vec<Weights>,
@@ -85,7 +87,8 @@ impl Html {
             facts: facts(&input).into_iter().chain(self.inputs.filters.describe()).collect(),
             warnings: warnings.into_iter().map(sentence).collect(),
             metric: metrics.iter().take_while(|&&metric| metric != first).count(),
-            tree,
+            is_snapshot: recording.meta.snapshot.is_some(),
+tree,
             metrics: metrics.iter().map(|&metric| axis.weights(metric, profile)).collect(),
             timeline: has_times.then(|| axis.timeline(&view)),
             sources,
@@ -132,7 +135,12 @@ fn facts(input: &Input) -> Vec<String> {
         }
     }));
     facts.extend(recording.spending.map(|it| budget_outcome(it.budget, it.cost)));
-    let dropped = recording.dropped_samples.saturating_add(recording.dropped_memory_events);
+    if recording.meta.snapshot.is_some() {
+let garbage = input.profile.holdings.types.values().map(|[_, garbage]| garbage.bytes).sum::<u64>();
+facts.push(format!("{} of garbage is not shown", quantity(garbage as f64, Unit::Bytes)));
+return facts;
+}
+let dropped = recording.dropped_samples.saturating_add(recording.dropped_memory_events);
     facts.push(format!("{} dropped", counted(dropped, "event")));
     facts
 }

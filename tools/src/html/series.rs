@@ -101,7 +101,7 @@ impl Axis {
             Metric::RetainedBytes if profile.recording.vms.len() == 1 => {
                 (self.retained(profile), "birth")
             }
-            Metric::RetainedBytes | Metric::PeakBytes => {
+            Metric::RetainedBytes | Metric::PeakBytes | Metric::HeldBytes | Metric::HeldCount => {
                 let cell = |(stack, weight)| (NO_SLICE, stack, weight);
                 (profile.weights(metric).map(cell).collect(), "nothing")
             }

@@ -1,6 +1,6 @@
 //! What a reader has to know of the files, lest the figures mislead.
 
-use ljprof_core::analysis::{File, Metric, Unit};
+use ljprof_core::analysis::{File, Holdings, Metric, Unit};
 use ljprof_core::event::{Interval, Meta};
 use ljprof_core::tarantool::ASSUMED_HZ;
 
@@ -49,7 +49,12 @@ impl Input {
         let holds_no = if is_filtered { "the filters leave no" } else { "it holds no" };
         let has_any = |wanted: &[Metric]| wanted.iter().any(|it| metrics.contains(it));
         let has_cpu = has_any(&[Metric::Cpu, Metric::Wall]);
-        for gap in &self.profile.latency.gaps {
+        let Holdings { counted: all, listed, .. } = self.profile.holdings;
+if all != listed {
+let [off, all] = [all.abs_diff(listed), all].map(|it| quantity(it as f64, Unit::Bytes));
+warn(Code::UnsettledHeap, &format!("its objects miss the collector's count of {all} by {off}: the VM was in the middle of a change"));
+}
+for gap in &self.profile.latency.gaps {
             warn(Code::NotRecorded, &plain(gap));
         }
         if metrics == [Metric::Wait] && self.profile.latency.waits.is_empty() {

@@ -13,7 +13,7 @@ use super::Origin;
 use super::files::Found;
 use crate::errors::WrongUsage;
 use crate::text::{plain, plain_code, time};
-use crate::view::{Label, namesakes};
+use crate::view::{Kind, Label, namesakes};
 
 /// How many process ids an error offers.
 const MOST_LISTED: usize = 16;
@@ -69,7 +69,8 @@ impl Filters {
                 file.name
             );
         }
-        let pids: BTreeSet<_> = files.iter().map(|file| file.meta.pid).collect();
+        ensure!(self.from.or(self.to).is_none() || files.iter().all(|it| it.meta.snapshot.is_none()), "a snapshot is of one moment, so --from and --to do not apply");
+let pids: BTreeSet<_> = files.iter().map(|file| file.meta.pid).collect();
         if let Some(pid) = self.pid.iter().find(|pid| !pids.contains(pid)) {
             bail!("no file is of process {pid}; there are {}", list(&pids));
         }
@@ -88,8 +89,9 @@ impl Filters {
                 // Whether it has a namesake is known only once all is read.
                 [Some(function), namesakes::marked(function).as_ref()].into_iter().flatten().any(
                     |function| {
-                        let text = Label::new(function, None).text;
-                        patterns.iter().any(|pattern| pattern.is_match(&text))
+                        let Label { text, kind, name, .. } = Label::new(function, None);
+let path = name.filter(|_| kind == Kind::Holder);
+patterns.iter().any(|pattern| [&text].into_iter().chain(&path).any(|it| pattern.is_match(it)))
                     },
                 )
             };

@@ -4,6 +4,7 @@ mod json;
 mod screen;
 mod topic;
 
+use crate::view::holders::Holders;
 use crate::errors::WrongUsage;
 use crate::text::plain;
 use crate::view::collector::Collector;
@@ -65,7 +66,12 @@ impl Subject {
             Ok(())
         };
         Ok(match self {
-            Self::Functions(metric) => Topic::Functions(metric),
+            Self::Functions(None) if profile.recording.meta.snapshot.is_some() => {
+// A path has no native frames to choose among, and a line tells more of an origin.
+Topic::Holders(Holders::new(&input.view(ViewOptions { by: By::Line, frames: Frames::Lua })))
+}
+Self::Stalls(_) | Self::Collector if profile.recording.meta.snapshot.is_some() => bail!("{name}: it is a heap snapshot, and no recording"),
+Self::Functions(metric) => Topic::Functions(metric),
             Self::Memory(question) => {
                 if question != Question::Peak {
                     needs_collections(question.name())?;

@@ -1,5 +1,6 @@
 //! What a report is about.
 
+use crate::view::holders::Holders;
 use crate::view::collector::Collector;
 use crate::view::stalls::Stalls;
 use crate::view::waits::Waits;
@@ -14,6 +15,7 @@ pub enum Topic<'a> {
     Memory(Answer<'a>),
     Jit(Jit<'a>),
     Waits(Waits),
+Holders(Holders<'a>),
     Stalls(Stalls<'a>),
     Collector(Box<Collector<'a>>),
 }

@@ -3,6 +3,7 @@
 
 pub mod collector;
 pub mod groups;
+pub mod holders;
 pub mod jit;
 mod label;
 pub mod memory;

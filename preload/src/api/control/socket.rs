@@ -3,7 +3,7 @@
 //! Where the kernel gives those threads no descriptor table of their own, the host can close a
 //! descriptor of ours and get its number for a file of its own. So each use checks it first.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -39,8 +39,7 @@ impl SharedListener {
     }
 }
 
-pub struct Socket {
-    descriptor: RawFd,
+pub struct Socket { pub descriptor: RawFd,
     inode: u64,
 }
 
@@ -86,6 +85,16 @@ impl Socket {
     pub fn reader(&self, patience: Duration) -> impl Read {
         TimedReader { socket: self, deadline: Instant::now() + patience }
     }
+}
+
+/// For more than one message. It gives up on a client that reads nothing for a minute.
+impl Write for &Socket {
+fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+if poll(&mut [PollFd::new(self.get()?, PollFlags::POLLOUT)], 60_000_u16)? == 0 { return Err(Errno::ETIMEDOUT.into()); }
+Ok(socket::send(self.descriptor, bytes, MsgFlags::MSG_NOSIGNAL)?)
+}
+
+fn flush(&mut self) -> io::Result<()> { Ok(()) }
 }
 
 impl Drop for Socket {

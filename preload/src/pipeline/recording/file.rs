@@ -147,7 +147,7 @@ impl FileEncoder {
     }
 }
 
-fn meta(terms: &Terms) -> Meta {
+pub fn describe_process() -> Meta {
     let text = |text: &std::ffi::OsStr| Text::from(text.as_bytes());
     let (executable, arguments) = process::command_line();
     Meta {
@@ -157,10 +157,13 @@ fn meta(terms: &Terms) -> Meta {
         directory: text(process::first_directory().as_os_str()),
         host_name: text(&nix::unistd::gethostname().unwrap_or_default()),
         started_unix_nanos: clock::unix(),
-        cpu_hz: terms.options.cpu.then_some(terms.options.hz),
+        ..Meta::default() } }
+
+fn meta(terms: &Terms) -> Meta { Meta { cpu_hz: terms.options.cpu.then_some(terms.options.hz),
         memory: terms.options.memory.then_some(terms.options.interval),
         budget: terms.options.budget_in_force(),
         waits: terms.options.waits,
         pauses: terms.has_spans(),
+..describe_process()
     }
 }

@@ -7,6 +7,7 @@ mod subscriber;
 mod terms;
 
 pub use self::governor::Spent;
+pub use self::file::describe_process;
 pub use self::output::{Counts, Output};
 pub use self::subscriber::Subscriber;
 pub use self::terms::Terms;

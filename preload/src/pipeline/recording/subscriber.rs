@@ -1,5 +1,6 @@
 //! What a recording hears of. The sources serve the densest recording, and each takes its share.
 
+use ljprof_core::snapshot::Origins;
 use ljprof_core::event::{ChunkLoad, Event, VmId};
 use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::trace::aborts::Setback;
@@ -78,7 +79,10 @@ pub trait Subscriber: Send {
     ) {
     }
 
-    /// A new file has begun, and has heard of the VMs and threads.
+    /// Where the blocks that it holds live were made.
+fn origins(&mut self, output: &Output, stacks: &Stacks) -> Option<Origins> { None }
+
+/// A new file has begun, and has heard of the VMs and threads.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {}
 
     /// For the numbers of stacks that it holds.

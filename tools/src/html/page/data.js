@@ -75,6 +75,7 @@
  * @property {string[]} facts
  * @property {string[]} warnings
  * @property {number} detail
+ * @property {boolean} isSnapshot Whether its stacks are paths of references.
  * @property {number} metric
  * @property {Frame[]} frames
  * @property {Site[]} sites

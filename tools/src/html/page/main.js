@@ -22,6 +22,8 @@ import { zoomByDetail } from "./zoom.js";
 /** @import { Zoom } from "./zoom.js" */
 
 const KINDS = { lua: "Lua", trace: "compiled", builtin: "builtin", native: "native", collector: "collector", other: "other" };
+/** What the page says of a heap snapshot, where it would speak of calls. */
+const OF_HOLDERS = { "#sort-name button": "Holder", "#show-calls": "Holders and contents", "#called-by": "Held by", "#calls": "Holds", "#unselected": "Largest" };
 
 class Page {
   #metric = /** @type {HTMLSelectElement} */ (byId("metric"));
@@ -56,7 +58,12 @@ class Page {
     byId("title").textContent = data.title;
     byId("facts").textContent = data.facts.join(" · ");
     for (const warning of data.warnings) byId("warnings").append(element("li", "", warning));
-    byId("kinds").append(...Object.entries(KINDS).map(([kind, name]) => element("span", "", swatch(kind), name)));
+    const kinds = data.isSnapshot ? { lua: "named", native: "entries and others" } : KINDS;
+    byId("kinds").append(...Object.entries(kinds).map(([kind, name]) => element("span", "", swatch(kind), name)));
+    if (data.isSnapshot) {
+      for (const [selector, text] of Object.entries(OF_HOLDERS)) document.querySelector(selector)?.replaceChildren(text);
+      for (const id of ["detail", "show-source"]) byId(id).hidden = true;
+    }
     this.#metric.append(...data.metrics.map(({ description, name }) => new Option(description, name)));
     this.#group.append(...data.groups.keys.map(({ name }) => new Option(`By ${name}`, name)));
     this.#group.hidden = !data.groups.keys.length;

@@ -37,8 +37,8 @@ export const FIRST_VIEW = {
   search: "",
   range: null,
   selected: NONE,
-  sort: SORTS[0],
-  showsCalls: false,
+  sort: SORTS[data.isSnapshot ? 2 : 0],
+  showsCalls: data.isSnapshot,
 };
 
 /** @param {number} frame */
@@ -112,8 +112,8 @@ export function viewOf(fragment) {
     search: read("search", (text) => (text.length <= LONGEST_SEARCH ? text : undefined)) ?? "",
     range: read("range", rangeOf) ?? null,
     selected: read("select", (text) => (data.frames[frames.get(text) ?? NONE]?.runsItsCaller ? undefined : frames.get(text))) ?? NONE,
-    sort: SORTS[read("sort", among(SORTS)) ?? 0],
-    showsCalls: read("tab", among(["source", "calls"])) === 1,
+    sort: SORTS[read("sort", among(SORTS)) ?? NONE] ?? FIRST_VIEW.sort,
+    showsCalls: Boolean(read("tab", among(["source", "calls"])) ?? FIRST_VIEW.showsCalls),
   };
   return { view, unused: [...unused] };
 }

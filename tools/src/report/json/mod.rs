@@ -1,5 +1,6 @@
 //! The report for scripts. docs/reports.md is its contract: fields are added, and never changed.
 
+mod holders;
 mod jit;
 mod latency;
 mod memory;
@@ -48,7 +49,7 @@ pub fn write(
         "frames": view.options.frames,
         "metrics": metrics,
     });
-    for key in Question::ALL.map(Question::name).into_iter().chain(["jit", "waits", "stalls", "gc"])
+    for key in Question::ALL.map(Question::name).into_iter().chain(["jit", "waits", "stalls", "gc", "heap"])
     {
         report[key] = Value::Null;
     }
@@ -61,7 +62,8 @@ pub fn write(
         Topic::Functions(_) => {}
         Topic::Memory(answer) => report[answer.question.name()] = memory::value(answer, top),
         Topic::Jit(jit) => report["jit"] = jit::value(jit, top),
-        Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
+        Topic::Holders(all) => report["heap"] = holders::value(all, most),
+Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
         Topic::Stalls(stalls) => report["stalls"] = latency::stalls(stalls, most),
         Topic::Collector(collector) => report["gc"] = latency::collector(collector, most),
     }

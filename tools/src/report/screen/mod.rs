@@ -2,6 +2,7 @@
 
 mod collector;
 mod groups;
+mod holders;
 mod jit;
 mod memory;
 mod stalls;
@@ -63,7 +64,8 @@ pub fn write(
     }
     let metric = match topic {
         Topic::Functions(metric) => *metric,
-        Topic::Waits(all) => return waits::write(screen.out, all, top),
+        Topic::Holders(all) => return holders::write(screen.out, all, top),
+Topic::Waits(all) => return waits::write(screen.out, all, top),
         Topic::Stalls(all) => return stalls::write(screen.out, all, top),
         Topic::Collector(all) => return collector::write(screen.out, all, top),
         Topic::Jit(jit) => {
@@ -97,7 +99,7 @@ pub fn write(
         screen.memory_gaps(metric.unwrap_or(Metric::AllocBytes))?;
     }
     match metric {
-        Some(metric @ (Metric::Wait | Metric::Wall)) => {
+        Some(metric @ (Metric::Wait | Metric::Wall | Metric::HeldBytes | Metric::HeldCount)) => {
             writeln!(screen.out, "\n{}: {}", describe_metric(metric), screen.total(metric))?;
             screen.functions(metric, top.unwrap_or(METRIC_ROWS))
         }
@@ -204,12 +206,9 @@ impl Screen<'_> {
                 estimate(row.own, unit),
                 percent(row.own.value, whole),
                 estimate(row.total, unit),
-                percent(row.total.value, whole),
-                row.label.text.clone(),
-            ]
+                percent(row.total.value, whole), row.label.name.clone().filter(|_| metric.is_held()).unwrap_or(row.label.text.clone()), ]
         };
-        let headings = ["self", "self%", "total", "total%", "function"];
-        table::write(self.out, headings, rows.iter().take(count).map(cells))?;
+        let headings = ["self", "self%", "total", "total%", if metric.is_held() { "path" } else { "function" }]; table::write(self.out, headings, rows.iter().take(count).map(cells))?;
         if rows.len() > count {
             writeln!(self.out, "  and {} more; --top shows them", rows.len() - count)?;
         }

@@ -109,7 +109,7 @@ impl Top {
                     Self { lua: top.lua, trace: Some(frame.function), ..Self::default() }
                 }
                 Function::Marker(Marker::Host | Marker::Truncated | Marker::Folded) => top,
-                Function::Labels(_) | Function::Group(_) => top,
+                Function::Labels(_) | Function::Group(_) | Function::Holder { .. } => top,
                 &Function::Marker(marker) => Self { marker: Some(marker), ..top },
                 _ if frame.role == Role::Plumbing => top,
                 function => {

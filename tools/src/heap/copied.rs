@@ -1,0 +1,115 @@
+//! Another process's memory, copied a block at a time as it is first read.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::time::SystemTime;
+
+use ljprof_core::event::VmId;
+use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::census::{self, Image, Place};
+use rustc_hash::FxHashMap;
+
+const PAGE: usize = 4096;
+const BLOCK: usize = 16 * PAGE;
+
+struct Block {
+    bytes: Box<[u8]>,
+    /// A bit for each page.
+    readable: u16,
+}
+
+pub struct Copied<'a, M> {
+    source: &'a M,
+    blocks: RefCell<FxHashMap<u64, Block>>,
+    /// Once the process runs again, only what has been copied can be read.
+    pub is_sealed: Cell<bool>,
+}
+
+impl<'a, M: Memory> Copied<'a, M> {
+    pub fn new(source: &'a M) -> Self {
+        Self { source, blocks: RefCell::default(), is_sealed: false.into() }
+    }
+
+    #[cold]
+    fn copy(&self, number: u64) -> Block {
+        let (start, mut bytes) = (number * BLOCK as u64, vec![0; BLOCK].into_boxed_slice());
+        let readable = match self.source.read(start, &mut bytes) {
+            Some(()) => u16::MAX,
+            None => (bytes.chunks_mut(PAGE).enumerate())
+                .filter_map(|(page, bytes)| self.source.read(start + (page * PAGE) as u64, bytes).map(|()| 1 << page))
+                .sum(),
+        };
+        Block { bytes: if readable == 0 { Box::default() } else { bytes }, readable }
+    }
+
+    #[inline(always)]
+    fn with_page<T>(&self, address: u64, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let (mut blocks, number, offset) = (self.blocks.borrow_mut(), address / BLOCK as u64, address as usize % BLOCK);
+        let block = match blocks.get(&number) {
+            Some(block) => block,
+            None if self.is_sealed.get() => return None,
+            None => blocks.entry(number).or_insert(self.copy(number)),
+        };
+        (block.readable >> (offset / PAGE) & 1 != 0).then(|| read(&block.bytes[offset..(offset / PAGE + 1) * PAGE]))
+    }
+}
+
+impl<M: Memory> Memory for Copied<'_, M> {
+    #[inline(always)]
+    fn read(&self, mut address: u64, mut into: &mut [u8]) -> Option<()> {
+        if address as usize % PAGE + into.len() <= PAGE {
+            return self.with_page(address, |rest| into.copy_from_slice(&rest[..into.len()]));
+        }
+        while !into.is_empty() {
+            let piece = into.split_off_mut(..into.len().min(PAGE - address as usize % PAGE))?;
+            self.with_page(address, |rest| piece.copy_from_slice(&rest[..piece.len()]))?;
+            address = address.checked_add(piece.len() as u64)?;
+        }
+        Some(())
+    }
+}
+
+impl<M: Memory> Image for Copied<'_, M> {
+    #[inline]
+    fn keep(&self, address: u64, length: u64) {
+        let later = (address / BLOCK as u64 + 1..(address + length).div_ceil(BLOCK as u64)).map(|it| it * BLOCK as u64);
+        let _ = [address].into_iter().chain(later).try_for_each(|at| self.with_page(at, |_| ()));
+    }
+}
+
+/// Numbered in order of address.
+pub fn find_vms(memory: &impl Memory, regions: impl Iterator<Item = Range<u64>>) -> Vec<(VmId, Place)> {
+    let (mut places, mut buffer) = (Vec::new(), vec![0; 1 << 20]);
+    for region in regions {
+        // A main thread is aligned, so its two telling bytes never lie in two pieces.
+        for start in region.clone().step_by(buffer.len()) {
+            let length = buffer.len().min((region.end - start) as usize);
+            let Some(()) = memory.read(start, &mut buffer[..length]) else { break };
+            let near = Near { start, bytes: &buffer[..length], rest: memory };
+            places.extend(census::find_in(&near, start, near.bytes));
+        }
+    }
+    places.sort();
+    (1..).map(VmId).zip(places).collect()
+}
+
+/// Spares a system call for each of the many places that turn out to be no VM.
+struct Near<'a, M> {
+    start: u64,
+    bytes: &'a [u8],
+    rest: &'a M,
+}
+
+impl<M: Memory> Memory for Near<'_, M> {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        match self.bytes.get(address.wrapping_sub(self.start) as usize..).and_then(|it| it.get(..into.len())) {
+            Some(bytes) => into.copy_from_slice(bytes),
+            None => self.rest.read(address, into)?,
+        }
+        Some(())
+    }
+}
+
+pub fn unix_nanos(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
