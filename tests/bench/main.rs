@@ -15,6 +15,7 @@ mod overhead;
 mod pairs;
 mod scaling;
 mod server;
+mod snapshots;
 mod tracing;
 mod waits;
 
@@ -22,12 +23,13 @@ use std::process::ExitCode;
 
 const SHOWS_COMMANDS: bool = false;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 12] = [
     ("overhead", overhead::run),
     ("instructions", instructions::run),
     ("nginx", server::one_worker),
     ("reloads", server::reloads),
     ("waits", waits::run),
+    ("snapshots", snapshots::run),
     ("tracing", tracing::run),
     ("files", files::run),
     ("start", footprint::start_up),

@@ -23,6 +23,7 @@ mod harm_loading;
 mod harm_memory;
 mod harm_process;
 mod harm_signals;
+mod heap;
 mod jit_causes;
 mod jit_hints;
 mod jit_report;
