@@ -37,9 +37,13 @@ pub enum Request {
     /// With `LJPROF*` variables, which replace the process's own for this recording.
     Start(Vec<(String, OsString)>),
     Stop,
-    Rotate, Status,
-/// A snapshot of the heap, with the contents of strings or without.
-Heap { has_strings: bool }, }
+    Rotate,
+    Status,
+    /// A snapshot of the heap, with the contents of strings or without.
+    Heap {
+        has_strings: bool,
+    },
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Response {
@@ -57,8 +61,9 @@ pub enum Response {
     Failed(String),
     /// The request was not carried out, for this reason.
     Refused(String),
-/// The rest of the connection is the file.
-Snapshot, }
+    /// The rest of the connection is the file.
+    Snapshot,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recording {
@@ -92,7 +97,9 @@ impl Request {
             Self::Stop => Draft::new("stop"),
             Self::Rotate => Draft::new("rotate"),
             Self::Status => Draft::new("status"),
-Self::Heap { has_strings } => Draft::new("heap").field(u8::from(*has_strings).to_string()),
+            Self::Heap { has_strings } => {
+                Draft::new("heap").field(u8::from(*has_strings).to_string())
+            }
         }
         .seal()
     }
@@ -110,7 +117,7 @@ Self::Heap { has_strings } => Draft::new("heap").field(u8::from(*has_strings).to
             "stop" => Self::Stop,
             "rotate" => Self::Rotate,
             "status" => Self::Status,
-"heap" => Self::Heap { has_strings: fields.number()? != 0 },
+            "heap" => Self::Heap { has_strings: fields.number()? != 0 },
             _ => return Err(Error::Malformed),
         })
     }
@@ -122,7 +129,7 @@ impl Response {
             Self::Done(recording) => recording.add_to(Draft::new("done")),
             Self::Running(recording) => recording.add_to(Draft::new("running")),
             Self::Idle => Draft::new("idle"),
-Self::Snapshot => Draft::new("snapshot"),
+            Self::Snapshot => Draft::new("snapshot"),
             Self::Finishing => Draft::new("finishing"),
             Self::Stopped(recording) => recording.add_to(Draft::new("stopped")),
             Self::Failed(reason) => Draft::new("failed").field(reason),
@@ -137,7 +144,7 @@ Self::Snapshot => Draft::new("snapshot"),
             "done" => Self::Done(Recording::take_from(&mut fields)?),
             "running" => Self::Running(Recording::take_from(&mut fields)?),
             "idle" => Self::Idle,
-"snapshot" => Self::Snapshot,
+            "snapshot" => Self::Snapshot,
             "finishing" => Self::Finishing,
             "stopped" => Self::Stopped(Recording::take_from(&mut fields)?),
             "failed" => Self::Failed(fields.text()?),

@@ -32,8 +32,8 @@ pub struct Meta {
     pub waits: bool,
     /// Whether the collector's pauses are recorded, and the stalls of an event loop that is known.
     pub pauses: bool,
-/// It is a snapshot of the heap, and no recording.
-pub snapshot: Option<Snapshot>,
+    /// It is a snapshot of the heap, and no recording.
+    pub snapshot: Option<Snapshot>,
 }
 
 /// Which allocations a recording holds.
@@ -138,8 +138,11 @@ pub enum Function {
     Labels(Labels),
     /// The root under which a profile has the stacks with one label. No file holds this.
     Group(Label),
-/// One step on a path of references, below the path `within`. No file holds this.
-Holder { step: Text, within: Text },
+    /// One step on a path of references, below the path `within`. No file holds this.
+    Holder {
+        step: Text,
+        within: Text,
+    },
 }
 
 /// What tells a Lua function from others of its name, chunk name and line. It is the same in every
@@ -169,7 +172,7 @@ impl Function {
             Self::Marker(_) => 0,
             Self::Labels(labels) => labels.iter().map(|it| it.key.len() + it.value.len()).sum(),
             Self::Group(label) => label.key.len() + label.value.len(),
-Self::Holder { step, within } => step.len() + within.len(),
+            Self::Holder { step, within } => step.len() + within.len(),
         }
     }
 }
@@ -479,7 +482,7 @@ pub enum Event {
     LoopWatched,
     /// A sentence on what cannot be recorded on this host.
     Gap(Text),
-Snapshot(Box<SnapshotPart>),
+    Snapshot(Box<SnapshotPart>),
     /// Events lost since the last such event.
     Dropped {
         samples: u64,
@@ -498,22 +501,26 @@ Snapshot(Box<SnapshotPart>),
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Snapshot {
-pub method: Freezing,
-/// For how long the host could not run, over all attempts.
-pub pause_nanos: u64,
-pub attempts: u32,
-pub has_strings: bool,
+    pub method: Freezing,
+    /// For how long the host could not run, over all attempts.
+    pub pause_nanos: u64,
+    pub attempts: u32,
+    pub has_strings: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Freezing { Cloned, Stopped, CoreFile }
+pub enum Freezing {
+    Cloned,
+    Stopped,
+    CoreFile,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SnapshotPart {
-/// Some of the next VM's objects, as `format::objects` writes them.
-Objects(Vec<u8>),
-/// A sampled block of the object with this number was made in `stack`, and stands for `bytes`.
-Origin { object: u32, stack: StackId, bytes: u64 },
-/// Follows a VM's objects. `counted` is its collector's figure for all of them.
-End { vm: VmId, counted: u64 },
+    /// Some of the next VM's objects, as `format::objects` writes them.
+    Objects(Vec<u8>),
+    /// A sampled block of the object with this number was made in `stack`, and stands for `bytes`.
+    Origin { object: u32, stack: StackId, bytes: u64 },
+    /// Follows a VM's objects. `counted` is its collector's figure for all of them.
+    End { vm: VmId, counted: u64 },
 }

@@ -21,12 +21,31 @@ pub enum Kind {
 
 impl Kind {
     pub const ALL: [Self; 10] = [
-        Self::Root, Self::String, Self::Table, Self::Function, Self::Prototype, Self::Upvalue,
-        Self::Thread, Self::Trace, Self::Cdata, Self::Userdata,
+        Self::Root,
+        Self::String,
+        Self::Table,
+        Self::Function,
+        Self::Prototype,
+        Self::Upvalue,
+        Self::Thread,
+        Self::Trace,
+        Self::Cdata,
+        Self::Userdata,
     ];
 
     pub fn name(self) -> &'static str {
-        ["[VM]", "string", "table", "function", "prototype", "upvalue", "coroutine", "trace", "cdata", "userdata"][self as usize]
+        [
+            "[VM]",
+            "string",
+            "table",
+            "function",
+            "prototype",
+            "upvalue",
+            "coroutine",
+            "trace",
+            "cdata",
+            "userdata",
+        ][self as usize]
     }
 }
 
@@ -84,8 +103,19 @@ pub enum Link {
 
 impl Link {
     pub const ALL: [Self; 13] = [
-        Self::Field, Self::Entry, Self::Key, Self::Upvalue, Self::Value, Self::Local, Self::Metatable,
-        Self::Environment, Self::Code, Self::Place, Self::Root, Self::Internal, Self::Weak,
+        Self::Field,
+        Self::Entry,
+        Self::Key,
+        Self::Upvalue,
+        Self::Value,
+        Self::Local,
+        Self::Metatable,
+        Self::Environment,
+        Self::Code,
+        Self::Place,
+        Self::Root,
+        Self::Internal,
+        Self::Weak,
     ];
 }
 
@@ -141,7 +171,8 @@ pub fn join(path: &[u8], step: &[u8]) -> Vec<u8> {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     let rest = &step[step.iter().take_while(|byte| is_word(byte)).count()..];
     // A field's name is one word, and a step such as `upvalue x` is two.
-    let begins_with_field = rest.len() < step.len() && (!rest.starts_with(b" ") || rest.starts_with(b" >") || rest.starts_with(b" and "));
+    let begins_with_field = rest.len() < step.len()
+        && (!rest.starts_with(b" ") || rest.starts_with(b" >") || rest.starts_with(b" and "));
     let joint: &[u8] = match step {
         _ if path.is_empty() => b"",
         [b'[', b'*' | b'"', ..] if !path.ends_with(SHARED) => b"",

@@ -1,8 +1,8 @@
 //! Folds the events of one file after another into a profile, in one pass.
 
-use super::holders::Pending;
-use super::{Weights};
 use super::Share;
+use super::Weights;
+use super::holders::Pending;
 use crate::event::SnapshotPart;
 use std::ops::Range;
 
@@ -56,9 +56,9 @@ struct Reading {
     next_measuring: u64,
     cpu_nanos: u64,
     usage: Option<Usage>,
-snapshot: Pending,
-/// What is wrong with its objects, which no source looks into.
-damage: Option<ReadError>,
+    snapshot: Pending,
+    /// What is wrong with its objects, which no source looks into.
+    damage: Option<ReadError>,
 }
 
 impl<'a> ProfileBuilder<'a> {
@@ -118,7 +118,7 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     fn check_limits(&mut self) -> Result<(), ReadError> {
-self.reading.damage.take().map_or(Ok(()), Err)?;
+        self.reading.damage.take().map_or(Ok(()), Err)?;
         let within = |count: usize, limit: usize, name| {
             if count > limit { Err(ReadError::TooLarge(name)) } else { Ok(()) }
         };
@@ -333,9 +333,11 @@ self.reading.damage.take().map_or(Ok(()), Err)?;
                 }
             }
             Event::Wait { .. } | Event::Stall { .. } | Event::Pause { .. } => self.push_span(event),
-            Event::Snapshot(ref part) if self.reading.damage.is_none() => self.reading.damage = self.push_objects(part).err(),
-Event::Snapshot(_) => {}
-Event::LoopWatched => self.profile.latency.is_loop_watched = true,
+            Event::Snapshot(ref part) if self.reading.damage.is_none() => {
+                self.reading.damage = self.push_objects(part).err()
+            }
+            Event::Snapshot(_) => {}
+            Event::LoopWatched => self.profile.latency.is_loop_watched = true,
             Event::Gap(ref text) => {
                 self.reading.text_bytes += text.len();
                 self.profile.latency.gaps.insert(text.clone());
@@ -390,37 +392,58 @@ Event::LoopWatched => self.profile.latency.is_loop_watched = true,
     }
 
     fn push_objects(&mut self, part: &SnapshotPart) -> Result<(), ReadError> {
-let (pending, damaged) = (&mut self.reading.snapshot, |cause| ReadError::Damaged { offset: 0, cause });
-match *part {
-SnapshotPart::Objects(ref bytes) => {
-pending.reader.read(bytes, &mut pending.graph).map_err(damaged)?;
-pending.graph.is_within_limits().then_some(()).ok_or(ReadError::TooLarge("2,147,483,648 objects or references in one VM"))?;
-}
-SnapshotPart::Origin { object, stack, bytes } => pending.origins.push((object, self.tree.slot(stack).stack, bytes)),
-SnapshotPart::End { vm, counted } => {
-let pending = std::mem::take(pending);
-pending.graph.is_whole().then_some(()).ok_or(damaged("a reference leads to no object"))?;
-if self.selection.has_vm(Some(vm)) { self.add_holders(vm, counted, pending); }
-}
-}
-Ok(())
-}
+        let (pending, damaged) =
+            (&mut self.reading.snapshot, |cause| ReadError::Damaged { offset: 0, cause });
+        match *part {
+            SnapshotPart::Objects(ref bytes) => {
+                pending.reader.read(bytes, &mut pending.graph).map_err(damaged)?;
+                pending
+                    .graph
+                    .is_within_limits()
+                    .then_some(())
+                    .ok_or(ReadError::TooLarge("2,147,483,648 objects or references in one VM"))?;
+            }
+            SnapshotPart::Origin { object, stack, bytes } => {
+                pending.origins.push((object, self.tree.slot(stack).stack, bytes))
+            }
+            SnapshotPart::End { vm, counted } => {
+                let pending = std::mem::take(pending);
+                pending
+                    .graph
+                    .is_whole()
+                    .then_some(())
+                    .ok_or(damaged("a reference leads to no object"))?;
+                if self.selection.has_vm(Some(vm)) {
+                    self.add_holders(vm, counted, pending);
+                }
+            }
+        }
+        Ok(())
+    }
 
-fn add_holders(&mut self, id: VmId, counted: u64, pending: Pending) {
-let (Selection { focus, ignore, by_vm, .. }, process) = (self.selection.clone(), self.reading.file.process);
-let marks = |function: &Function| [focus.is_none_or(|it| it(function)), ignore.is_some_and(|it| it(function))];
-let holdings = &mut self.profile.holdings;
-holdings.counted = holdings.counted.saturating_add(counted);
-for (stack, amount) in pending.add_to(holdings, &marks, |below, function| self.tree.push_holder(below, function)) {
-let mut weights = Weights::default();
-(weights[Metric::HeldBytes].value, weights[Metric::HeldCount].value) = (amount.bytes as f64, amount.objects as f64);
-self.profile.add(Share { process, vm: Some(id), stack, weights }, by_vm);
-}
-self.vm(id).heap_bytes = Some(counted);
-if let Some(observer) = &mut self.heaps.scope.observer { observer.objects(VmKey { process, id }, pending.graph); }
-}
+    fn add_holders(&mut self, id: VmId, counted: u64, pending: Pending) {
+        let (Selection { focus, ignore, by_vm, .. }, process) =
+            (self.selection.clone(), self.reading.file.process);
+        let marks = |function: &Function| {
+            [focus.is_none_or(|it| it(function)), ignore.is_some_and(|it| it(function))]
+        };
+        let holdings = &mut self.profile.holdings;
+        holdings.counted = holdings.counted.saturating_add(counted);
+        for (stack, amount) in pending
+            .add_to(holdings, &marks, |below, function| self.tree.push_holder(below, function))
+        {
+            let mut weights = Weights::default();
+            (weights[Metric::HeldBytes].value, weights[Metric::HeldCount].value) =
+                (amount.bytes as f64, amount.objects as f64);
+            self.profile.add(Share { process, vm: Some(id), stack, weights }, by_vm);
+        }
+        self.vm(id).heap_bytes = Some(counted);
+        if let Some(observer) = &mut self.heaps.scope.observer {
+            observer.objects(VmKey { process, id }, pending.graph);
+        }
+    }
 
-fn books(&mut self) -> (&mut WaitSums, Books<'a, '_>) {
+    fn books(&mut self) -> (&mut WaitSums, Books<'a, '_>) {
         let Self { waits, profile, tree, heaps, times, .. } = self;
         (waits, Books { profile, tree, heaps, times: times.clone() })
     }

@@ -17,9 +17,9 @@ pub enum Metric {
     RetainedBytes,
     Wait,
     /// CPU time and waits together.
-Wall,
-HeldBytes,
-HeldCount,
+    Wall,
+    HeldBytes,
+    HeldCount,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,10 @@ impl Metric {
         Self::PeakBytes,
         Self::RetainedBytes,
         Self::Wait,
-        Self::Wall, Self::HeldBytes, Self::HeldCount];
+        Self::Wall,
+        Self::HeldBytes,
+        Self::HeldCount,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -52,8 +55,8 @@ impl Metric {
             Self::RetainedBytes => "retained-bytes",
             Self::Wait => "wait",
             Self::Wall => "wall",
-Self::HeldBytes => "held-bytes",
-Self::HeldCount => "held-count",
+            Self::HeldBytes => "held-bytes",
+            Self::HeldCount => "held-count",
         }
     }
 
@@ -66,10 +69,14 @@ Self::HeldCount => "held-count",
     }
 
     /// Whether it comes of recorded allocations.
-pub fn is_memory(self) -> bool { self.unit() != Unit::Microseconds && !self.is_held() }
+    pub fn is_memory(self) -> bool {
+        self.unit() != Unit::Microseconds && !self.is_held()
+    }
 
-/// Whether it comes of a snapshot.
-pub fn is_held(self) -> bool { matches!(self, Self::HeldBytes | Self::HeldCount) }
+    /// Whether it comes of a snapshot.
+    pub fn is_held(self) -> bool {
+        matches!(self, Self::HeldBytes | Self::HeldCount)
+    }
 
     pub fn is_recorded(self, meta: &Meta) -> bool {
         match self {
@@ -77,7 +84,7 @@ pub fn is_held(self) -> bool { matches!(self, Self::HeldBytes | Self::HeldCount)
             Self::Wait => meta.waits,
             Self::Wall => meta.waits && meta.cpu_hz.is_some(),
             Self::HeldBytes | Self::HeldCount => meta.snapshot.is_some(),
-_ => meta.memory.is_some(),
+            _ => meta.memory.is_some(),
         }
     }
 }

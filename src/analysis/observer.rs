@@ -23,9 +23,9 @@ pub trait Observer {
     fn heap(&mut self, _nanos: u64, _vm: VmKey, _bytes: u64) {}
 
     /// All of a snapshot's VM, whichever paths are selected.
-fn objects(&mut self, _vm: VmKey, _graph: Graph) {}
+    fn objects(&mut self, _vm: VmKey, _graph: Graph) {}
 
-/// A collection has completed.
+    /// A collection has completed.
     fn collection(&mut self, _nanos: u64, _vm: VmKey) {}
 }
 

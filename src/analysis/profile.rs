@@ -26,7 +26,7 @@ pub struct Profile {
     /// Of each stack that ever retained anything.
     pub growth: FxHashMap<StackId, Growth>,
     pub latency: Latency,
-pub holdings: Holdings,
+    pub holdings: Holdings,
     /// The CPU time, the allocated bytes and the waits that are not idle of each set of labels.
     pub by_labels: Vec<(Labels, Weights)>,
     /// By stack number. What came with no stack is under `[unknown]`, so the first is zero.

@@ -179,9 +179,12 @@ impl<'a> Tree<'a> {
         frames.into_iter().rev().fold(idle, |below, frame| self.stacks.push(below, frame))
     }
 
-    pub fn push_holder(&mut self, below: StackId, function: &Function) -> StackId { let function = self.intern_function(function); self.stacks.push_plain(below, function) }
+    pub fn push_holder(&mut self, below: StackId, function: &Function) -> StackId {
+        let function = self.intern_function(function);
+        self.stacks.push_plain(below, function)
+    }
 
-fn root(&mut self, labels: SetId, marker: Option<Marker>) -> StackId {
+    fn root(&mut self, labels: SetId, marker: Option<Marker>) -> StackId {
         let roots = self.labelling.roots(labels).into_iter().chain(marker.map(Function::Marker));
         roots.fold(StackId::EMPTY, |below, function| {
             let function = self.intern_function(&function);

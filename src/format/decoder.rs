@@ -223,9 +223,16 @@ impl Decoder {
                 },
             },
             kind::OBJECTS => Event::Snapshot(Box::new(SnapshotPart::Objects(fields.0.to_vec()))),
-kind::ORIGIN => Event::Snapshot(Box::new(SnapshotPart::Origin { object: fields.number32()?, stack: self.stack(fields)?, bytes: fields.number()? })),
-kind::OBJECTS_END => Event::Snapshot(Box::new(SnapshotPart::End { vm: vm(fields)?, counted: fields.number()? })),
-kind::LOOP_WATCHED => Event::LoopWatched,
+            kind::ORIGIN => Event::Snapshot(Box::new(SnapshotPart::Origin {
+                object: fields.number32()?,
+                stack: self.stack(fields)?,
+                bytes: fields.number()?,
+            })),
+            kind::OBJECTS_END => Event::Snapshot(Box::new(SnapshotPart::End {
+                vm: vm(fields)?,
+                counted: fields.number()?,
+            })),
+            kind::LOOP_WATCHED => Event::LoopWatched,
             kind::GAP => Event::Gap(self.text(fields)?),
             kind::DROPPED => {
                 Event::Dropped { samples: fields.number()?, memory_events: fields.number()? }

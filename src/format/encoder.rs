@@ -235,11 +235,18 @@ impl Encoder {
                 );
             }
             Event::Snapshot(ref part) => match **part {
-SnapshotPart::Objects(ref bytes) => { self.columns.kinds.push(kind::OBJECTS); put_bytes(&mut self.columns.records, bytes); }
-SnapshotPart::Origin { object, stack, bytes } => self.record(kind::ORIGIN, &[object.into(), stack.0.into(), bytes]),
-SnapshotPart::End { vm, counted } => self.record(kind::OBJECTS_END, &[vm.0.into(), counted]),
-},
-Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
+                SnapshotPart::Objects(ref bytes) => {
+                    self.columns.kinds.push(kind::OBJECTS);
+                    put_bytes(&mut self.columns.records, bytes);
+                }
+                SnapshotPart::Origin { object, stack, bytes } => {
+                    self.record(kind::ORIGIN, &[object.into(), stack.0.into(), bytes])
+                }
+                SnapshotPart::End { vm, counted } => {
+                    self.record(kind::OBJECTS_END, &[vm.0.into(), counted])
+                }
+            },
+            Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
             Event::Gap(ref text) => {
                 let text = self.number_texts([text]);
                 self.record(kind::GAP, &text);
@@ -293,7 +300,9 @@ Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
                 fields.extend(texts.map(|text| self.number_text(text)));
                 self.record(kind::LABELS, &fields);
             }
-            Function::Group(_) | Function::Holder { .. } => self.push_function(&Function::Marker(Marker::Unknown)),
+            Function::Group(_) | Function::Holder { .. } => {
+                self.push_function(&Function::Marker(Marker::Unknown))
+            }
             Function::Marker(Marker::Folded) => {
                 self.record(kind::MARKER, &[place_in(&wire::MARKERS, &Marker::Truncated), 1]);
             }

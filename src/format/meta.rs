@@ -42,12 +42,14 @@ pub fn encode(meta: &Meta) -> Vec<u8> {
         }
     }
     if let Some(Snapshot { method, pause_nanos, attempts, has_strings }) = meta.snapshot {
-let mut value = Vec::new();
-[place_in(&FREEZINGS, &method), pause_nanos, attempts.into(), has_strings.into()].into_iter().for_each(|it| put_number(&mut value, it));
-put_number(&mut out, SNAPSHOT);
-put_bytes(&mut out, &value);
-}
-let texts = [
+        let mut value = Vec::new();
+        [place_in(&FREEZINGS, &method), pause_nanos, attempts.into(), has_strings.into()]
+            .into_iter()
+            .for_each(|it| put_number(&mut value, it));
+        put_number(&mut out, SNAPSHOT);
+        put_bytes(&mut out, &value);
+    }
+    let texts = [
         (EXECUTABLE, &meta.executable),
         (DIRECTORY, &meta.directory),
         (HOST_NAME, &meta.host_name),
@@ -80,7 +82,14 @@ pub fn decode(bytes: &[u8]) -> Result<Meta, Damage> {
             BUDGET => meta.budget = Some(Budget { millionths: value.number32()? }),
             WAITS => meta.waits = value.flag()?,
             PAUSES => meta.pauses = value.flag()?,
-SNAPSHOT => meta.snapshot = Some(Snapshot { method: value.one_of(&FREEZINGS)?, pause_nanos: value.number()?, attempts: value.number32()?, has_strings: value.flag()? }),
+            SNAPSHOT => {
+                meta.snapshot = Some(Snapshot {
+                    method: value.one_of(&FREEZINGS)?,
+                    pause_nanos: value.number()?,
+                    attempts: value.number32()?,
+                    has_strings: value.flag()?,
+                })
+            }
             MEMORY_INTERVAL | BUDGETED_INTERVAL => {
                 meta.memory = Some(match value.number()? {
                     0 => Interval::All,

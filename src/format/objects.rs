@@ -70,21 +70,26 @@ impl Reader {
         let mut input = Input(piece);
         while !input.0.is_empty() {
             let head = input.number()?;
-            let value = u32::try_from(head >> 2).or(Err("an object has a field of over 32 bits"))?;
+            let value =
+                u32::try_from(head >> 2).or(Err("an object has a field of over 32 bits"))?;
             match head & 3 {
                 NAME if self.names + 1 < Label::MOST_NAMES => {
                     listener.name(input.take(value as usize)?);
                     self.names += 1;
                 }
                 OBJECT => {
-                    let kind = *Kind::ALL.get(value as usize).ok_or("an object is of no known kind")?;
-                    let (bytes, detail, count) = (input.number32()?, input.number32()?, input.number32()?);
+                    let kind =
+                        *Kind::ALL.get(value as usize).ok_or("an object is of no known kind")?;
+                    let (bytes, detail, count) =
+                        (input.number32()?, input.number32()?, input.number32()?);
                     (detail <= self.names).then_some(()).ok_or(UNDEFINED)?;
                     listener.object(Object { kind, bytes, detail, count });
                     (self.last, self.objects) = (self.objects, self.objects + 1);
                 }
                 REFERENCE if self.objects > 0 => {
-                    let label = Label::from_bits(value).filter(|it| it.name() <= self.names).ok_or(UNDEFINED)?;
+                    let label = Label::from_bits(value)
+                        .filter(|it| it.name() <= self.names)
+                        .ok_or(UNDEFINED)?;
                     self.last = apply_delta(self.last, input.number()?);
                     listener.reference(label, self.last.try_into().unwrap_or(u32::MAX));
                 }

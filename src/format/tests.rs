@@ -63,7 +63,7 @@ fn any_meta() -> impl Strategy<Value = Meta> {
             Meta {
                 waits: true,
                 pauses: true,
-snapshot: None,
+                snapshot: None,
                 pid,
                 executable,
                 arguments,

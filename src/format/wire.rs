@@ -49,9 +49,9 @@ pub mod kind {
     pub const PAUSE: u8 = 38;
     pub const LOOP_WATCHED: u8 = 39;
     pub const GAP: u8 = 40;
-pub const OBJECTS: u8 = 41;
-pub const ORIGIN: u8 = 42;
-pub const OBJECTS_END: u8 = 43;
+    pub const OBJECTS: u8 = 41;
+    pub const ORIGIN: u8 = 42;
+    pub const OBJECTS_END: u8 = 43;
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.

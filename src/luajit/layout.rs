@@ -195,12 +195,12 @@ impl Objects {
 /// The type byte of a collected object.
 pub mod kind {
     pub const STRING: u8 = 4;
-pub const UPVALUE: u8 = 5;
+    pub const UPVALUE: u8 = 5;
     pub const THREAD: u8 = 6;
     pub const PROTO: u8 = 7;
     pub const FUNCTION: u8 = 8;
     pub const TRACE: u8 = 9;
-pub const CDATA: u8 = 10;
+    pub const CDATA: u8 = 10;
     pub const TABLE: u8 = 11;
     pub const USERDATA: u8 = 12;
 }

@@ -25,7 +25,7 @@ pub const VARIABLES: [&str; 15] = [
     "LJPROF_MAX_DISK",
     "LJPROF_CHILDREN",
     "LJPROF_HEAP_ABOVE",
-"LJPROF_MODULES",
+    "LJPROF_MODULES",
     "LJPROF_LOG",
     "LJPROF_LOG_FILE",
 ];
@@ -46,8 +46,8 @@ pub struct Settings {
     pub children: Children,
     /// Whether VMs get `misc`, our loader and our modules.
     pub modules: bool,
-/// The size of a heap at which one snapshot is taken.
-pub heap_above: Option<u64>,
+    /// The size of a heap at which one snapshot is taken.
+    pub heap_above: Option<u64>,
     pub log: LogLevel,
     /// `None` for stderr.
     pub log_file: Option<PathBuf>,
@@ -65,7 +65,7 @@ impl Default for Settings {
             signal: Some(values::default_signal()),
             children: Children::All,
             modules: true,
-heap_above: None,
+            heap_above: None,
             log: LogLevel::Info,
             log_file: None,
             manifest: None,
@@ -115,8 +115,10 @@ impl Settings {
             "LJPROF_ROTATE" => self.recording.set("rotate", value, directory)?,
             "LJPROF_MAX_DISK" => self.recording.set("max_disk", value, directory)?,
             "LJPROF_CHILDREN" => self.children = values::children(value)?,
-            "LJPROF_HEAP_ABOVE" => self.heap_above = Some(values::disk_limit(value)?).filter(|&it| it != u64::MAX),
-"LJPROF_MODULES" => self.modules = values::switch(value)?,
+            "LJPROF_HEAP_ABOVE" => {
+                self.heap_above = Some(values::disk_limit(value)?).filter(|&it| it != u64::MAX)
+            }
+            "LJPROF_MODULES" => self.modules = values::switch(value)?,
             "LJPROF_LOG" => self.log = values::log_level(value)?,
             "LJPROF_LOG_FILE" => self.log_file = Some(directory.join(value)),
             MANIFEST_VARIABLE => self.manifest = Some(directory.join(value)),

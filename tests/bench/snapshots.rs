@@ -24,7 +24,8 @@ pub fn run() {
     table("Snapshots of the heap", &columns);
     for (count, is_loaded) in [(1_000_000, true), (10_000_000, true), (10_000_000, false)] {
         let host = hosts::luajit().script("tests/bench/lua/big_heap.lua").arg(count.to_string());
-        let (host, how) = if is_loaded { (host, "by a clone") } else { (host.bare(), "from outside") };
+        let (host, how) =
+            if is_loaded { (host, "by a clone") } else { (host.bare(), "from outside") };
         let runs: Vec<_> = (0..rounds().min(3)).map(|_| measure(&host)).collect();
         let cells = (0..6).map(|at| format!("{:.2}", Spread::of(runs.iter().map(|it| it[at]))));
         println!("| {count} | {how} | {} |", Vec::from_iter(cells).join(" | "));
@@ -46,7 +47,8 @@ fn measure(host: &Launch) -> [f64; 6] {
         std::thread::sleep(Duration::from_millis(5));
     }
     let report = report.wait();
-    let heap = serde_json::from_str::<Value>(&report.stdout).unwrap()["heap"]["counted_bytes"].take();
+    let heap =
+        serde_json::from_str::<Value>(&report.stdout).unwrap()["heap"]["counted_bytes"].take();
     let [heap, file] = [heap.as_f64().unwrap(), file.metadata().unwrap().len() as f64];
     [heap / MIB, pause, taking.wall, file / MIB, report.wall_seconds, most_kib / 1024.0]
 }

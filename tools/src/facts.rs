@@ -34,7 +34,10 @@ pub fn heading_facts(recording: &Recording) -> Vec<String> {
         count => format!("{count} processes"),
     }];
     facts.extend((files.len() > processes.len()).then(|| format!("{} files", files.len())));
-    facts.push(match meta.snapshot { Some(_) => clock_time(meta.started_unix_nanos, "%F %T %Z"), None => time(recording.duration_nanos) });
+    facts.push(match meta.snapshot {
+        Some(_) => clock_time(meta.started_unix_nanos, "%F %T %Z"),
+        None => time(recording.duration_nanos),
+    });
     facts.push(match vms.values().next() {
         Some(vm) if vms.len() == 1 && !vm.version.is_empty() => plain(&vm.version),
         _ => counted(vms.len() as u64, "VM"),
@@ -93,8 +96,8 @@ pub fn describe_metric(metric: Metric) -> &'static str {
         Metric::RetainedBytes => "Live bytes that survived the last collection",
         Metric::Wait => "Time waited",
         Metric::Wall => "CPU time and time waited",
-Metric::HeldBytes => "Bytes held",
-Metric::HeldCount => "Objects held",
+        Metric::HeldBytes => "Bytes held",
+        Metric::HeldCount => "Objects held",
     }
 }
 

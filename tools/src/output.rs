@@ -14,9 +14,11 @@ use crate::text::plain_path;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
-    Text, Binary,
-/// Binary, and for its owner alone.
-Private, }
+    Text,
+    Binary,
+    /// Binary, and for its owner alone.
+    Private,
+}
 
 pub struct Output<'a> {
     /// `None` is stdout.
@@ -88,7 +90,7 @@ impl<'a> Output<'a> {
             .make_in(path.parent().context("it is not a file")?, |path| File::create_new(path))?;
         let _unfinished = Unfinished::new(draft.path());
         let private = (self.content == Content::Private).then(|| Permissions::from_mode(0o600));
-if let Some(permissions) = private.or(permissions) {
+        if let Some(permissions) = private.or(permissions) {
             draft.as_file().set_permissions(Permissions::from_mode(permissions.mode() & 0o777))?;
         }
         buffered(draft.as_file_mut(), contents)?;

@@ -91,7 +91,7 @@ extern "C" fn on_exit() {
             log::outlive_stderr();
         }
         threads::run_ours(snapshots::wait_for_all);
-if threads::run_ours(|| session.pipeline.finish()).is_none() && failure::is_out_of_memory()
+        if threads::run_ours(|| session.pipeline.finish()).is_none() && failure::is_out_of_memory()
         {
             // The files are being completed.
             guard::contain_always(|| session.pipeline.wait_after_failure());

@@ -37,9 +37,9 @@ pub struct Pipeline {
     pub waker: Waker,
     pub sampling: Sampling,
     pub timing: Timing,
-/// How many snapshots of the heap are under way, and a bit for each occasion that has had its one.
-pub snapshots: AtomicU32,
-pub snapshot_occasions: AtomicU32,
+    /// How many snapshots of the heap are under way, and a bit for each occasion that has had its one.
+    pub snapshots: AtomicU32,
+    pub snapshot_occasions: AtomicU32,
     pub(super) costs: Costs,
     /// Empty until the thread is launched.
     pub(super) inbox: OnceCell<Sender<Message>>,
@@ -130,9 +130,11 @@ impl Pipeline {
     }
 
     /// Those of the densest recording of memory, if there is one.
-pub fn origins(&self) -> Option<Origins> { self.is_recording.load(SeqCst).then(|| self.ask(CLOSE_PATIENCE, Message::Origins))? }
+    pub fn origins(&self) -> Option<Origins> {
+        self.is_recording.load(SeqCst).then(|| self.ask(CLOSE_PATIENCE, Message::Origins))?
+    }
 
-pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
+    pub fn close_vm(&self, vm: VmId, last_look: Option<GcState>) {
         let patience = if self.is_recording.load(SeqCst) { CLOSE_PATIENCE } else { Duration::ZERO };
         self.ask(patience, |reply| Message::VmClosing { vm, last_look, reply });
     }

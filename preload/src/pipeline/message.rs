@@ -1,9 +1,9 @@
 //! What other threads send to the pipeline's.
 
-use ljprof_core::snapshot::Origins;
 use crossbeam_channel::Sender;
 use ljprof_core::event::VmId;
 use ljprof_core::luajit::heap::GcState;
+use ljprof_core::snapshot::Origins;
 
 use super::plan::Plan;
 use super::sinks::Report;
@@ -25,7 +25,7 @@ pub enum Message {
     /// The waits that have not ended are to be reported as far as they go.
     OpenWaits(Reply<()>),
     Origins(Reply<Origins>),
-/// From the writer of the recording with this number.
+    /// From the writer of the recording with this number.
     Written(u64, Report),
     Request(Request, Reply<Answer>),
     /// From a thread that cannot reach the host's stderr.

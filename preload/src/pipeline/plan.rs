@@ -44,7 +44,12 @@ pub fn demand<'a>(
             }
             Some(Interval::Mean(bytes)) if demand.interval == 0 => demand.interval = bytes,
             Some(Interval::Mean(bytes)) => demand.interval = demand.interval.min(bytes),
-        } }
-// The hook must be in place to see the heap grow, though it samples nothing.
-if demand == Demand::default() && process::settings().is_some_and(|it| it.heap_above.is_some()) { demand.interval = 1 << 56; }
-demand }
+        }
+    }
+    // The hook must be in place to see the heap grow, though it samples nothing.
+    if demand == Demand::default() && process::settings().is_some_and(|it| it.heap_above.is_some())
+    {
+        demand.interval = 1 << 56;
+    }
+    demand
+}

@@ -138,11 +138,14 @@ impl Worker {
                 let _ = reply.try_send(());
             }
             Message::Origins(reply) => {
-self.inputs.drain(&mut self.recordings);
-let all = self.recordings.iter_mut().filter_map(|it| it.subscriber.origins(&it.output, &self.inputs.stacks));
-let _ = reply.try_send(all.max_by_key(|it| it.blocks.len()).unwrap_or_default());
-}
-Message::Written(number, report) => self.hear_writer(number, report),
+                self.inputs.drain(&mut self.recordings);
+                let all = self
+                    .recordings
+                    .iter_mut()
+                    .filter_map(|it| it.subscriber.origins(&it.output, &self.inputs.stacks));
+                let _ = reply.try_send(all.max_by_key(|it| it.blocks.len()).unwrap_or_default());
+            }
+            Message::Written(number, report) => self.hear_writer(number, report),
             Message::Request(request, reply) => self.grant(request, reply),
             Message::Log(line) => log::to_stderr(&line),
             Message::Pause(reply) => return Some(reply),

@@ -36,7 +36,7 @@ fn announce(vm: &Vm, is_late: bool) {
 
 /// Ends a VM's part in every recording. Its finalizers are yet to run.
 pub fn begin_close(vm: &Vm) {
-snapshots::wait_for_freezing();
+    snapshots::wait_for_freezing();
     if threads::current().is_some_and(|thread| thread.tasks.suspensions().next().is_some()) {
         PIPELINE.get().inspect(|pipeline| pipeline.report_open_waits());
     }

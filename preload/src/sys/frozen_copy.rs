@@ -51,7 +51,11 @@ impl FrozenCopy {
                 0 if clock::now() > deadline => _ = unsafe { libc::kill(self.pid, libc::SIGKILL) },
                 0 => {}
                 ..0 => return None,
-                _ => return libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status) as u8).filter(|&it| it != FAILED),
+                _ => {
+                    return libc::WIFEXITED(status)
+                        .then(|| libc::WEXITSTATUS(status) as u8)
+                        .filter(|&it| it != FAILED);
+                }
             }
             pause = (2 * pause).min(20);
             std::thread::sleep(Duration::from_millis(pause));
@@ -62,18 +66,24 @@ impl FrozenCopy {
 /// Has the copy hold nothing of the host's, and be the first to go if memory runs out.
 fn withdraw(kept: Option<RawFd>) {
     let kept = kept.map_or(u32::MAX, |it| it as u32);
-    for range in [0..kept, kept.saturating_add(1)..u32::MAX].into_iter().filter(|it| !it.is_empty()) {
+    for range in [0..kept, kept.saturating_add(1)..u32::MAX].into_iter().filter(|it| !it.is_empty())
+    {
         // SAFETY: the table is the copy's own, and no owner of a descriptor runs here.
-        let close = |call, first: u32, last: u32| unsafe { arch::system_call(call, [first as _, last as _, 0, 0, 0, 0]) };
+        let close = |call, first: u32, last: u32| unsafe {
+            arch::system_call(call, [first as _, last as _, 0, 0, 0, 0])
+        };
         if close(libc::SYS_close_range, range.start, range.end - 1) != 0 {
-            let most = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft.min(1 << 20)) as u32;
-            (range.start..range.end.min(most)).for_each(|descriptor| _ = close(libc::SYS_close, descriptor, 0));
+            let most =
+                getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft.min(1 << 20)) as u32;
+            (range.start..range.end.min(most))
+                .for_each(|descriptor| _ = close(libc::SYS_close, descriptor, 0));
         }
     }
     let _ = nix::sys::prctl::set_name(c"ljprof-heap");
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-    let _ = getrlimit(Resource::RLIMIT_AS).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_AS, hard, hard));
+    let _ = getrlimit(Resource::RLIMIT_AS)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_AS, hard, hard));
     // SAFETY: it takes no pointer.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 10) };
 }

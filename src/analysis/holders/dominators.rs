@@ -38,7 +38,8 @@ impl Dominators {
         // The end is a size until its object's turn, and then where its next child begins.
         spans[self.order[0] as usize] = [0, 1];
         for &object in &self.order[1..] {
-            let (size, above) = (spans[object as usize][1], &mut spans[self.of[object as usize] as usize][1]);
+            let (size, above) =
+                (spans[object as usize][1], &mut spans[self.of[object as usize] as usize][1]);
             let start = std::mem::replace(above, *above + size);
             spans[object as usize] = [start, start + 1];
         }
@@ -48,13 +49,16 @@ impl Dominators {
 
 /// The objects by number, the numbers by object, and each number's parent.
 fn search(graph: &Graph) -> (Vec<u32>, Vec<u32>, Vec<u32>) {
-    let (mut order, mut numbers, mut parents) = (vec![graph.root()], vec![NONE; graph.objects.len()], vec![0]);
+    let (mut order, mut numbers, mut parents) =
+        (vec![graph.root()], vec![NONE; graph.objects.len()], vec![0]);
     numbers[graph.root() as usize] = 0;
     let span = |object| graph.span(object).start as u32..graph.span(object).end as u32;
     let mut path = vec![(0, span(graph.root()))];
     while let Some((parent, rest)) = path.last_mut() {
         let mut references = rest.by_ref().map(|index| graph.references[index as usize]);
-        let Some((_, next)) = references.find(|&(label, to)| label.link() != Link::Weak && numbers[to as usize] == NONE) else {
+        let Some((_, next)) = references
+            .find(|&(label, to)| label.link() != Link::Weak && numbers[to as usize] == NONE)
+        else {
             path.pop();
             continue;
         };
@@ -77,7 +81,9 @@ impl Predecessors {
         let mut starts = vec![0_u32; order.len() + 1];
         let each = |visit: &mut dyn FnMut(u32, usize)| {
             let live = (0..).zip(numbers).filter(|&(_, &number)| number != NONE);
-            live.for_each(|(object, &from)| graph.strong(object).for_each(|(_, to)| visit(from, numbers[to as usize] as usize)));
+            live.for_each(|(object, &from)| {
+                graph.strong(object).for_each(|(_, to)| visit(from, numbers[to as usize] as usize))
+            });
         };
         each(&mut |_, to| starts[to] += 1);
         let mut sum = 0;

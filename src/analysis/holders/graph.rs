@@ -39,12 +39,15 @@ impl Listener for Graph {
 impl Graph {
     pub fn is_within_limits(&self) -> bool {
         const MOST: usize = 1 << 31;
-        self.objects.len() < MOST && self.references.len() < MOST && self.name_bytes.len() < 2 * MOST
+        self.objects.len() < MOST
+            && self.references.len() < MOST
+            && self.name_bytes.len() < 2 * MOST
     }
 
     /// Nothing below may be used unless this holds.
     pub fn is_whole(&self) -> bool {
-        self.objects.last().is_some_and(|root| root.kind == Kind::Root) && self.references.iter().all(|&(_, to)| (to as usize) < self.objects.len())
+        self.objects.last().is_some_and(|root| root.kind == Kind::Root)
+            && self.references.iter().all(|&(_, to)| (to as usize) < self.objects.len())
     }
 
     pub fn root(&self) -> u32 {
@@ -59,18 +62,23 @@ impl Graph {
     /// The indexes of its references.
     #[inline]
     pub fn span(&self, object: u32) -> Range<usize> {
-        let end = self.starts.get(object as usize + 1).map_or(self.references.len(), |&it| it as usize);
+        let end =
+            self.starts.get(object as usize + 1).map_or(self.references.len(), |&it| it as usize);
         self.starts[object as usize] as usize..end
     }
 
     /// Those that keep their objects alive.
     #[inline]
     pub fn strong(&self, object: u32) -> impl Iterator<Item = (Label, u32)> + '_ {
-        self.references[self.span(object)].iter().copied().filter(|(label, _)| label.link() != Link::Weak)
+        self.references[self.span(object)]
+            .iter()
+            .copied()
+            .filter(|(label, _)| label.link() != Link::Weak)
     }
 
     pub fn text(&self, name: NameId) -> &[u8] {
-        let end = |name: NameId| name.checked_sub(1).map_or(0, |index| self.name_ends[index as usize]);
+        let end =
+            |name: NameId| name.checked_sub(1).map_or(0, |index| self.name_ends[index as usize]);
         &self.name_bytes[end(name.saturating_sub(1))..end(name)]
     }
 
@@ -80,7 +88,9 @@ impl Graph {
 
     /// What the first reference of this link and name leads to.
     pub fn follow(&self, object: u32, link: Link, name: &[u8]) -> Option<u32> {
-        self.strong(object).find(|(label, _)| label.link() == link && self.text(label.name()) == name).map(|(_, to)| to)
+        self.strong(object)
+            .find(|(label, _)| label.link() == link && self.text(label.name()) == name)
+            .map(|(_, to)| to)
     }
 
     /// `cdata struct tuple`, `function (app.lua:12)`, or a string with its contents if they are known.

@@ -37,7 +37,8 @@ impl Paths {
         of[graph.root() as usize] = TOP;
         for &object in &dominators.order[1..] {
             let (dominator, way) = (dominators.of[object as usize], routes.ways[object as usize]);
-            let is_anchored = graph.get(object).kind == Kind::Thread && [routes.registry, graph.root()].contains(&way.from);
+            let is_anchored = graph.get(object).kind == Kind::Thread
+                && [routes.registry, graph.root()].contains(&way.from);
             of[object as usize] = if way.from == dominator || is_anchored {
                 let (is_from_top, steps) = routes.steps_of(way, object);
                 let start = if is_from_top { TOP } else { of[dominator as usize] };
@@ -53,7 +54,8 @@ impl Paths {
                 *detours.entry(detour).or_insert_with(|| detour.path(&mut routes, &mut trie))
             };
         }
-        of[graph.root() as usize] = trie.child(TOP, routes.steps.number(Kind::Root.name().as_bytes()));
+        of[graph.root() as usize] =
+            trie.child(TOP, routes.steps.number(Kind::Root.name().as_bytes()));
         Self { of, trie, steps: routes.steps }
     }
 }
@@ -67,12 +69,19 @@ impl Detour {
             let own = routes.trie.up(route).take_while(|it| it.0 != base).map(|it| it.1);
             own.collect::<Vec<_>>().into_iter().rev().collect()
         };
-        let text = |steps: &[u32]| steps.iter().fold(Vec::new(), |path, &step| objects::join(&path, routes.steps.text(step)));
-        let is_from_top = !is_under(self.route) && (base == TOP || routes.paths.get(routes.registry as usize) == Some(&base));
+        let text = |steps: &[u32]| {
+            steps
+                .iter()
+                .fold(Vec::new(), |path, &step| objects::join(&path, routes.steps.text(step)))
+        };
+        let is_from_top = !is_under(self.route)
+            && (base == TOP || routes.paths.get(routes.registry as usize) == Some(&base));
         let (route, start) = (steps(self.route), if is_from_top { TOP } else { held_by });
         let texts = match self.other_route.map(|other| text(&steps(other))) {
             _ if route.is_empty() || !is_from_top && !is_under(self.route) => Vec::new(),
-            Some(other) if other.is_empty() || other == text(&route) => vec![SHARED.into(), text(&route)],
+            Some(other) if other.is_empty() || other == text(&route) => {
+                vec![SHARED.into(), text(&route)]
+            }
             Some(other) => {
                 let mut both = [text(&route), other];
                 both.sort();
@@ -91,7 +100,8 @@ impl Detour {
 /// For each object that is shared, a second reference to it. A global's or a module's name for it,
 /// or another variable of the same name, is only an alias.
 fn other_holders(graph: &Graph, dominators: &Dominators, routes: &Routes) -> Vec<Way> {
-    let (spans, mut others) = (dominators.spans(), vec![Way { from: NONE, ..routes.ways[0] }; graph.objects.len()]);
+    let (spans, mut others) =
+        (dominators.spans(), vec![Way { from: NONE, ..routes.ways[0] }; graph.objects.len()]);
     let name = |way: Way| match way.label.link() {
         Link::Value => routes.ways[way.from as usize].label.name(),
         Link::Entry => 0,
@@ -99,21 +109,28 @@ fn other_holders(graph: &Graph, dominators: &Dominators, routes: &Routes) -> Vec
     };
     let is_in_table = |way: Way| matches!(way.label.link(), Link::Field | Link::Entry | Link::Key);
     let is_holder = |way: Way| match way.label.link() {
-        Link::Field | Link::Entry | Link::Key => way.from != routes.registry && !routes.namespaces.contains(&way.from),
+        Link::Field | Link::Entry | Link::Key => {
+            way.from != routes.registry && !routes.namespaces.contains(&way.from)
+        }
         Link::Value | Link::Local => name(way) != 0,
         _ => false,
     };
     for from in (0..graph.root()).filter(|&it| dominators.of[it as usize] != NONE) {
         for (label, to) in graph.strong(from) {
             let (best, other) = (routes.ways[to as usize], Way { from, label });
-            if best.from == dominators.of[to as usize] || from == best.from || !is_holder(best) || !is_holder(other) {
+            if best.from == dominators.of[to as usize]
+                || from == best.from
+                || !is_holder(best)
+                || !is_holder(other)
+            {
                 continue;
             }
             let [start, end] = spans[to as usize];
             let is_alias = name(best) == name(other) && !(is_in_table(best) && is_in_table(other));
             // Of several, the one whose route was found first is the same in every run, or nearly.
             let known = others[to as usize].from;
-            let is_better = known == NONE || routes.paths[from as usize] < routes.paths[known as usize];
+            let is_better =
+                known == NONE || routes.paths[from as usize] < routes.paths[known as usize];
             if is_better && !is_alias && !(start..end).contains(&spans[from as usize][0]) {
                 others[to as usize] = other;
             }

@@ -37,17 +37,26 @@ pub struct Routes<'a> {
 impl<'a> Routes<'a> {
     pub fn new(graph: &'a Graph) -> Self {
         let root = |name| graph.follow(graph.root(), Link::Root, name);
-        let has_fibers = root(objects::MODULES).and_then(|it| graph.follow(it, Link::Field, b"fiber")).is_some();
-        let (mut steps, (of_labels, of_threads, function_names, definers)) = (Steps::default(), Default::default());
+        let has_fibers =
+            root(objects::MODULES).and_then(|it| graph.follow(it, Link::Field, b"fiber")).is_some();
+        let (mut steps, (of_labels, of_threads, function_names, definers)) =
+            (Steps::default(), Default::default());
         let mut routes = Self {
             graph,
-            ways: vec![Way { from: NONE, label: Label::new(Link::Internal, 0) }; graph.objects.len()],
+            ways: vec![
+                Way { from: NONE, label: Label::new(Link::Internal, 0) };
+                graph.objects.len()
+            ],
             paths: vec![TOP; graph.objects.len()],
             trie: Trie::new(&mut steps),
             steps,
             registry: root(objects::REGISTRY).unwrap_or(NONE),
             namespaces: [objects::GLOBALS, objects::MODULES].map(|name| root(name).unwrap_or(NONE)),
-            of_labels, of_threads, function_names, definers, has_fibers,
+            of_labels,
+            of_threads,
+            function_names,
+            definers,
+            has_fibers,
         };
         routes.name_functions();
         routes.search();
@@ -59,7 +68,9 @@ impl<'a> Routes<'a> {
         match label.link() {
             Link::Internal if self.graph.get(to).kind == Kind::String => 0,
             Link::Root if self.namespaces.contains(&to) => 0,
-            Link::Entry | Link::Key if from == self.registry => if self.graph.get(to).kind == Kind::Thread { 0 } else { 3 },
+            Link::Entry | Link::Key if from == self.registry => {
+                if self.graph.get(to).kind == Kind::Thread { 0 } else { 3 }
+            }
             Link::Field | Link::Entry | Link::Key | Link::Upvalue | Link::Value => 0,
             Link::Local if label.name() != 0 => 1,
             Link::Root | Link::Internal | Link::Metatable => 1,
@@ -115,7 +126,10 @@ impl<'a> Routes<'a> {
         }
         let label = if label.link() == Link::Entry { Label::new(Link::Entry, 0) } else { label };
         let step = (label.link() != Link::Value).then(|| {
-            *self.of_labels.entry(label).or_insert_with(|| self.steps.number(&text_of(self.graph, label)))
+            *self
+                .of_labels
+                .entry(label)
+                .or_insert_with(|| self.steps.number(&text_of(self.graph, label)))
         });
         (false, [step, thread])
     }
@@ -128,12 +142,17 @@ impl<'a> Routes<'a> {
         let is = |state: ThreadState| object.count == state as u32;
         let proto = self.graph.follow(thread, Link::Place, b"");
         // One with no name is part of the function that it is written in.
-        let mut outward = std::iter::successors(proto, |proto| self.definers.get(proto).copied()).take(16);
-        let name = outward.find_map(|proto| self.function_names.get(&proto)).map_or(&b"<anonymous>"[..], |it| self.graph.text(it.name()));
+        let mut outward =
+            std::iter::successors(proto, |proto| self.definers.get(proto).copied()).take(16);
+        let name = outward
+            .find_map(|proto| self.function_names.get(&proto))
+            .map_or(&b"<anonymous>"[..], |it| self.graph.text(it.name()));
         let at = |words: &[u8]| [words, name, b" (", self.graph.text(object.detail), b")"].concat();
         let text = match () {
             () if is(ThreadState::Main) => b"main thread".into(),
-            () if is(ThreadState::InScript) => [b"main chunk (", self.graph.text(object.detail), b")"].concat(),
+            () if is(ThreadState::InScript) => {
+                [b"main chunk (", self.graph.text(object.detail), b")"].concat()
+            }
             () if is(ThreadState::InCall) && self.has_fibers => at(b"fibers parked at "),
             () if is(ThreadState::InCall) => at(b"coroutines running at "),
             () if is(ThreadState::Yielded) => at(b"coroutines suspended at "),
@@ -146,13 +165,19 @@ impl<'a> Routes<'a> {
     fn name_functions(&mut self) {
         let graph = self.graph;
         let threads = (0..graph.root()).filter(|&it| graph.get(it).kind == Kind::Thread);
-        if threads.filter(|&it| graph.get(it).count != ThreadState::InScript as u32).all(|it| graph.get(it).detail == 0) {
+        if threads
+            .filter(|&it| graph.get(it).count != ThreadState::InScript as u32)
+            .all(|it| graph.get(it).detail == 0)
+        {
             return;
         }
-        let worth = |label: Label| [Link::Local, Link::Upvalue, Link::Field].iter().position(|&it| it == label.link());
+        let worth = |label: Label| {
+            [Link::Local, Link::Upvalue, Link::Field].iter().position(|&it| it == label.link())
+        };
         for from in 0..graph.root() {
             for (label, mut to) in graph.strong(from) {
-                if graph.get(from).kind == Kind::Prototype && graph.get(to).kind == Kind::Prototype {
+                if graph.get(from).kind == Kind::Prototype && graph.get(to).kind == Kind::Prototype
+                {
                     self.definers.insert(to, from);
                 }
                 if label.name() == 0 || worth(label).is_none() {
@@ -161,10 +186,13 @@ impl<'a> Routes<'a> {
                 if graph.get(to).kind == Kind::Upvalue {
                     to = graph.follow(to, Link::Value, b"").unwrap_or(to);
                 }
-                if graph.get(to).kind == Kind::Function && let Some(proto) = graph.follow(to, Link::Code, b"") {
+                if graph.get(to).kind == Kind::Function
+                    && let Some(proto) = graph.follow(to, Link::Code, b"")
+                {
                     let known = self.function_names.entry(proto).or_insert(label);
                     // The order of objects differs from run to run, and must not choose.
-                    let merit = |it: Label| (worth(it), graph.text(it.name()).len(), graph.text(it.name()));
+                    let merit =
+                        |it: Label| (worth(it), graph.text(it.name()).len(), graph.text(it.name()));
                     *known = std::cmp::max_by_key(*known, label, |&it| merit(it));
                 }
             }
@@ -174,7 +202,8 @@ impl<'a> Routes<'a> {
 
 fn text_of(graph: &Graph, label: Label) -> Vec<u8> {
     let name = graph.text(label.name());
-    let is_word = name.iter().all(|it| it.is_ascii_alphanumeric() || *it == b'_') && name.first().is_some_and(|it| !it.is_ascii_digit());
+    let is_word = name.iter().all(|it| it.is_ascii_alphanumeric() || *it == b'_')
+        && name.first().is_some_and(|it| !it.is_ascii_digit());
     match label.link() {
         Link::Field if is_word => name.into(),
         Link::Field => [b"[\"", name, b"\"]"].concat(),

@@ -68,18 +68,28 @@ impl Pending {
         mut push: impl FnMut(StackId, &Function) -> StackId,
     ) -> Vec<(StackId, Amount)> {
         let (graph, Paths { of, trie, steps }) = (&self.graph, Paths::new(&self.graph));
-        let mut frames: Vec<(StackId, Text, Marks)> = vec![(StackId::EMPTY, Text::default(), [false; 2])];
+        let mut frames: Vec<(StackId, Text, Marks)> =
+            vec![(StackId::EMPTY, Text::default(), [false; 2])];
         for &(parent, step) in &trie.paths[1..] {
             let (below, within, [is_focused, is_ignored]) = frames[parent as usize].clone();
             let path = objects::join(&within, steps.text(step)).into();
             let function = Function::Holder { step: steps.text(step).into(), within };
             let own = marks(&function);
-            frames.push((push(below, &function), path, [is_focused || own[0], is_ignored || own[1]]));
+            frames.push((
+                push(below, &function),
+                path,
+                [is_focused || own[0], is_ignored || own[1]],
+            ));
         }
 
         // A pattern also sees what each object is.
         let mut described = FxHashMap::default();
-        let marks_of = |object| marks(&Function::Holder { step: graph.describe(object).into(), within: Text::default() });
+        let marks_of = |object| {
+            marks(&Function::Holder {
+                step: graph.describe(object).into(),
+                within: Text::default(),
+            })
+        };
         let mut is_selected = |object: Object, path: u32| {
             let own = match (object.kind, object.detail) {
                 (Kind::String, 1..) => marks_of(object),
@@ -88,37 +98,57 @@ impl Pending {
             let above = frames.get(path as usize).map_or([false; 2], |frame| frame.2);
             (own[0] || above[0]) && !own[1] && !above[1]
         };
-        let (mut amounts, mut holders) = (vec![Amount::default(); frames.len()], vec![Holder::default(); frames.len()]);
+        let (mut amounts, mut holders) =
+            (vec![Amount::default(); frames.len()], vec![Holder::default(); frames.len()]);
         let mut types = FxHashMap::<_, [Amount; 2]>::default();
         for (&object, &path) in graph.objects.iter().zip(&of) {
-            let amount = Amount { bytes: object.bytes.into(), objects: (object.kind != Kind::Root).into() };
+            let amount =
+                Amount { bytes: object.bytes.into(), objects: (object.kind != Kind::Root).into() };
             holdings.listed += amount.bytes;
             // The value of an upvalue has its path, and is counted in its place.
-            if let Some(holder) = holders.get_mut(path as usize).filter(|_| object.kind != Kind::Upvalue) {
+            if let Some(holder) =
+                holders.get_mut(path as usize).filter(|_| object.kind != Kind::Upvalue)
+            {
                 holder.instances += 1;
                 holder.are_threads |= object.kind == Kind::Thread;
                 holder.entries += if object.kind == Kind::Table { object.count.into() } else { 0 };
             }
             if is_selected(object, path) {
-                let detail = if matches!(object.kind, Kind::Cdata | Kind::Userdata) { object.detail } else { 0 };
-                types.entry((object.kind, detail)).or_default()[usize::from(path == NONE)] += amount;
+                let detail = if matches!(object.kind, Kind::Cdata | Kind::Userdata) {
+                    object.detail
+                } else {
+                    0
+                };
+                types.entry((object.kind, detail)).or_default()[usize::from(path == NONE)] +=
+                    amount;
                 amounts.get_mut(path as usize).into_iter().for_each(|sum| *sum += amount);
             }
         }
         for &(object, stack, bytes) in &self.origins {
-            if let Some(&path) = of.get(object as usize).filter(|&&path| path != NONE && is_selected(graph.get(object), path)) {
+            if let Some(&path) = of
+                .get(object as usize)
+                .filter(|&&path| path != NONE && is_selected(graph.get(object), path))
+            {
                 let sum = holders[path as usize].origins.entry(stack).or_default();
                 *sum = sum.saturating_add(bytes);
             }
         }
         for ((kind, detail), parts) in types {
-            let sums = holdings.types.entry(graph.describe(Object { kind, bytes: 0, detail, count: 0 }).into()).or_default();
+            let sums = holdings
+                .types
+                .entry(graph.describe(Object { kind, bytes: 0, detail, count: 0 }).into())
+                .or_default();
             sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
         }
         for ((stack, ..), holder) in frames.iter().zip(holders).skip(1) {
             holdings.holders.entry(*stack).or_default().merge(holder);
         }
-        frames.iter().map(|frame| frame.0).zip(amounts).filter(|(_, amount)| amount.bytes > 0).collect()
+        frames
+            .iter()
+            .map(|frame| frame.0)
+            .zip(amounts)
+            .filter(|(_, amount)| amount.bytes > 0)
+            .collect()
     }
 }
 

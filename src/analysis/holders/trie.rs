@@ -59,13 +59,16 @@ impl Trie {
             return parent;
         }
         let earlier = match step == self.entry {
-            true => (self.up(parent).take_while(|it| it.1 == step).count() >= MOST_NESTED_ENTRIES).then_some(parent),
+            true => (self.up(parent).take_while(|it| it.1 == step).count() >= MOST_NESTED_ENTRIES)
+                .then_some(parent),
             false => self.up(parent).take(ROUND).find(|it| it.1 == step).map(|it| it.0),
         };
-        let path = earlier.or((self.up(parent).count() >= MOST_STEPS).then_some(parent)).unwrap_or_else(|| {
-            self.paths.push((parent, step));
-            self.paths.len() as u32 - 1
-        });
+        let path = earlier
+            .or((self.up(parent).count() >= MOST_STEPS).then_some(parent))
+            .unwrap_or_else(|| {
+                self.paths.push((parent, step));
+                self.paths.len() as u32 - 1
+            });
         *self.children.entry((parent, step)).or_insert(path)
     }
 }

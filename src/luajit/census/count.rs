@@ -34,7 +34,18 @@ impl Census {
         let shape = Shape::learn(memory, place)?;
         let counted = shape.heap(memory).reference(shape.collector)?;
         let (index, constants, traces, fixed, finalizing) = Default::default();
-        let mut census = Self { shape, index, constants, traces, fixed, finalizing, counted, own_bytes: 0, object_bytes: 0, snapshot_bytes: None };
+        let mut census = Self {
+            shape,
+            index,
+            constants,
+            traces,
+            fixed,
+            finalizing,
+            counted,
+            own_bytes: 0,
+            object_bytes: 0,
+            snapshot_bytes: None,
+        };
         census.list(memory)?;
         census.index.seal();
         let rest = counted.saturating_sub(census.object_bytes);
@@ -63,8 +74,10 @@ impl Census {
 
     fn list(&mut self, memory: &impl Image) -> Option<()> {
         let layout = self.shape.layout.clone();
-        let (heap, width) = (crate::luajit::heap::Heap { memory, layout: &layout }, layout.objects.reference);
-        let (buckets, mask) = (heap.pointer(self.shape.strings)?, memory.u32(self.shape.strings + 8)?);
+        let (heap, width) =
+            (crate::luajit::heap::Heap { memory, layout: &layout }, layout.objects.reference);
+        let (buckets, mask) =
+            (heap.pointer(self.shape.strings)?, memory.u32(self.shape.strings + 8)?);
         for bucket in 0..=u64::from(mask) {
             // The low bit tells of a second hash function.
             self.chain(memory, heap.reference(buckets + bucket * width)? & !1)?;
@@ -89,7 +102,9 @@ impl Census {
         while object != 0 {
             if self.add(memory, object)? == kind::THREAD {
                 let heap = self.shape.heap(memory);
-                let mut upvalue = heap.reference(object + heap.layout.objects.thread_globals - heap.layout.objects.reference)?;
+                let mut upvalue = heap.reference(
+                    object + heap.layout.objects.thread_globals - heap.layout.objects.reference,
+                )?;
                 while upvalue != 0 {
                     (self.add(memory, upvalue)? == kind::UPVALUE).then_some(())?;
                     upvalue = self.shape.heap(memory).reference(upvalue)?;
@@ -107,7 +122,8 @@ impl Census {
         let [marks, kind] = memory.array(object + objects.kind - 1)?;
         for (address, bytes) in self.shape.blocks(memory, object, kind)? {
             // Any one size can be wild, and nothing is to be read by it then.
-            self.object_bytes = Some(self.object_bytes.checked_add(bytes)?).filter(|&sum| sum / 2 < self.counted)?;
+            self.object_bytes = Some(self.object_bytes.checked_add(bytes)?)
+                .filter(|&sum| sum / 2 < self.counted)?;
             let is_opaque = matches!(kind, kind::STRING | kind::CDATA | kind::USERDATA);
             memory.keep(address, if is_opaque { bytes.min(STRING_BYTES + 64) } else { bytes });
         }

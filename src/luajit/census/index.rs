@@ -24,7 +24,8 @@ impl Index {
     #[inline]
     pub fn insert(&mut self, address: u64) -> Option<()> {
         let (region, word, bit) = split(address);
-        let (taken, _) = &mut self.regions.entry(region).or_insert_with(|| Box::new([(0, 0); WORDS]))[word];
+        let (taken, _) =
+            &mut self.regions.entry(region).or_insert_with(|| Box::new([(0, 0); WORDS]))[word];
         (*taken & bit == 0 && address.is_multiple_of(8)).then(|| *taken |= bit)?;
         self.count = self.count.checked_add(1).filter(|&count| count < u32::MAX - 1)?;
         Some(())
@@ -44,7 +45,8 @@ impl Index {
     pub fn number_of(&self, address: u64) -> Option<u32> {
         let (region, word, bit) = split(address);
         let (taken, before) = self.regions.get(&region)?[word];
-        (taken & bit != 0 && address.is_multiple_of(8)).then(|| before + (taken & (bit - 1)).count_ones())
+        (taken & bit != 0 && address.is_multiple_of(8))
+            .then(|| before + (taken & (bit - 1)).count_ones())
     }
 
     /// In order of number.
@@ -54,7 +56,11 @@ impl Index {
         for (number, region) in regions {
             for (word, &(mut taken, _)) in region.iter().enumerate() {
                 while taken != 0 {
-                    visit(number << REGION_BITS | (word as u64) << 9 | u64::from(taken.trailing_zeros()) << 3);
+                    visit(
+                        number << REGION_BITS
+                            | (word as u64) << 9
+                            | u64::from(taken.trailing_zeros()) << 3,
+                    );
                     taken &= taken - 1;
                 }
             }

@@ -34,7 +34,8 @@ impl Keys {
     pub fn new(census: &Census, memory: &impl Image, has_strings: bool) -> Self {
         let (shape, heap) = (&census.shape, census.shape.heap(memory));
         let globals = heap.reference(shape.place.main_thread + shape.layout.objects.thread_globals);
-        let loaded = shape::field(heap, shape.registry, b"_LOADED").and_then(|at| heap.value(at, kind::TABLE));
+        let loaded = shape::field(heap, shape.registry, b"_LOADED")
+            .and_then(|at| heap.value(at, kind::TABLE));
         let modules = loaded.into_iter().flat_map(|loaded| heap.fields(loaded, 1 << 16));
         let modules = modules.filter_map(|(_, at)| heap.value(at, kind::TABLE)).collect();
         Self { globals, loaded, modules, registry: shape.registry, has_strings }
@@ -43,7 +44,8 @@ impl Keys {
     #[inline]
     pub fn naming(&self, table: u64, nodes: u64) -> Naming {
         // References fill the registry, and its names are all of C code's choosing.
-        let is_namespace = table == self.registry || nodes <= NAMESPACE_NODES && [self.globals, self.loaded].contains(&Some(table));
+        let is_namespace = table == self.registry
+            || nodes <= NAMESPACE_NODES && [self.globals, self.loaded].contains(&Some(table));
         match () {
             () if is_namespace || self.has_strings && nodes <= SMALL_NODES => Naming::Every,
             () if nodes <= NAMESPACE_NODES && self.modules.contains(&table) => Naming::Module,
@@ -56,5 +58,7 @@ impl Keys {
 /// Whether a key reads as the name of a field or a module, and not as text.
 pub fn is_name(key: &[u8]) -> bool {
     let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-/*".contains(byte);
-    key.len() <= 64 && key.first().is_some_and(|it| !it.is_ascii_digit()) && key.iter().all(is_allowed)
+    key.len() <= 64
+        && key.first().is_some_and(|it| !it.is_ascii_digit())
+        && key.iter().all(is_allowed)
 }

@@ -11,7 +11,10 @@ const FIRST_BLOCK: std::ops::Range<u64> = 2048..12 << 10;
 /// of a trace's, if there is a trace to tell.
 pub fn bytes(shape: &Shape, memory: &impl Image, rest: u64, snapshot: Option<u64>) -> Option<u64> {
     let buckets = u64::from(memory.u32(shape.strings + 8)?) + 1;
-    let known = buckets * shape.layout.objects.reference + text_buffer(shape, memory) + c_types(shape, memory)? + segments(shape, memory)?;
+    let known = buckets * shape.layout.objects.reference
+        + text_buffer(shape, memory)
+        + c_types(shape, memory)?
+        + segments(shape, memory)?;
     let (of_compiler, snapshots) = compiler(shape, memory).unwrap_or_default();
     // LuaJIT's allocator and the C library's both keep a block's size before it, rounded up a little.
     let chunk = memory.u64(shape.place.main_thread.wrapping_sub(8)).unwrap_or(0) & !7;
@@ -27,12 +30,22 @@ pub fn bytes(shape: &Shape, memory: &impl Image, rest: u64, snapshot: Option<u64
 fn text_buffer(shape: &Shape, memory: &impl Memory) -> u64 {
     let collector = shape.collector - 16..shape.collector + shape.pick(96, 56);
     let at = |address: u64, width: u64| {
-        let word = |index| Some(memory.u64(address + index * width)? & u64::MAX >> (64 - 8 * width));
+        let word =
+            |index| Some(memory.u64(address + index * width)? & u64::MAX >> (64 - 8 * width));
         let (within, end, start) = (word(0)?, word(1)?, word(2)?);
-        let size = end.checked_sub(start).filter(|size| size.is_power_of_two() && (32..1 << 31).contains(size))?;
-        (within.wrapping_sub(start) < 1 << 31 && memory.u8(start).is_some() && !collector.contains(&address)).then_some(size)
+        let size = end
+            .checked_sub(start)
+            .filter(|size| size.is_power_of_two() && (32..1 << 31).contains(size))?;
+        (within.wrapping_sub(start) < 1 << 31
+            && memory.u8(start).is_some()
+            && !collector.contains(&address))
+        .then_some(size)
     };
-    let fields = |width: u64| (shape.place.global..shape.registry_field).step_by(width as usize).find_map(|address| at(address, width));
+    let fields = |width: u64| {
+        (shape.place.global..shape.registry_field)
+            .step_by(width as usize)
+            .find_map(|address| at(address, width))
+    };
     fields(8).or_else(|| fields(shape.layout.objects.reference)).unwrap_or(0)
 }
 
@@ -60,12 +73,19 @@ fn compiler(shape: &Shape, memory: &impl Memory) -> Option<(u64, u64)> {
     let number = |at| memory.u32(at).map(u64::from);
     (shape.roots.next_multiple_of(8)..shape.roots + 2048).step_by(8).find_map(|at| {
         let (top, bottom) = (number(at + 8)?, number(at + 12)?);
-        (bottom < BIAS && (BIAS + 1..4 * BIAS).contains(&top) && (top - bottom).is_power_of_two()).then_some(())?;
+        (bottom < BIAS && (BIAS + 1..4 * BIAS).contains(&top) && (top - bottom).is_power_of_two())
+            .then_some(())?;
         memory.u8(heap.pointer(at)? + BIAS * 8)?;
         let traces = [at + 48, at + 56].into_iter().find_map(|field| {
             let (free, room) = (number(field + 8)?, number(field + 12)?);
-            ((2..=1 << 16).contains(&room) && free <= room && memory.u8(heap.pointer(field)?).is_some()).then_some(room)
+            ((2..=1 << 16).contains(&room)
+                && free <= room
+                && memory.u8(heap.pointer(field)?).is_some())
+            .then_some(room)
         })?;
-        Some(((top - bottom) * 8 + number(at + 40)? * 4 + traces * shape.layout.objects.reference, number(at + 20)?))
+        Some((
+            (top - bottom) * 8 + number(at + 40)? * 4 + traces * shape.layout.objects.reference,
+            number(at + 20)?,
+        ))
     })
 }

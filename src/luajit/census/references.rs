@@ -2,9 +2,9 @@
 
 use super::count::Census;
 use super::keys::Naming;
-use super::teller::Teller;
 use super::shape::{self, Image};
 use super::sizes::NODE;
+use super::teller::Teller;
 use super::threads::{self, Stack};
 use crate::luajit::heap::{Callee, SLOT};
 use crate::luajit::layout::kind;
@@ -12,14 +12,25 @@ use crate::objects::{self, Kind, Label, Link, Listener, NameId, Object, ThreadSt
 
 impl Census {
     /// `see_block` gets each block of each object, with that object's number.
-    pub fn tell<M: Image>(&self, memory: &M, has_strings: bool, listener: &mut impl Listener, mut see_block: impl FnMut(u32, u64, u64)) {
-        let (heap, mut teller) = (self.shape.heap(memory), Teller::new(self, memory, has_strings, listener));
-let mut number = 0;
+    pub fn tell<M: Image>(
+        &self,
+        memory: &M,
+        has_strings: bool,
+        listener: &mut impl Listener,
+        mut see_block: impl FnMut(u32, u64, u64),
+    ) {
+        let (heap, mut teller) =
+            (self.shape.heap(memory), Teller::new(self, memory, has_strings, listener));
+        let mut number = 0;
         self.index.each(|object| {
             let kind = memory.u8(object + heap.layout.objects.kind).unwrap_or(0);
             let blocks = self.shape.blocks(memory, object, kind).unwrap_or_default();
             blocks.iter().for_each(|&(address, bytes)| see_block(number, address, bytes));
-            teller.object(object, kind, blocks.iter().map(|block| block.1).sum::<u64>().try_into().unwrap_or(u32::MAX));
+            teller.object(
+                object,
+                kind,
+                blocks.iter().map(|block| block.1).sum::<u64>().try_into().unwrap_or(u32::MAX),
+            );
             number += 1;
         });
         teller.root();
@@ -42,25 +53,45 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
             }
             kind::UPVALUE => {
                 self.listener.object(object(Kind::Upvalue, 0));
-                self.value(Link::Value, 0, heap.memory.u64(heap.reference(address + objects.upvalue_pointer)?)?);
+                self.value(
+                    Link::Value,
+                    0,
+                    heap.memory.u64(heap.reference(address + objects.upvalue_pointer)?)?,
+                );
             }
             kind::PROTO => {
                 let place = self.place_of(address).0;
                 self.listener.object(object(Kind::Prototype, place));
-                let constants = (0..=1 << 16).map_while(|index| heap.proto(address).constant(index));
-                constants.chain(heap.proto(address).chunk()).for_each(|it| self.refer(Link::Code, 0, it));
-                self.refer(Link::Code, 0, *self.census.traces.get(&heap.memory.u16(address + objects.proto_chunk - 2)?)?);
+                let constants =
+                    (0..=1 << 16).map_while(|index| heap.proto(address).constant(index));
+                constants
+                    .chain(heap.proto(address).chunk())
+                    .for_each(|it| self.refer(Link::Code, 0, it));
+                self.refer(
+                    Link::Code,
+                    0,
+                    *self
+                        .census
+                        .traces
+                        .get(&heap.memory.u16(address + objects.proto_chunk - 2)?)?,
+                );
             }
             kind::CDATA => {
-                let name = heap.memory.u16(address + objects.kind + 1).map_or(0, |id| self.c_type(id));
+                let name =
+                    heap.memory.u16(address + objects.kind + 1).map_or(0, |id| self.c_type(id));
                 self.listener.object(object(Kind::Cdata, name));
             }
             _ => {
-                let (shape, is_buffer) = (&self.census.shape, self.census.shape.is_buffer(heap.memory, address));
+                let (shape, is_buffer) =
+                    (&self.census.shape, self.census.shape.is_buffer(heap.memory, address));
                 let detail = if is_buffer { self.name(b"string.buffer") } else { 0 };
                 self.listener.object(object(Kind::Userdata, detail));
                 self.refer(Link::Metatable, 0, heap.reference(address + objects.table_metatable)?);
-                self.refer(Link::Environment, 0, heap.reference(address + objects.function_environment)?);
+                self.refer(
+                    Link::Environment,
+                    0,
+                    heap.reference(address + objects.function_environment)?,
+                );
                 let fields = is_buffer.then(|| address + shape.pick(48, 24))?;
                 // What it has borrowed, and its two dictionaries.
                 for offset in [32, 48, 48 + objects.reference] {
@@ -77,11 +108,16 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         let [array, nodes] = parts.map_or([(0, 0); 2], |parts| [parts.array, parts.nodes]);
         let (mut count, mut strings, mut constants) = (0, 0, 0);
         let mut naming = self.keys.naming(address, nodes.1 / NODE);
-        self.each_word(array, |_, words| count += words.iter().filter(|&&it| !shape.is_nil(u64::from_le_bytes(it))).count());
+        self.each_word(array, |_, words| {
+            count += words.iter().filter(|&&it| !shape.is_nil(u64::from_le_bytes(it))).count()
+        });
         self.each_node(nodes, |this, key, _| {
             count += 1;
-            if let Some((key, kind::STRING)) = shape.object_in(key).filter(|_| naming == Naming::Record) {
-                (strings, constants) = (strings + 1, constants + usize::from(this.census.constants.contains(&key)));
+            if let Some((key, kind::STRING)) =
+                shape.object_in(key).filter(|_| naming == Naming::Record)
+            {
+                (strings, constants) =
+                    (strings + 1, constants + usize::from(this.census.constants.contains(&key)));
             }
         });
         if 3 * constants < strings {
@@ -93,9 +129,12 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         self.refer(Link::Metatable, 0, metatable);
         let [has_weak_keys, has_weak_values] = self.weakness(metatable);
         // A string is a value, and so is never cleared from a weak table.
-        let link = |link, is_weak, kind| if is_weak && kind != kind::STRING { Link::Weak } else { link };
+        let link =
+            |link, is_weak, kind| if is_weak && kind != kind::STRING { Link::Weak } else { link };
         self.each_word(array, |this, words| {
-            for (value, kind) in words.iter().filter_map(|&it| shape.object_in(u64::from_le_bytes(it))) {
+            for (value, kind) in
+                words.iter().filter_map(|&it| shape.object_in(u64::from_le_bytes(it)))
+            {
                 this.refer(link(Link::Entry, has_weak_values, kind), 0, value);
             }
         });
@@ -114,7 +153,11 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
                 this.refer(link(Link::Key, has_weak_keys, kind), 0, key);
             }
             if let Some((value, kind)) = value {
-                let (strong, name) = if field == 0 { (Link::Entry, string.map_or(0, |it| this.contents(it))) } else { (Link::Field, field) };
+                let (strong, name) = if field == 0 {
+                    (Link::Entry, string.map_or(0, |it| this.contents(it)))
+                } else {
+                    (Link::Field, field)
+                };
                 this.refer(link(strong, has_weak_values, kind), name, value);
             }
         });
@@ -123,18 +166,28 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
 
     fn weakness(&mut self, metatable: u64) -> [bool; 2] {
         let (census, heap) = (self.census, self.heap);
-        let mode = || census.text(heap.memory, heap.value(shape::field(heap, metatable, b"__mode")?, kind::STRING)?);
+        let mode = || {
+            census.text(
+                heap.memory,
+                heap.value(shape::field(heap, metatable, b"__mode")?, kind::STRING)?,
+            )
+        };
         // Some releases mark the FFI's table of finalizers with a capital.
         let flags = |mode: Vec<u8>| [mode.contains(&b'k') || mode == b"K", mode.contains(&b'v')];
         match census.index.number_of(metatable) {
-            Some(_) => *self.weakness.entry(metatable).or_insert_with(|| mode().map(flags).unwrap_or_default()),
+            Some(_) => *self
+                .weakness
+                .entry(metatable)
+                .or_insert_with(|| mode().map(flags).unwrap_or_default()),
             None => [false; 2],
         }
     }
 
     fn function(&mut self, address: u64, object: Object) -> Option<()> {
         let (heap, objects) = (self.heap, &self.heap.layout.objects);
-        let proto = heap.callee(address).and_then(|it| if let Callee::Lua { proto } = it { Some(proto) } else { None });
+        let proto = heap
+            .callee(address)
+            .and_then(|it| if let Callee::Lua { proto } = it { Some(proto) } else { None });
         let proto = proto.filter(|&proto| self.census.index.number_of(proto).is_some());
         let detail = proto.map_or(0, |proto| self.place_of(proto).0);
         self.listener.object(Object { detail, ..object });
@@ -143,9 +196,19 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         for index in 0..u64::from(heap.memory.u8(address + objects.kind + 2)?) {
             if let Some(proto) = proto {
                 let name = self.place_of(proto).1.get(index as usize).copied().unwrap_or(0);
-                self.refer(Link::Upvalue, name, heap.reference(address + objects.function_upvalues + index * objects.reference)?);
+                self.refer(
+                    Link::Upvalue,
+                    name,
+                    heap.reference(
+                        address + objects.function_upvalues + index * objects.reference,
+                    )?,
+                );
             } else {
-                self.value(Link::Upvalue, 0, heap.memory.u64(address + objects.function_pointer + 8 + index * SLOT)?);
+                self.value(
+                    Link::Upvalue,
+                    0,
+                    heap.memory.u64(address + objects.function_pointer + 8 + index * SLOT)?,
+                );
             }
         }
         Some(())
@@ -153,15 +216,22 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
 
     fn thread(&mut self, address: u64, object: Object) -> Option<()> {
         let (heap, shape) = (self.heap, &self.census.shape);
-        let Some(Stack { frames, slots, is_in_call }) = threads::stack_of(shape, heap.memory, address) else {
+        let Some(Stack { frames, slots, is_in_call }) =
+            threads::stack_of(shape, heap.memory, address)
+        else {
             self.listener.object(object);
             return None;
         };
         let is_known = |&(proto, _): &(u64, u64)| self.census.index.number_of(proto).is_some();
         let lua: Vec<_> = frames.iter().filter_map(|frame| frame.proto.filter(is_known)).collect();
         // What the host has built in tells less than the program's own code that has called it.
-        let is_own = |&&(proto, _): &&(u64, u64)| !self.file_of(proto).starts_with(b"builtin/") && !heap.proto(proto).is_builtin();
-        let script = lua.first().filter(|(proto, _)| heap.proto(*proto).first_line() == Some(0)).filter(|_| is_in_call);
+        let is_own = |&&(proto, _): &&(u64, u64)| {
+            !self.file_of(proto).starts_with(b"builtin/") && !heap.proto(proto).is_builtin()
+        };
+        let script = lua
+            .first()
+            .filter(|(proto, _)| heap.proto(*proto).first_line() == Some(0))
+            .filter(|_| is_in_call);
         let (state, place) = match (script, lua.iter().rfind(is_own).or(lua.last())) {
             (Some(&(proto, _)), _) => (ThreadState::InScript, Some((proto, self.file_of(proto)))),
             (_, Some(&(proto, pc))) => {
@@ -175,7 +245,11 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         let detail = place.as_ref().map_or(0, |(_, text)| self.name(text));
         self.listener.object(Object { detail, count: state as u32, ..object });
         place.inspect(|&(proto, _)| self.refer(Link::Place, 0, proto));
-        self.refer(Link::Environment, 0, heap.reference(address + heap.layout.objects.thread_globals)?);
+        self.refer(
+            Link::Environment,
+            0,
+            heap.reference(address + heap.layout.objects.thread_globals)?,
+        );
         // Without GC64, a frame's function has no tag.
         frames.iter().for_each(|frame| self.refer(Link::Local, 0, frame.function));
         for slot in slots.step_by(SLOT as usize) {
@@ -183,7 +257,10 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
             let frame = frames[..frames.partition_point(|frame| frame.base <= slot)].last();
             let variable = frame.and_then(|frame| {
                 let (proto, pc) = frame.proto?;
-                heap.proto(proto).variable_name(heap.proto(proto).position(pc)?, ((slot - frame.base) / SLOT) as u32)
+                heap.proto(proto).variable_name(
+                    heap.proto(proto).position(pc)?,
+                    ((slot - frame.base) / SLOT) as u32,
+                )
             });
             let name = variable.map_or(0, |name| self.name_at(name));
             self.refer(Link::Local, name, value);
@@ -201,13 +278,19 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         self.refer(Link::Code, 0, heap.reference(address + objects.trace_proto)?);
         // The trace that it links to, and the next of its prototype's and of its root's.
         for offset in [18, 22, 24] {
-            let other = self.census.traces.get(&heap.memory.u16(address + objects.trace_code + offset)?);
+            let other =
+                self.census.traces.get(&heap.memory.u16(address + objects.trace_code + offset)?);
             other.inspect(|&&other| self.refer(Link::Code, 0, other));
         }
-        let (code, mut index) = (heap.pointer(address + objects.trace_ir)?, u64::from(heap.memory.u32(address + objects.trace_ir + 8)?));
+        let (code, mut index) = (
+            heap.pointer(address + objects.trace_ir)?,
+            u64::from(heap.memory.u32(address + objects.trace_ir + 8)?),
+        );
         while index < FIRST_PRIMITIVE {
             let operation = heap.memory.u8(code + 8 * index + 5)?;
-            index += u64::from(WIDE_NUMBERS.contains(&operation) || objects.gc64 && POINTERS.contains(&operation));
+            index += u64::from(
+                WIDE_NUMBERS.contains(&operation) || objects.gc64 && POINTERS.contains(&operation),
+            );
             if operation == OBJECT {
                 self.refer(Link::Code, 0, heap.reference(code + 8 * index)?);
             }
@@ -220,13 +303,23 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         let (census, shape) = (self.census, &self.census.shape);
         let bytes = census.own_bytes.try_into().unwrap_or(u32::MAX);
         self.listener.object(Object { kind: Kind::Root, bytes, detail: 0, count: 0 });
-        let named = [(objects::GLOBALS, self.keys.globals), (objects::MODULES, self.keys.loaded), (objects::REGISTRY, Some(shape.registry))];
-        let finalizing = census.finalizing.iter().map(|&object| (objects::FINALIZING, Some(object)));
+        let named = [
+            (objects::GLOBALS, self.keys.globals),
+            (objects::MODULES, self.keys.loaded),
+            (objects::REGISTRY, Some(shape.registry)),
+        ];
+        let finalizing =
+            census.finalizing.iter().map(|&object| (objects::FINALIZING, Some(object)));
         for (name, object) in named.into_iter().chain(finalizing) {
             let name = self.name(name);
             self.refer(Link::Root, name, object.unwrap_or(0));
         }
-        let mut fields: Vec<_> = self.key_names.iter().filter(|(_, name)| **name != 0).map(|(&string, _)| string).collect();
+        let mut fields: Vec<_> = self
+            .key_names
+            .iter()
+            .filter(|(_, name)| **name != 0)
+            .map(|(&string, _)| string)
+            .collect();
         fields.sort_unstable();
         let own = census.fixed.iter().copied().chain(shape.roots(self.heap.memory)).chain(fields);
         own.for_each(|object| self.refer(Link::Internal, 0, object));
@@ -246,7 +339,11 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
 
     /// Gives the words of a block, whole nodes at a time.
     #[inline]
-    fn each_word(&mut self, (start, bytes): (u64, u64), mut take: impl FnMut(&mut Self, &[[u8; 8]])) {
+    fn each_word(
+        &mut self,
+        (start, bytes): (u64, u64),
+        mut take: impl FnMut(&mut Self, &[[u8; 8]]),
+    ) {
         const PIECE: u64 = 512 * NODE;
         let mut words = std::mem::take(&mut self.words);
         for at in (start..start + bytes).step_by(PIECE as usize) {
@@ -261,7 +358,9 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
     #[inline]
     fn each_node(&mut self, nodes: (u64, u64), mut take: impl FnMut(&mut Self, u64, u64)) {
         self.each_word(nodes, |this, words| {
-            for [value, key, _] in words.as_chunks().0.iter().map(|node: &[_; 3]| node.map(u64::from_le_bytes)) {
+            for [value, key, _] in
+                words.as_chunks().0.iter().map(|node: &[_; 3]| node.map(u64::from_le_bytes))
+            {
                 if !this.census.shape.is_nil(value) {
                     take(this, key, value);
                 }
@@ -269,4 +368,3 @@ impl<M: Image, L: Listener> Teller<'_, M, L> {
         });
     }
 }
-

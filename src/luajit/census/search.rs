@@ -17,27 +17,38 @@ pub struct Place {
 pub fn find_in(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Place> {
     // The byte after the type makes a thread pass for a C function.
     let types = memchr::memmem::find_iter(bytes, &[kind::THREAD, 1]).map(|at| start + at as u64);
-    let at = |address: u64, objects: Objects| Place::at(memory, address.checked_sub(objects.kind)?, objects);
-    types.filter_map(|address| at(address, Objects::GC64).or_else(|| at(address, Objects::GC32))).collect()
+    let at = |address: u64, objects: Objects| {
+        Place::at(memory, address.checked_sub(objects.kind)?, objects)
+    };
+    types
+        .filter_map(|address| at(address, Objects::GC64).or_else(|| at(address, Objects::GC32)))
+        .collect()
 }
 
 impl Place {
     pub fn of_global(memory: &impl Memory, global: u64, objects: Objects) -> Option<Self> {
-        let mut places = THREAD_BYTES.step_by(8).filter_map(|size| Self::at(memory, global.checked_sub(size)?, objects));
+        let mut places = THREAD_BYTES
+            .step_by(8)
+            .filter_map(|size| Self::at(memory, global.checked_sub(size)?, objects));
         places.find(|place| place.global == global)
     }
 
     fn at(memory: &impl Memory, main_thread: u64, objects: Objects) -> Option<Self> {
         const NEVER_COLLECTED: u8 = 0x60;
         const NEAR: u64 = 512;
-        let reference = |at| if objects.gc64 { memory.u64(at) } else { memory.u32(at).map(u64::from) };
+        let reference =
+            |at| if objects.gc64 { memory.u64(at) } else { memory.u32(at).map(u64::from) };
         main_thread.is_multiple_of(8).then_some(())?;
         let [marks, kind] = memory.array(main_thread + objects.kind - 1)?;
         (marks & NEVER_COLLECTED == NEVER_COLLECTED && kind == kind::THREAD).then_some(())?;
         let global = reference(main_thread + objects.thread_global)?;
         THREAD_BYTES.contains(&global.wrapping_sub(main_thread)).then_some(())?;
         let mut fields = (global..global + NEAR).step_by(objects.reference as usize);
-        fields.any(|at| reference(at) == Some(main_thread)).then_some(Self { main_thread, global, gc64: objects.gc64 })
+        fields.any(|at| reference(at) == Some(main_thread)).then_some(Self {
+            main_thread,
+            global,
+            gc64: objects.gc64,
+        })
     }
 
     pub(super) fn objects(self) -> Objects {

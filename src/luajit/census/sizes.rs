@@ -51,7 +51,8 @@ impl Shape {
                 strings.header + if is_rounded { (length + 4) & !3 } else { length + 1 }
             }
             kind::TABLE => {
-                let (Table { array, nodes }, within) = (self.table(memory, object)?, after_kind(2)?);
+                let (Table { array, nodes }, within) =
+                    (self.table(memory, object)?, after_kind(2)?);
                 blocks.extend((within as i8 <= 0 && array.1 > 0).then_some(array));
                 blocks.extend((nodes.1 > 0).then_some(nodes));
                 self.pick(64, 32) + u64::from(within & 0x7f) * SLOT
@@ -63,12 +64,21 @@ impl Shape {
             kind::UPVALUE => self.pick(48, 24),
             kind::PROTO => number(objects.proto_constant_count + 8)?,
             kind::THREAD => {
-                blocks.push((heap.reference(object + objects.thread_stack)?, number(objects.thread_cframe + 8)? * SLOT));
+                blocks.push((
+                    heap.reference(object + objects.thread_stack)?,
+                    number(objects.thread_cframe + 8)? * SLOT,
+                ));
                 // The main one is part of the VM's own block.
-                if object == self.place.main_thread { 0 } else { self.place.global - self.place.main_thread }
+                if object == self.place.main_thread {
+                    0
+                } else {
+                    self.place.global - self.place.main_thread
+                }
             }
             kind::TRACE => self.trace_bytes(memory, object)?.0,
-            kind::CDATA => return self.cdata(memory, object).map(|block| [block].into_iter().collect()),
+            kind::CDATA => {
+                return self.cdata(memory, object).map(|block| [block].into_iter().collect());
+            }
             kind::USERDATA => {
                 blocks.extend(self.buffer(memory, object));
                 self.pick(48, 24) + number(self.pick(24, 12))?
@@ -86,16 +96,23 @@ impl Shape {
         let mask = u64::from(memory.u32(table + objects.table_mask)?);
         Some(Table {
             array: (heap.reference(table + self.pick(16, 8))?, length * SLOT),
-            nodes: (heap.reference(table + objects.table_nodes)?, if mask == 0 { 0 } else { (mask + 1) * NODE }),
+            nodes: (
+                heap.reference(table + objects.table_nodes)?,
+                if mask == 0 { 0 } else { (mask + 1) * NODE },
+            ),
         })
     }
 
     /// And the size of each of its snapshots. It ends with their map.
     pub fn trace_bytes<M: Memory>(&self, memory: &M, trace: u64) -> Option<(u64, u64)> {
         let (heap, objects) = (self.heap(memory), &self.layout.objects);
-        let (snapshots, map) = (heap.pointer(trace + objects.trace_ir + 16)?, heap.pointer(trace + objects.trace_ir + 24)?);
+        let (snapshots, map) = (
+            heap.pointer(trace + objects.trace_ir + 16)?,
+            heap.pointer(trace + objects.trace_ir + 24)?,
+        );
         let counts = u64::from(memory.u32(trace + objects.trace_ir + 12)?);
-        let is_wide = map.checked_sub(snapshots)? == 12 * u64::from(memory.u16(trace + objects.kind + 1)?);
+        let is_wide =
+            map.checked_sub(snapshots)? == 12 * u64::from(memory.u16(trace + objects.kind + 1)?);
         let (entries, snapshot) = if is_wide { (counts, 12) } else { (counts >> 16, 8) };
         Some(((map + 4 * entries).checked_sub(trace)?, snapshot))
     }
@@ -105,7 +122,10 @@ impl Shape {
         let objects = &self.layout.objects;
         if memory.u8(object + objects.kind - 1)? & HAS_OWN_LENGTH != 0 {
             let before = memory.u64(object.checked_sub(8)?)?;
-            return Some((object.checked_sub(before & 0xffff)?, (before >> 16 & 0xffff) + (before >> 32)));
+            return Some((
+                object.checked_sub(before & 0xffff)?,
+                (before >> 16 & 0xffff) + (before >> 32),
+            ));
         }
         let of_type = self.c_type(memory, memory.u16(object + objects.kind + 1)?)?;
         let size = if of_type.class() <= CType::LAST_WITH_SIZE { of_type.size.into() } else { 8 };
@@ -136,7 +156,8 @@ impl Shape {
     fn buffer<M: Memory>(&self, memory: &M, userdata: u64) -> Option<Block> {
         const IS_NOT_OWN: u8 = 6;
         let (heap, fields) = (self.heap(memory), userdata + self.pick(48, 24));
-        (self.is_buffer(memory, userdata) && memory.u8(fields + 24)? & IS_NOT_OWN == 0).then_some(())?;
+        (self.is_buffer(memory, userdata) && memory.u8(fields + 24)? & IS_NOT_OWN == 0)
+            .then_some(())?;
         let (end, start) = (heap.pointer(fields + 8)?, heap.pointer(fields + 16)?);
         Some((start, end.checked_sub(start)?))
     }

@@ -31,11 +31,24 @@ pub struct Teller<'a, M, L> {
 }
 
 impl<'a, M: Image, L: Listener> Teller<'a, M, L> {
-pub fn new(census: &'a Census, memory: &'a M, has_strings: bool, listener: &'a mut L) -> Self {
-let (heap, keys) = (census.shape.heap(memory), Keys::new(census, memory, has_strings));
-let (names, key_names, places, weakness, c_types, words) = Default::default();
-Self { census, heap, listener, keys, has_strings, name_count: 0, names, key_names, places, weakness, c_types, words }
-}
+    pub fn new(census: &'a Census, memory: &'a M, has_strings: bool, listener: &'a mut L) -> Self {
+        let (heap, keys) = (census.shape.heap(memory), Keys::new(census, memory, has_strings));
+        let (names, key_names, places, weakness, c_types, words) = Default::default();
+        Self {
+            census,
+            heap,
+            listener,
+            keys,
+            has_strings,
+            name_count: 0,
+            names,
+            key_names,
+            places,
+            weakness,
+            c_types,
+            words,
+        }
+    }
 
     fn new_name(&mut self, text: &[u8]) -> NameId {
         if self.name_count + 1 == Label::MOST_NAMES {
@@ -67,7 +80,10 @@ Self { census, heap, listener, keys, has_strings, name_count: 0, names, key_name
     #[inline]
     pub fn key_name(&mut self, string: u64) -> NameId {
         self.key_names.get(&string).copied().unwrap_or_else(|| {
-            let text = self.census.text(self.heap.memory, string).filter(|text| self.has_strings || keys::is_name(text));
+            let text = self
+                .census
+                .text(self.heap.memory, string)
+                .filter(|text| self.has_strings || keys::is_name(text));
             let name = text.map_or(0, |text| self.name(&text));
             self.key_names.insert(string, name);
             name
@@ -76,7 +92,11 @@ Self { census, heap, listener, keys, has_strings, name_count: 0, names, key_name
 
     /// The name of a chunk that was loaded from a string is that string.
     pub fn file_of(&self, proto: u64) -> Vec<u8> {
-        let chunk = self.heap.proto(proto).chunk().and_then(|chunk| self.census.text(self.heap.memory, chunk));
+        let chunk = self
+            .heap
+            .proto(proto)
+            .chunk()
+            .and_then(|chunk| self.census.text(self.heap.memory, chunk));
         match chunk.as_deref() {
             Some([b'@' | b'=', file @ ..]) => file.into(),
             _ if self.heap.proto(proto).is_builtin() => b"[builtin]".into(),
@@ -90,7 +110,10 @@ Self { census, heap, listener, keys, has_strings, name_count: 0, names, key_name
             let line = proto.first_line().filter(|_| !proto.is_builtin()).unwrap_or(0);
             let place = self.name(&[self.file_of(address), format!(":{line}").into()].concat());
             let count = self.heap.memory.u8(address + objects.proto_chunk - 4).unwrap_or(0);
-            let upvalues = (0..count.into()).map_while(|index| proto.upvalue_name(index)).map(|name| self.name_at(name)).collect();
+            let upvalues = (0..count.into())
+                .map_while(|index| proto.upvalue_name(index))
+                .map(|name| self.name_at(name))
+                .collect();
             self.places.insert(address, (place, upvalues));
         }
         &self.places[&address]
@@ -108,7 +131,9 @@ Self { census, heap, listener, keys, has_strings, name_count: 0, names, key_name
                 CType::ARRAY => suffix.splice(..0, *b"[]"),
                 class => {
                     let name = census.text(memory, found.name).filter(|_| class == CType::STRUCT);
-                    text = name.map(|name| [b"struct ", &name[..], &suffix].concat()).or_else(|| suffix.ends_with(b"[]").then(|| b"array".into()));
+                    text = name
+                        .map(|name| [b"struct ", &name[..], &suffix].concat())
+                        .or_else(|| suffix.ends_with(b"[]").then(|| b"array".into()));
                     break;
                 }
             };

@@ -110,7 +110,12 @@ impl MemprofEncoder {
             Some(Function::Builtin { .. }) if caller.is_lua => Leaf { is_lua: false, ..caller },
             Some(Function::Builtin { .. }) => native,
             Some(Function::Native { .. }) if role == Role::CFunction => native,
-            Some(Function::Native { .. } | Function::Labels(_) | Function::Group(_) | Function::Holder { .. }) => caller,
+            Some(
+                Function::Native { .. }
+                | Function::Labels(_)
+                | Function::Group(_)
+                | Function::Holder { .. },
+            ) => caller,
             Some(Function::Marker(_)) | None => Leaf::default(),
         }
     }

@@ -160,7 +160,10 @@ impl Stream {
                 put_bytes(&mut self.bytes, bounded(&name));
                 address
             }
-            Function::Marker(_) | Function::Labels(_) | Function::Group(_) | Function::Holder { .. } => 0,
+            Function::Marker(_)
+            | Function::Labels(_)
+            | Function::Group(_)
+            | Function::Holder { .. } => 0,
         }
     }
 

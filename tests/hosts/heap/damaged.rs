@@ -68,7 +68,8 @@ fn no_damage_makes_the_walker_panic_or_hang(host: &Host) {
     let process = script(host, "everything").arg("8").bare().spawn();
     paused(&process, 1);
     let mut image = Copy::of(&process);
-    let mut places = image.regions.iter().flat_map(|(at, bytes)| census::find_in(&image, *at, bytes));
+    let mut places =
+        image.regions.iter().flat_map(|(at, bytes)| census::find_in(&image, *at, bytes));
     let place = places.next().unwrap();
     // Whether it adds up. One that does not is walked all the same.
     let walk = |image: &Copy| {

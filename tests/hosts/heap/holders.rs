@@ -69,7 +69,8 @@ fn a_snapshot_holds_no_data_unless_asked(host: &Host) {
     for (flags, is_kept) in [(&[][..], false), (&["--strings"], true)] {
         let file = take(&process, &[&[&*process.pid().to_string()], flags].concat());
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-        let mut reader = ljprof_core::format::CaptureReader::new(std::fs::File::open(&file).unwrap()).unwrap();
+        let mut reader =
+            ljprof_core::format::CaptureReader::new(std::fs::File::open(&file).unwrap()).unwrap();
         let (mut events, mut everything) = (Vec::new(), String::new());
         while {
             ljprof_core::source::Source::read(&mut reader, &mut events).unwrap();
@@ -79,7 +80,8 @@ fn a_snapshot_holds_no_data_unless_asked(host: &Host) {
         }
         let as_numbers = format!("{:?}", b"secret");
         assert_eq!(everything.contains(as_numbers.trim_matches(['[', ']'])), is_kept);
-        let exported = product::ljprof(&["export", "--format", "heapsnapshot", "-o", "-"]).arg(file).run();
+        let exported =
+            product::ljprof(&["export", "--format", "heapsnapshot", "-o", "-"]).arg(file).run();
         assert_eq!(exported.stdout.contains("secret"), is_kept);
         assert!(exported.stdout.contains("by_token"));
     }

@@ -39,7 +39,8 @@ fn nginx(host: &Host, adjust: fn(Launch) -> Launch) -> (Nginx, String) {
 fn paused(process: &Process, number: usize) -> f64 {
     let size = |process: &Process| {
         let text = process.stdout();
-        let line = text.split_inclusive('\n').filter(|it| it.starts_with("paused")).nth(number - 1)?;
+        let line =
+            text.split_inclusive('\n').filter(|it| it.starts_with("paused")).nth(number - 1)?;
         line.strip_suffix('\n')?.rsplit(' ').next()?.parse().ok()
     };
     process.wait_until("a pause", |process| size(process).is_some());
@@ -69,7 +70,8 @@ fn json(file: &Path, flags: &[&str]) -> Value {
 #[track_caller]
 fn held(heap: &Value, path: &str) -> f64 {
     let all = heap["holders"].as_array().unwrap();
-    let found: Vec<_> = all.iter().filter(|it| it["path"].as_str().unwrap().contains(path)).collect();
+    let found: Vec<_> =
+        all.iter().filter(|it| it["path"].as_str().unwrap().contains(path)).collect();
     assert_eq!(found.len(), 1, "{path} in {:#?}", Vec::from_iter(all.iter().map(|it| &it["path"])));
     found[0]["bytes"].as_f64().unwrap()
 }

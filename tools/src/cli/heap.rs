@@ -31,6 +31,11 @@ pub struct HeapArgs {
 
 impl From<HeapArgs> for Heap {
     fn from(args: HeapArgs) -> Self {
-        Self { target: args.target, output: args.output, children: args.children, has_strings: args.strings }
+        Self {
+            target: args.target,
+            output: args.output,
+            children: args.children,
+            has_strings: args.strings,
+        }
     }
 }

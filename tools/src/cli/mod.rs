@@ -55,8 +55,8 @@ enum Command {
     /// Say whether a process is recording
     Status(control::StatusArgs),
     /// Take a snapshot of the Lua heap of a process or a core file, to see who holds it
-Heap(heap::HeapArgs),
-/// Explain a capture: where the CPU time and the memory went
+    Heap(heap::HeapArgs),
+    /// Explain a capture: where the CPU time and the memory went
     Report(report::ReportArgs),
     /// Compare two captures: what got slower or bigger
     Diff(Box<diff::DiffArgs>),
@@ -89,7 +89,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Rotate(args) => Targets::from(args).rotate(),
         Command::Status(args) => Status::from(args).run(),
         Command::Heap(args) => Heap::from(args).run(),
-Command::Report(args) => Report::from(args).run(),
+        Command::Report(args) => Report::from(args).run(),
         Command::Diff(args) => Diff::from(*args).run(),
         Command::Export(args) => Export::from(args).run(),
         Command::Html(args) => Html::from(args).run(),

@@ -46,9 +46,9 @@ struct ProcessArgs {
     modules: Option<Assignment>,
 
     /// Take one snapshot when a Lua heap passes this size, and one if it runs out of memory
-#[arg(long, value_name = "SIZE", value_parser = like("LJPROF_HEAP_ABOVE"))]
-heap_above: Option<Assignment>,
-/// How much the library says: off, warn, info or debug [default: info, but warn under `run`]
+    #[arg(long, value_name = "SIZE", value_parser = like("LJPROF_HEAP_ABOVE"))]
+    heap_above: Option<Assignment>,
+    /// How much the library says: off, warn, info or debug [default: info, but warn under `run`]
     #[arg(long, value_name = "LEVEL", value_parser = like("LJPROF_LOG"))]
     log: Option<Assignment>,
 
@@ -59,9 +59,12 @@ heap_above: Option<Assignment>,
 
 impl From<RunArgs> for Run {
     fn from(args: RunArgs) -> Self {
-        let ProcessArgs { start, signal, children, modules, heap_above, log, log_file } = args.process;
+        let ProcessArgs { start, signal, children, modules, heap_above, log, log_file } =
+            args.process;
         let mut variables = args.recording.assignments();
-        variables.extend([start, signal, children, modules, heap_above, log, log_file].into_iter().flatten());
+        variables.extend(
+            [start, signal, children, modules, heap_above, log, log_file].into_iter().flatten(),
+        );
         Self { strict: args.strict, command: args.command, variables }
     }
 }

@@ -24,17 +24,26 @@ const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// A refusal is an error.
 pub fn ask(pid: u32, request: &Request) -> Result<Response> {
-match converse(pid, request, ANSWER_PATIENCE)?.0 { Response::Refused(reason) => bail!("{}", plain(reason.as_bytes())), response => Ok(response) }
+    match converse(pid, request, ANSWER_PATIENCE)?.0 {
+        Response::Refused(reason) => bail!("{}", plain(reason.as_bytes())),
+        response => Ok(response),
+    }
 }
 
 /// The file, or `None` if the library is from before there were snapshots.
 pub fn snapshot(pid: u32, has_strings: bool) -> Result<Option<Vec<u8>>> {
-const PATIENCE: Duration = Duration::from_secs(900);
-match converse(pid, &Request::Heap { has_strings }, PATIENCE)? {
-(Response::Snapshot, mut stream) => { let mut file = Vec::new(); stream.read_to_end(&mut file).map_err(|error| explain(error.into()))?; Ok(Some(file)) }
-(Response::Refused(reason), _) if reason != "the request is malformed" => bail!("{}", plain(reason.as_bytes())),
-_ => Ok(None),
-}
+    const PATIENCE: Duration = Duration::from_secs(900);
+    match converse(pid, &Request::Heap { has_strings }, PATIENCE)? {
+        (Response::Snapshot, mut stream) => {
+            let mut file = Vec::new();
+            stream.read_to_end(&mut file).map_err(|error| explain(error.into()))?;
+            Ok(Some(file))
+        }
+        (Response::Refused(reason), _) if reason != "the request is malformed" => {
+            bail!("{}", plain(reason.as_bytes()))
+        }
+        _ => Ok(None),
+    }
 }
 
 fn converse(pid: u32, request: &Request, patience: Duration) -> Result<(Response, UnixStream)> {
@@ -42,7 +51,9 @@ fn converse(pid: u32, request: &Request, patience: Duration) -> Result<(Response
     loop {
         let process = Process::find(pid)?;
         let may_retry = began.elapsed() < LISTEN_PATIENCE;
-        match connect(&process)?.map(|stream| exchange(&stream, request, patience).map(|it| (it, stream))) {
+        match connect(&process)?
+            .map(|stream| exchange(&stream, request, patience).map(|it| (it, stream)))
+        {
             Some(Ok(response)) => return Ok(response),
             // The request was never read: the host has closed the listener, and there is a new one.
             Some(Err(Error::Io(error)))
@@ -78,7 +89,11 @@ fn explain(error: Error) -> anyhow::Error {
     }
 }
 
-fn exchange(mut stream: &UnixStream, request: &Request, patience: Duration) -> Result<Response, Error> {
+fn exchange(
+    mut stream: &UnixStream,
+    request: &Request,
+    patience: Duration,
+) -> Result<Response, Error> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(patience))?;
     stream.set_write_timeout(Some(ANSWER_PATIENCE))?;

@@ -12,7 +12,9 @@ pub struct Process {
     pub pid: u32,
     /// Its id in its own pid namespace.
     pub inner_pid: u32,
-    pub name: String, pub is_stopped: bool, }
+    pub name: String,
+    pub is_stopped: bool,
+}
 
 impl Process {
     pub fn find(pid: u32) -> Result<Self> {
@@ -25,16 +27,24 @@ impl Process {
             bail!("it is a thread of process {}", field("Tgid"));
         }
         let inner_pid = field("NSpid").rsplit('\t').next().and_then(|id| id.parse().ok());
-        Ok(Self { pid, inner_pid: inner_pid.unwrap_or(pid), name: plain(field("Name").as_bytes()), is_stopped: field("State").starts_with(['T', 't']) })
+        Ok(Self {
+            pid,
+            inner_pid: inner_pid.unwrap_or(pid),
+            name: plain(field("Name").as_bytes()),
+            is_stopped: field("State").starts_with(['T', 't']),
+        })
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
     }
 
-    pub fn threads(&self) -> Vec<u32> { let entries = fs::read_dir(self.file("task")).into_iter().flatten().flatten(); entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect() }
+    pub fn threads(&self) -> Vec<u32> {
+        let entries = fs::read_dir(self.file("task")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
 
-/// The library starts its threads with the first VM.
+    /// The library starts its threads with the first VM.
     pub fn has_our_threads(&self) -> bool {
         let mut threads = fs::read_dir(self.file("task")).into_iter().flatten().flatten();
         threads.any(|thread| {
@@ -99,7 +109,10 @@ pub fn numbers(pid: u32, name: &str) -> Vec<u32> {
     field(&status, name).unwrap_or_default().split_whitespace().flat_map(str::parse).collect()
 }
 
-pub fn has_ended(thread: u32) -> bool { status(thread).is_none_or(|status| field(&status, "State").is_some_and(|it| it.starts_with(['Z', 'X']))) }
+pub fn has_ended(thread: u32) -> bool {
+    status(thread)
+        .is_none_or(|status| field(&status, "State").is_some_and(|it| it.starts_with(['Z', 'X'])))
+}
 
 fn status(pid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into())

@@ -57,8 +57,12 @@ impl Identity {
                 });
                 label.file = Some(path);
             }
-            (Kind::Holder, _) => { label.text = label.name.clone().unwrap_or_default(); file = None; label.file = None; }
-(Kind::Native, Some(object)) => {
+            (Kind::Holder, _) => {
+                label.text = label.name.clone().unwrap_or_default();
+                file = None;
+                label.file = None;
+            }
+            (Kind::Native, Some(object)) => {
                 let object = object.find(".so.").map_or(object, |at| &object[..at + 3]).to_owned();
                 name = name.as_deref().map(|name| uncloned(name).into());
                 label.text = format!("{} [{object}]", name.as_deref().unwrap_or("<no symbol>"));

@@ -133,8 +133,14 @@ impl Diff {
 
     fn shared_metric(&self, [before, after]: &[Input; 2]) -> Result<Metric> {
         let [one, other] = [before, after].map(|it| it.profile.recording.meta.snapshot.is_some());
-if one != other { bail!("{} and {}: one is a heap snapshot, the other a recording", before.name, after.name); }
-let of_after = after.metrics(self.metric)?;
+        if one != other {
+            bail!(
+                "{} and {}: one is a heap snapshot, the other a recording",
+                before.name,
+                after.name
+            );
+        }
+        let of_after = after.metrics(self.metric)?;
         let shared = before.metrics(self.metric)?.into_iter().find(|it| of_after.contains(it));
         shared.with_context(|| {
             format!(

@@ -45,7 +45,15 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome, top: Option<usize>) -> io::
     let shown = &rows[..rows.len().min(top.unwrap_or(SCREENFUL))];
     if !shown.is_empty() {
         writeln!(out)?;
-        let headings = ["self before", "after", "change", "", "total change", "", if comparison.metric.is_held() { "path" } else { "function" }];
+        let headings = [
+            "self before",
+            "after",
+            "change",
+            "",
+            "total change",
+            "",
+            if comparison.metric.is_held() { "path" } else { "function" },
+        ];
         write_row(out, COLUMNS, headings.map(String::from))?;
     }
     for Row { function, own, total } in shown {

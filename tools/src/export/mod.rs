@@ -36,7 +36,9 @@ pub enum Format {
     Svg,
     Pprof,
     Firefox,
-    Speedscope, Heapsnapshot, Memprof,
+    Speedscope,
+    Heapsnapshot,
+    Memprof,
     Sysprof,
 }
 
@@ -46,7 +48,7 @@ impl Export {
             Format::Memprof => self.convert(Stream::Memory)?,
             Format::Sysprof => self.convert(Stream::Cpu)?,
             Format::Heapsnapshot => self.export_objects()?,
-_ => self.export_profile()?,
+            _ => self.export_profile()?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -58,10 +60,12 @@ _ => self.export_profile()?,
         let (mut tally, mut timeline) =
             (pprof::Tally::default(), firefox::Timeline::new(self.metric));
         let input = match format {
-            Format::Pprof if self.metric.is_some_and(pprof::needs_shares) => inputs.open_by_vm(None),
-// Which metric it is to be may depend on the files.
-Format::Pprof if self.metric.is_none() => inputs.open_by_vm(Some(&mut tally)),
-Format::Pprof => inputs.open_with(&mut tally),
+            Format::Pprof if self.metric.is_some_and(pprof::needs_shares) => {
+                inputs.open_by_vm(None)
+            }
+            // Which metric it is to be may depend on the files.
+            Format::Pprof if self.metric.is_none() => inputs.open_by_vm(Some(&mut tally)),
+            Format::Pprof => inputs.open_with(&mut tally),
             Format::Firefox => inputs.open_with(&mut timeline),
             _ => inputs.open(),
         }?;
@@ -70,8 +74,11 @@ Format::Pprof => inputs.open_with(&mut tally),
             metrics.truncate(1);
         }
         let (name, metric) = (&input.name, metrics[0]);
-        ensure!(!metric.is_held() || format != Format::Firefox, "{name}: a heap snapshot has no time order; use --format heapsnapshot");
-let view = input.view(options);
+        ensure!(
+            !metric.is_held() || format != Format::Firefox,
+            "{name}: a heap snapshot has no time order; use --format heapsnapshot"
+        );
+        let view = input.view(options);
         let warnings = input.warnings(&view, &metrics);
         input.print_warnings(&warnings);
         output.write(|out| match format {
@@ -84,16 +91,21 @@ let view = input.view(options);
     }
 
     fn export_objects(&self) -> Result<()> {
-let filters = &self.inputs.filters;
-ensure!(self.metric.is_none() && filters.focus.is_empty() && filters.ignore.is_empty(), WrongUsage::new("heapsnapshot holds every object, so --metric, --focus and --ignore do not apply"));
-let (output, mut graphs) = (self.output(Content::Text)?, heapsnapshot::Graphs::default());
-let input = self.inputs.open_with(&mut graphs)?;
-let metrics = input.metrics(Some(Metric::HeldBytes))?;
-input.print_warnings(&input.warnings(&input.view(self.view), &metrics));
-output.write(|out| heapsnapshot::write(out, &input.profile.recording, &graphs))
-}
+        let filters = &self.inputs.filters;
+        ensure!(
+            self.metric.is_none() && filters.focus.is_empty() && filters.ignore.is_empty(),
+            WrongUsage::new(
+                "heapsnapshot holds every object, so --metric, --focus and --ignore do not apply"
+            )
+        );
+        let (output, mut graphs) = (self.output(Content::Text)?, heapsnapshot::Graphs::default());
+        let input = self.inputs.open_with(&mut graphs)?;
+        let metrics = input.metrics(Some(Metric::HeldBytes))?;
+        input.print_warnings(&input.warnings(&input.view(self.view), &metrics));
+        output.write(|out| heapsnapshot::write(out, &input.profile.recording, &graphs))
+    }
 
-fn convert(&self, stream: Stream) -> Result<()> {
+    fn convert(&self, stream: Stream) -> Result<()> {
         if self.metric.is_some() {
             bail!(WrongUsage::new(
                 "--metric does not apply to Tarantool's formats, which hold events"

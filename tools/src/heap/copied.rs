@@ -36,7 +36,9 @@ impl<'a, M: Memory> Copied<'a, M> {
         let readable = match self.source.read(start, &mut bytes) {
             Some(()) => u16::MAX,
             None => (bytes.chunks_mut(PAGE).enumerate())
-                .filter_map(|(page, bytes)| self.source.read(start + (page * PAGE) as u64, bytes).map(|()| 1 << page))
+                .filter_map(|(page, bytes)| {
+                    self.source.read(start + (page * PAGE) as u64, bytes).map(|()| 1 << page)
+                })
                 .sum(),
         };
         Block { bytes: if readable == 0 { Box::default() } else { bytes }, readable }
@@ -44,13 +46,15 @@ impl<'a, M: Memory> Copied<'a, M> {
 
     #[inline(always)]
     fn with_page<T>(&self, address: u64, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let (mut blocks, number, offset) = (self.blocks.borrow_mut(), address / BLOCK as u64, address as usize % BLOCK);
+        let (mut blocks, number, offset) =
+            (self.blocks.borrow_mut(), address / BLOCK as u64, address as usize % BLOCK);
         let block = match blocks.get(&number) {
             Some(block) => block,
             None if self.is_sealed.get() => return None,
             None => blocks.entry(number).or_insert(self.copy(number)),
         };
-        (block.readable >> (offset / PAGE) & 1 != 0).then(|| read(&block.bytes[offset..(offset / PAGE + 1) * PAGE]))
+        (block.readable >> (offset / PAGE) & 1 != 0)
+            .then(|| read(&block.bytes[offset..(offset / PAGE + 1) * PAGE]))
     }
 }
 
@@ -72,13 +76,17 @@ impl<M: Memory> Memory for Copied<'_, M> {
 impl<M: Memory> Image for Copied<'_, M> {
     #[inline]
     fn keep(&self, address: u64, length: u64) {
-        let later = (address / BLOCK as u64 + 1..(address + length).div_ceil(BLOCK as u64)).map(|it| it * BLOCK as u64);
+        let later = (address / BLOCK as u64 + 1..(address + length).div_ceil(BLOCK as u64))
+            .map(|it| it * BLOCK as u64);
         let _ = [address].into_iter().chain(later).try_for_each(|at| self.with_page(at, |_| ()));
     }
 }
 
 /// Numbered in order of address.
-pub fn find_vms(memory: &impl Memory, regions: impl Iterator<Item = Range<u64>>) -> Vec<(VmId, Place)> {
+pub fn find_vms(
+    memory: &impl Memory,
+    regions: impl Iterator<Item = Range<u64>>,
+) -> Vec<(VmId, Place)> {
     let (mut places, mut buffer) = (Vec::new(), vec![0; 1 << 20]);
     for region in regions {
         // A main thread is aligned, so its two telling bytes never lie in two pieces.
@@ -102,7 +110,11 @@ struct Near<'a, M> {
 
 impl<M: Memory> Memory for Near<'_, M> {
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
-        match self.bytes.get(address.wrapping_sub(self.start) as usize..).and_then(|it| it.get(..into.len())) {
+        match self
+            .bytes
+            .get(address.wrapping_sub(self.start) as usize..)
+            .and_then(|it| it.get(..into.len()))
+        {
             Some(bytes) => into.copy_from_slice(bytes),
             None => self.rest.read(address, into)?,
         }

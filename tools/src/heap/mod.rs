@@ -34,19 +34,31 @@ pub struct Heap {
 impl Heap {
     pub fn run(self) -> Result<ExitCode> {
         let Some(pid) = self.target.to_str().and_then(|text| text.trim().parse().ok()) else {
-            ensure!(!self.children, WrongUsage::new("--children takes a process, and not a core file"));
-            self.save(|| core_file::snapshot(&self.target, self.has_strings)).with_context(|| plain_path(&self.target))?;
+            ensure!(
+                !self.children,
+                WrongUsage::new("--children takes a process, and not a core file")
+            );
+            self.save(|| core_file::snapshot(&self.target, self.has_strings))
+                .with_context(|| plain_path(&self.target))?;
             return Ok(ExitCode::SUCCESS);
         };
         if let Some(folder) = self.output.as_ref().filter(|_| self.children) {
-            std::fs::create_dir_all(folder).with_context(|| format!("with --children, -o is a folder: {}", plain_path(folder)))?;
+            std::fs::create_dir_all(folder).with_context(|| {
+                format!("with --children, -o is a folder: {}", plain_path(folder))
+            })?;
         }
         let (mut code, mut saved) = (ExitCode::SUCCESS, 0);
-        for member in [pid].into_iter().chain(self.children.then(|| process::descendants(pid)).into_iter().flatten()) {
+        for member in [pid]
+            .into_iter()
+            .chain(self.children.then(|| process::descendants(pid)).into_iter().flatten())
+        {
             match self.save(|| self.of_process(member)) {
                 Ok(()) => saved += 1,
                 // Supervisors have no VM, and workers come and go.
-                Err(error) if self.children && (error.is::<NoVm>() || member != pid && Process::find(member).is_err()) => {}
+                Err(error)
+                    if self.children
+                        && (error.is::<NoVm>()
+                            || member != pid && Process::find(member).is_err()) => {}
                 Err(error) => {
                     say(format_args!("process {member}: {error:#}"));
                     code = ExitCode::FAILURE;
@@ -63,26 +75,41 @@ impl Heap {
         let process = Process::find(pid)?;
         ensure!(process.name != "ljprof-heap", NoVm);
         // A process that is stopped cannot answer, and can be read as it is.
-let from_within = (process.has_our_threads() && !process.is_stopped).then(|| channel::snapshot(pid, self.has_strings));
-        from_within.transpose()?.flatten().map_or_else(|| outside::snapshot(&process, self.has_strings), Ok)
+        let from_within = (process.has_our_threads() && !process.is_stopped)
+            .then(|| channel::snapshot(pid, self.has_strings));
+        from_within
+            .transpose()?
+            .flatten()
+            .map_or_else(|| outside::snapshot(&process, self.has_strings), Ok)
     }
 
     /// The host is not disturbed for a file that could not be kept.
     fn save(&self, take: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-        let named = self.output.as_deref().filter(|path| !path.is_dir() && !path.as_os_str().as_bytes().ends_with(b"/"));
+        let named = self
+            .output
+            .as_deref()
+            .filter(|path| !path.is_dir() && !path.as_os_str().as_bytes().ends_with(b"/"));
         let output = |path| Output::new(Some(path), [&self.target], Content::Private);
         named.map(output).transpose()?;
-        let folder = named.map_or(self.output.as_deref(), Path::parent).filter(|it| !it.as_os_str().is_empty());
+        let folder = named
+            .map_or(self.output.as_deref(), Path::parent)
+            .filter(|it| !it.as_os_str().is_empty());
         folder.iter().try_for_each(|it| it.metadata().map(drop).with_context(|| plain_path(it)))?;
         let file = take()?;
         let meta = check(&file)?;
-        let path = named.map_or_else(|| folder.unwrap_or(Path::new("")).join(name_of(&meta)), PathBuf::from);
+        let path = named
+            .map_or_else(|| folder.unwrap_or(Path::new("")).join(name_of(&meta)), PathBuf::from);
         let output = Output::new(Some(&path), [&self.target], Content::Private)?;
         let is_stdout = output.is_stdout();
         output.write(|out| Ok(out.write_all(&file)?))?;
         match meta.snapshot.map(|it| (it.method, time(it.pause_nanos))) {
-            Some((Freezing::Cloned, pause)) => say(format_args!("process {} paused for {pause}", meta.pid)),
-            Some((Freezing::Stopped, pause)) => say(format_args!("process {} was stopped for {pause}; with libljprof.so loaded, it would only be cloned", meta.pid)),
+            Some((Freezing::Cloned, pause)) => {
+                say(format_args!("process {} paused for {pause}", meta.pid))
+            }
+            Some((Freezing::Stopped, pause)) => say(format_args!(
+                "process {} was stopped for {pause}; with libljprof.so loaded, it would only be cloned",
+                meta.pid
+            )),
             _ => {}
         }
         if !is_stdout {
@@ -93,8 +120,10 @@ let from_within = (process.has_our_threads() && !process.is_stopped).then(|| cha
 }
 
 fn check(file: &[u8]) -> Result<Meta> {
-    const CUT: &str = "the snapshot ends early; the process's copy has failed, perhaps for want of memory";
-    let (mut reader, mut events, mut is_complete) = (CaptureReader::new(file).context(CUT)?, Vec::new(), false);
+    const CUT: &str =
+        "the snapshot ends early; the process's copy has failed, perhaps for want of memory";
+    let (mut reader, mut events, mut is_complete) =
+        (CaptureReader::new(file).context(CUT)?, Vec::new(), false);
     while reader.read(&mut events).is_ok() && !events.is_empty() {
         is_complete = events.last() == Some(&Event::Complete);
         events.clear();

@@ -50,10 +50,13 @@ impl Memory for Remote {
 
 pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
     // A main thread that has ended has no memory.
-    let thread = process.threads().into_iter().find(|&it| !process::has_ended(it)).unwrap_or(process.pid);
+    let thread =
+        process.threads().into_iter().find(|&it| !process::has_ended(it)).unwrap_or(process.pid);
     let remote = Remote(Pid::from_raw(thread as i32));
     let maps = match fs::read(format!("/proc/{thread}/smaps")) {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(explain_refusal(process)),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            return Err(explain_refusal(process));
+        }
         _ if remote.copy(0, &mut [0]) == Err(Errno::EPERM) => return Err(explain_refusal(process)),
         maps => maps?,
     };
@@ -72,9 +75,19 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
         stopped += began.elapsed();
         if let Some(heaps) = heaps {
             image.is_sealed.set(true);
-            let snapshot = Snapshot { method: Freezing::Stopped, pause_nanos: stopped.as_nanos() as u64, attempts, has_strings };
+            let snapshot = Snapshot {
+                method: Freezing::Stopped,
+                pause_nanos: stopped.as_nanos() as u64,
+                attempts,
+                has_strings,
+            };
             let mut file = Vec::new();
-            heaps.write(&mut file, &image, &Meta { snapshot: Some(snapshot), ..meta }, &Origins::default())?;
+            heaps.write(
+                &mut file,
+                &image,
+                &Meta { snapshot: Some(snapshot), ..meta },
+                &Origins::default(),
+            )?;
             return Ok(file);
         }
         // It gets as long to catch up as it has lost.
@@ -91,8 +104,11 @@ fn heap_regions(smaps: &str) -> Vec<Range<u64>> {
         match words[..] {
             ["VmFlags:", ..] => regions.extend(current.take().filter(|_| !words.contains(&"dd"))),
             [span, "rw-p", _, _, "0", ..] => {
-                let bounds = span.split_once('-').map(|(start, end)| [start, end].map(|it| u64::from_str_radix(it, 16)));
-                current = if let Some([Ok(start), Ok(end)]) = bounds { Some(start..end) } else { None };
+                let bounds = span
+                    .split_once('-')
+                    .map(|(start, end)| [start, end].map(|it| u64::from_str_radix(it, 16)));
+                current =
+                    if let Some([Ok(start), Ok(end)]) = bounds { Some(start..end) } else { None };
             }
             _ => {}
         }
@@ -101,12 +117,18 @@ fn heap_regions(smaps: &str) -> Vec<Range<u64>> {
 }
 
 fn describe(process: &Process) -> Meta {
-    let link = |name| Text::from(fs::read_link(process.file(name)).unwrap_or_default().as_os_str().as_bytes());
+    let link = |name| {
+        Text::from(fs::read_link(process.file(name)).unwrap_or_default().as_os_str().as_bytes())
+    };
     let arguments = fs::read(process.file("cmdline")).unwrap_or_default();
     Meta {
         pid: process.pid,
         executable: link("exe"),
-        arguments: arguments.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(Text::from).collect(),
+        arguments: arguments
+            .split(|&byte| byte == 0)
+            .filter(|it| !it.is_empty())
+            .map(Text::from)
+            .collect(),
         directory: link("cwd"),
         host_name: nix::unistd::gethostname().unwrap_or_default().as_bytes().into(),
         started_unix_nanos: unix_nanos(SystemTime::now()),

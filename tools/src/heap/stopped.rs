@@ -38,14 +38,22 @@ fn stop(process: &Process) -> Result<()> {
             let id = Pid::from_raw(thread as i32);
             match ptrace::seize(id, Options::empty()).and_then(|()| ptrace::interrupt(id)) {
                 Ok(()) => seized.push(id),
-                Err(Errno::EPERM) if !process::has_ended(thread) => return Err(explain_refusal(process)),
+                Err(Errno::EPERM) if !process::has_ended(thread) => {
+                    return Err(explain_refusal(process));
+                }
                 Err(_) => {}
             }
         }
         // A signal that a thread has stopped for stays pending, as long as its stop is only looked at.
-        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::WNOHANG | WaitPidFlag::__WALL;
+        let flags = WaitPidFlag::WSTOPPED
+            | WaitPidFlag::WEXITED
+            | WaitPidFlag::WNOWAIT
+            | WaitPidFlag::WNOHANG
+            | WaitPidFlag::__WALL;
         for id in seized {
-            while waitid(Id::Pid(id), flags) == Ok(WaitStatus::StillAlive) && !process::has_ended(id.as_raw() as u32) {
+            while waitid(Id::Pid(id), flags) == Ok(WaitStatus::StillAlive)
+                && !process::has_ended(id.as_raw() as u32)
+            {
                 if Instant::now() > deadline {
                     bail!("its thread {id} does not stop; it may be waiting for a disk");
                 }
@@ -60,11 +68,24 @@ pub fn explain_refusal(process: &Process) -> anyhow::Error {
     let user = nix::unistd::geteuid().as_raw();
     let users = process::numbers(process.pid, "Uid");
     match process::numbers(process.pid, "TracerPid")[..] {
-        [tracer @ 1..] => anyhow!("process {tracer} is tracing it already; a debugger or strace must let go first"),
-        _ if yama.trim() == "3" => anyhow!("it may not be traced: Yama's kernel.yama.ptrace_scope is 3, which forbids that to everyone"),
-        _ if user == 0 => anyhow!("it may not be traced: root lacks CAP_SYS_PTRACE here, or a security policy forbids it; a container needs --cap-add SYS_PTRACE"),
-        _ if users.iter().any(|&owner| owner != user) => anyhow!("it may not be traced: it belongs to another user; run ljprof as root"),
-        _ if matches!(yama.trim(), "1" | "2") => anyhow!("it may not be traced: Yama's kernel.yama.ptrace_scope is {}; run ljprof as root", yama.trim()),
-        _ => anyhow!("it may not be traced: it has changed its user or has capabilities; run ljprof as root"),
+        [tracer @ (1..)] => anyhow!(
+            "process {tracer} is tracing it already; a debugger or strace must let go first"
+        ),
+        _ if yama.trim() == "3" => anyhow!(
+            "it may not be traced: Yama's kernel.yama.ptrace_scope is 3, which forbids that to everyone"
+        ),
+        _ if user == 0 => anyhow!(
+            "it may not be traced: root lacks CAP_SYS_PTRACE here, or a security policy forbids it; a container needs --cap-add SYS_PTRACE"
+        ),
+        _ if users.iter().any(|&owner| owner != user) => {
+            anyhow!("it may not be traced: it belongs to another user; run ljprof as root")
+        }
+        _ if matches!(yama.trim(), "1" | "2") => anyhow!(
+            "it may not be traced: Yama's kernel.yama.ptrace_scope is {}; run ljprof as root",
+            yama.trim()
+        ),
+        _ => anyhow!(
+            "it may not be traced: it has changed its user or has capabilities; run ljprof as root"
+        ),
     }
 }

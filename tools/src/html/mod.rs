@@ -44,8 +44,8 @@ struct Page {
     facts: Vec<String>,
     warnings: Vec<String>,
     metric: usize,
-#[serde(rename = "isSnapshot")]
-is_snapshot: bool,
+    #[serde(rename = "isSnapshot")]
+    is_snapshot: bool,
     #[serde(flatten)]
     tree: CallTree,
     metrics: Vec<Weights>,
@@ -88,7 +88,7 @@ impl Html {
             warnings: warnings.into_iter().map(sentence).collect(),
             metric: metrics.iter().take_while(|&&metric| metric != first).count(),
             is_snapshot: recording.meta.snapshot.is_some(),
-tree,
+            tree,
             metrics: metrics.iter().map(|&metric| axis.weights(metric, profile)).collect(),
             timeline: has_times.then(|| axis.timeline(&view)),
             sources,
@@ -136,11 +136,12 @@ fn facts(input: &Input) -> Vec<String> {
     }));
     facts.extend(recording.spending.map(|it| budget_outcome(it.budget, it.cost)));
     if recording.meta.snapshot.is_some() {
-let garbage = input.profile.holdings.types.values().map(|[_, garbage]| garbage.bytes).sum::<u64>();
-facts.push(format!("{} of garbage is not shown", quantity(garbage as f64, Unit::Bytes)));
-return facts;
-}
-let dropped = recording.dropped_samples.saturating_add(recording.dropped_memory_events);
+        let garbage =
+            input.profile.holdings.types.values().map(|[_, garbage]| garbage.bytes).sum::<u64>();
+        facts.push(format!("{} of garbage is not shown", quantity(garbage as f64, Unit::Bytes)));
+        return facts;
+    }
+    let dropped = recording.dropped_samples.saturating_add(recording.dropped_memory_events);
     facts.push(format!("{} dropped", counted(dropped, "event")));
     facts
 }

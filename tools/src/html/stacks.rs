@@ -151,8 +151,8 @@ impl PageFrame {
     fn new((label, source): (Label, Option<usize>)) -> Self {
         let kind = match label.kind {
             Kind::Lua => "lua",
-Kind::Holder if label.text.starts_with('[') => "native",
-Kind::Holder => "lua",
+            Kind::Holder if label.text.starts_with('[') => "native",
+            Kind::Holder => "lua",
             Kind::Builtin => "builtin",
             Kind::Native => "native",
             Kind::Trace => "trace",
@@ -160,10 +160,19 @@ Kind::Holder => "lua",
             Kind::Marker | Kind::Group => "other",
         };
         if label.kind == Kind::Holder {
-let text = label.file.map_or(label.text.clone(), |within| format!("{} (in {within})", label.text));
-return Self { text, name: label.text, kind, runs_its_caller: false, source: None, line: 0 };
-}
-let (runs_its_caller, line) = (label.runs_its_caller(), label.line.unwrap_or(0));
+            let text = label
+                .file
+                .map_or(label.text.clone(), |within| format!("{} (in {within})", label.text));
+            return Self {
+                text,
+                name: label.text,
+                kind,
+                runs_its_caller: false,
+                source: None,
+                line: 0,
+            };
+        }
+        let (runs_its_caller, line) = (label.runs_its_caller(), label.line.unwrap_or(0));
         let before_place = || label.text.split_once(" (").filter(|_| label.kind == Kind::Lua);
         let name = label
             .name

@@ -50,11 +50,16 @@ impl Input {
         let has_any = |wanted: &[Metric]| wanted.iter().any(|it| metrics.contains(it));
         let has_cpu = has_any(&[Metric::Cpu, Metric::Wall]);
         let Holdings { counted: all, listed, .. } = self.profile.holdings;
-if all != listed {
-let [off, all] = [all.abs_diff(listed), all].map(|it| quantity(it as f64, Unit::Bytes));
-warn(Code::UnsettledHeap, &format!("its objects miss the collector's count of {all} by {off}: the VM was in the middle of a change"));
-}
-for gap in &self.profile.latency.gaps {
+        if all != listed {
+            let [off, all] = [all.abs_diff(listed), all].map(|it| quantity(it as f64, Unit::Bytes));
+            warn(
+                Code::UnsettledHeap,
+                &format!(
+                    "its objects miss the collector's count of {all} by {off}: the VM was in the middle of a change"
+                ),
+            );
+        }
+        for gap in &self.profile.latency.gaps {
             warn(Code::NotRecorded, &plain(gap));
         }
         if metrics == [Metric::Wait] && self.profile.latency.waits.is_empty() {

@@ -88,7 +88,7 @@ impl Files {
         }
         files.found.sort_by(|a, b| order(&a.meta).cmp(&order(&b.meta)));
         files.skip_copies();
-files.choose_snapshots(paths)?;
+        files.choose_snapshots(paths)?;
         Ok(files)
     }
 
@@ -143,26 +143,36 @@ files.choose_snapshots(paths)?;
     }
 
     /// Snapshots and recordings make no one profile, and two snapshots of a process do not add up.
-fn choose_snapshots(&mut self, named: &[PathBuf]) -> Result<()> {
-let recording = self.found.iter().find(|it| it.meta.snapshot.is_none()).map(|it| it.name.clone());
-let mut found = std::mem::take(&mut self.found).into_iter().peekable();
-while let Some(file) = found.next() {
-let later = found.peek().filter(|next| Process::identity(&next.meta) == Process::identity(&file.meta));
-let cause = match (&recording, later) {
-_ if file.meta.snapshot.is_none() => None,
-(Some(other), _) => Some(format!("it is a heap snapshot, and {other} is a recording; read it alone")),
-(None, later) => later.map(|it| format!("{} is a later snapshot of its process; `ljprof diff` compares two", it.name)),
-};
-match cause {
-Some(cause) if named.contains(&file.path) => bail!("{}: {cause}", file.name),
-Some(cause) => self.skip(file.name, &cause),
-None => self.found.push(file),
-}
-}
-Ok(())
-}
+    fn choose_snapshots(&mut self, named: &[PathBuf]) -> Result<()> {
+        let recording =
+            self.found.iter().find(|it| it.meta.snapshot.is_none()).map(|it| it.name.clone());
+        let mut found = std::mem::take(&mut self.found).into_iter().peekable();
+        while let Some(file) = found.next() {
+            let later = found
+                .peek()
+                .filter(|next| Process::identity(&next.meta) == Process::identity(&file.meta));
+            let cause = match (&recording, later) {
+                _ if file.meta.snapshot.is_none() => None,
+                (Some(other), _) => Some(format!(
+                    "it is a heap snapshot, and {other} is a recording; read it alone"
+                )),
+                (None, later) => later.map(|it| {
+                    format!(
+                        "{} is a later snapshot of its process; `ljprof diff` compares two",
+                        it.name
+                    )
+                }),
+            };
+            match cause {
+                Some(cause) if named.contains(&file.path) => bail!("{}: {cause}", file.name),
+                Some(cause) => self.skip(file.name, &cause),
+                None => self.found.push(file),
+            }
+        }
+        Ok(())
+    }
 
-/// No two captures have one process and one starting time, to the nanosecond. A copy can have
+    /// No two captures have one process and one starting time, to the nanosecond. A copy can have
     /// been made while the file was being written, so the one that holds the most is kept.
     fn skip_copies(&mut self) {
         let mut found = std::mem::take(&mut self.found).into_iter().peekable();

@@ -69,8 +69,11 @@ impl Filters {
                 file.name
             );
         }
-        ensure!(self.from.or(self.to).is_none() || files.iter().all(|it| it.meta.snapshot.is_none()), "a snapshot is of one moment, so --from and --to do not apply");
-let pids: BTreeSet<_> = files.iter().map(|file| file.meta.pid).collect();
+        ensure!(
+            self.from.or(self.to).is_none() || files.iter().all(|it| it.meta.snapshot.is_none()),
+            "a snapshot is of one moment, so --from and --to do not apply"
+        );
+        let pids: BTreeSet<_> = files.iter().map(|file| file.meta.pid).collect();
         if let Some(pid) = self.pid.iter().find(|pid| !pids.contains(pid)) {
             bail!("no file is of process {pid}; there are {}", list(&pids));
         }
@@ -90,8 +93,10 @@ let pids: BTreeSet<_> = files.iter().map(|file| file.meta.pid).collect();
                 [Some(function), namesakes::marked(function).as_ref()].into_iter().flatten().any(
                     |function| {
                         let Label { text, kind, name, .. } = Label::new(function, None);
-let path = name.filter(|_| kind == Kind::Holder);
-patterns.iter().any(|pattern| [&text].into_iter().chain(&path).any(|it| pattern.is_match(it)))
+                        let path = name.filter(|_| kind == Kind::Holder);
+                        patterns.iter().any(|pattern| {
+                            [&text].into_iter().chain(&path).any(|it| pattern.is_match(it))
+                        })
                     },
                 )
             };

@@ -55,15 +55,19 @@ impl Input {
             None if recorded.is_empty() => bail!("{name}: it records neither CPU time nor memory"),
             None => Ok(recorded),
             Some(metric) if recorded.contains(&metric) => Ok(vec![metric]),
-            Some(_) if self.profile.recording.meta.snapshot.is_some() => bail!("{name}: it is a heap snapshot, which has only held-bytes and held-count"),
-Some(metric) => bail!("{name}: {}", not_recorded(metric, self.origin)),
+            Some(_) if self.profile.recording.meta.snapshot.is_some() => {
+                bail!("{name}: it is a heap snapshot, which has only held-bytes and held-count")
+            }
+            Some(metric) => bail!("{name}: {}", not_recorded(metric, self.origin)),
         }
     }
 }
 
 pub fn not_recorded(metric: Metric, origin: Origin) -> &'static str {
     match (origin, metric) {
-(_, Metric::HeldBytes | Metric::HeldCount) => "it is no heap snapshot; `ljprof heap PID` takes one",
+        (_, Metric::HeldBytes | Metric::HeldCount) => {
+            "it is no heap snapshot; `ljprof heap PID` takes one"
+        }
         (Origin::Ljprof, Metric::Cpu) => "CPU time was not recorded; use LJPROF=cpu,mem",
         (Origin::Ljprof, Metric::Wait) => "waits were not recorded; use LJPROF=all",
         (Origin::Ljprof, Metric::Wall) => "it takes both CPU time and waits; use LJPROF=all",

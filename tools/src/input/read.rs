@@ -30,7 +30,9 @@ impl Inputs {
     }
 
     /// Also fills `Profile::shares`, and keeps labels likewise.
-    pub fn open_by_vm(&self, observer: Option<&mut dyn Observer>) -> Result<Input> { self.read(observer, true) }
+    pub fn open_by_vm(&self, observer: Option<&mut dyn Observer>) -> Result<Input> {
+        self.read(observer, true)
+    }
 
     fn read(&self, observer: Option<&mut dyn Observer>, by_vm: bool) -> Result<Input> {
         let Files { mut found, skipped } = Files::find(&self.paths)?;
@@ -50,8 +52,12 @@ impl Inputs {
         for mut file in found {
             let (read, error) = builder.read(&mut Named::new(file.source(&progress)?, &mut names));
             let is_snapshot = file.meta.snapshot.is_some();
-let cut_at = tolerate_cut(&file.name, error, read.events > 0 && !is_snapshot)?;
-ensure!(read.complete || !is_snapshot, "{}: the snapshot is cut short, or is still being written", file.name);
+            let cut_at = tolerate_cut(&file.name, error, read.events > 0 && !is_snapshot)?;
+            ensure!(
+                read.complete || !is_snapshot,
+                "{}: the snapshot is cut short, or is still being written",
+                file.name
+            );
             files.push(InputFile { name: file.name, origin: file.origin, cut_at });
         }
         let mut profile = builder.finish();

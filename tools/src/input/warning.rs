@@ -47,7 +47,7 @@ pub enum Code {
     Gap,
     NoWaits,
     NotRecorded,
-UnsettledHeap,
+    UnsettledHeap,
 }
 
 pub fn print_warning(name: &str, message: &str) {

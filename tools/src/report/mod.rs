@@ -4,10 +4,10 @@ mod json;
 mod screen;
 mod topic;
 
-use crate::view::holders::Holders;
 use crate::errors::WrongUsage;
 use crate::text::plain;
 use crate::view::collector::Collector;
+use crate::view::holders::Holders;
 use crate::view::stalls::Stalls;
 use crate::view::waits::Waits;
 use std::path::PathBuf;
@@ -67,11 +67,15 @@ impl Subject {
         };
         Ok(match self {
             Self::Functions(None) if profile.recording.meta.snapshot.is_some() => {
-// A path has no native frames to choose among, and a line tells more of an origin.
-Topic::Holders(Holders::new(&input.view(ViewOptions { by: By::Line, frames: Frames::Lua })))
-}
-Self::Stalls(_) | Self::Collector if profile.recording.meta.snapshot.is_some() => bail!("{name}: it is a heap snapshot, and no recording"),
-Self::Functions(metric) => Topic::Functions(metric),
+                // A path has no native frames to choose among, and a line tells more of an origin.
+                Topic::Holders(Holders::new(
+                    &input.view(ViewOptions { by: By::Line, frames: Frames::Lua }),
+                ))
+            }
+            Self::Stalls(_) | Self::Collector if profile.recording.meta.snapshot.is_some() => {
+                bail!("{name}: it is a heap snapshot, and no recording")
+            }
+            Self::Functions(metric) => Topic::Functions(metric),
             Self::Memory(question) => {
                 if question != Question::Peak {
                     needs_collections(question.name())?;

@@ -1,7 +1,7 @@
 //! What a report is about.
 
-use crate::view::holders::Holders;
 use crate::view::collector::Collector;
+use crate::view::holders::Holders;
 use crate::view::stalls::Stalls;
 use crate::view::waits::Waits;
 use ljprof_core::analysis::Metric;
@@ -15,7 +15,7 @@ pub enum Topic<'a> {
     Memory(Answer<'a>),
     Jit(Jit<'a>),
     Waits(Waits),
-Holders(Holders<'a>),
+    Holders(Holders<'a>),
     Stalls(Stalls<'a>),
     Collector(Box<Collector<'a>>),
 }

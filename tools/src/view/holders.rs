@@ -61,10 +61,12 @@ impl<'a> Holders<'a> {
             let stands_alone = |&child: &StackId| {
                 let below = &view.profile.holdings.holders[&child];
                 // A group of threads has a name, though it is one step below a collection's entries.
-                let is_named = |it: &Holder| !it.is_many || it.are_threads || tree.step(stack) == SHARED;
+                let is_named =
+                    |it: &Holder| !it.is_many || it.are_threads || tree.step(stack) == SHARED;
                 !facts.is_many && tree.total(child).bytes >= smallest && is_named(below)
             };
-            let (parts, rest): (Vec<_>, Vec<_>) = tree.children(stack).iter().copied().partition(stands_alone);
+            let (parts, rest): (Vec<_>, Vec<_>) =
+                tree.children(stack).iter().copied().partition(stands_alone);
             let mut held = tree.total(stack);
             for &part in &parts {
                 let Amount { bytes, objects } = tree.total(part);
@@ -75,7 +77,14 @@ impl<'a> Holders<'a> {
                 let mut made_by = Vec::from_iter(made_by);
                 made_by.sort_by_key(|&(path, bytes)| (Reverse(bytes), path));
                 let mostly = tree.heaviest(&rest, held.bytes);
-                rows.push(Row { steps: tree.steps(stack), held, is_remainder: !parts.is_empty(), facts, mostly, made_by });
+                rows.push(Row {
+                    steps: tree.steps(stack),
+                    held,
+                    is_remainder: !parts.is_empty(),
+                    facts,
+                    mostly,
+                    made_by,
+                });
             }
             waiting.extend(parts);
         }
@@ -92,9 +101,14 @@ impl<'a> Holders<'a> {
 impl<'a> Tree<'a> {
     fn new(profile: &'a Profile) -> Self {
         let nodes = profile.stacks.nodes();
-        let (mut totals, mut children) = (vec![Amount::default(); nodes.len() + 1], FxHashMap::<_, Vec<_>>::default());
-        profile.weights(Metric::HeldBytes).for_each(|(stack, it)| totals[stack.0 as usize].bytes = it.value as u64);
-        profile.weights(Metric::HeldCount).for_each(|(stack, it)| totals[stack.0 as usize].objects = it.value as u64);
+        let (mut totals, mut children) =
+            (vec![Amount::default(); nodes.len() + 1], FxHashMap::<_, Vec<_>>::default());
+        profile
+            .weights(Metric::HeldBytes)
+            .for_each(|(stack, it)| totals[stack.0 as usize].bytes = it.value as u64);
+        profile
+            .weights(Metric::HeldCount)
+            .for_each(|(stack, it)| totals[stack.0 as usize].objects = it.value as u64);
         for (index, &(parent, _)) in nodes.iter().enumerate().rev() {
             let total = totals[index + 1];
             if total.bytes > 0 {
@@ -114,13 +128,23 @@ impl<'a> Tree<'a> {
     }
 
     fn step(&self, stack: StackId) -> &'a [u8] {
-        let leaf = self.profile.stacks.frames(stack).next().map(|leaf| self.profile.stacks.function(leaf.function));
+        let leaf = self
+            .profile
+            .stacks
+            .frames(stack)
+            .next()
+            .map(|leaf| self.profile.stacks.function(leaf.function));
         if let Some(Function::Holder { step, .. }) = leaf { step } else { b"" }
     }
 
     fn steps(&self, stack: StackId) -> Vec<&'a [u8]> {
         let up = std::iter::successors(Some(stack), |&it| Some(self.profile.stacks.split(it)?.0));
-        up.take_while(|&it| it != StackId::EMPTY).map(|it| self.step(it)).collect::<Vec<_>>().into_iter().rev().collect()
+        up.take_while(|&it| it != StackId::EMPTY)
+            .map(|it| self.step(it))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .collect()
     }
 
     /// Goes down for as long as one step has over half of `whole`.
@@ -140,7 +164,8 @@ impl<'a> Tree<'a> {
             all.extend(self.children(stack));
             next += 1;
         }
-        let origins = all.into_iter().flat_map(|stack| &self.profile.holdings.holders[&stack].origins);
+        let origins =
+            all.into_iter().flat_map(|stack| &self.profile.holdings.holders[&stack].origins);
         origins.map(|(&stack, &bytes)| (stack, bytes.min(1 << 48)))
     }
 }

@@ -1,9 +1,9 @@
 //! The text of a frame, the same in every output.
 
-use ljprof_core::objects;
 use cpp_demangle::{DemangleOptions, Symbol};
 use ljprof_core::event::{BUILTIN_CHUNK_END, Function, Marker, Marks, Text};
 use ljprof_core::jit::Lines;
+use ljprof_core::objects;
 use serde::Serialize;
 
 use crate::text::{base_name, label_list, plain};
@@ -40,8 +40,9 @@ pub enum Kind {
     /// The root of the stacks that have one label.
     #[serde(rename = "label")]
     Group,
-/// A step on a path of references. Its name is the whole path, and its file the path before it.
-Holder, }
+    /// A step on a path of references. Its name is the whole path, and its file the path before it.
+    Holder,
+}
 
 impl Label {
     /// A Lua function shows `running_line` if given, where 0 is unknown, or else its defining line.
@@ -102,8 +103,12 @@ impl Label {
                 Self { file: Some(file), line: Some(*start_line), ..bare(Kind::Trace, text) }
             }
             Function::Marker(marker) => bare(Kind::Marker, marker.text().into()),
-            Function::Holder { step, within } => Self { name: Some(plain(&objects::join(within, step))), file: (!within.is_empty()).then(|| plain(within)), ..bare(Kind::Holder, plain(step)) },
-Function::Labels(labels) => bare(Kind::Group, label_list(&**labels)),
+            Function::Holder { step, within } => Self {
+                name: Some(plain(&objects::join(within, step))),
+                file: (!within.is_empty()).then(|| plain(within)),
+                ..bare(Kind::Holder, plain(step))
+            },
+            Function::Labels(labels) => bare(Kind::Group, label_list(&**labels)),
             Function::Group(label) => bare(Kind::Group, label_list([label])),
         }
     }

@@ -6,6 +6,7 @@ mod debug_files;
 mod diff;
 mod exports;
 mod folded;
+mod heap;
 mod html;
 mod jit;
 mod latency;

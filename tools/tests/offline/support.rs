@@ -92,7 +92,7 @@ impl Capture {
             budget: None,
             waits: false,
             pauses: false,
-snapshot: None,
+            snapshot: None,
         };
         Self { meta, events: Vec::new(), stacks: Stacks::default() }
     }

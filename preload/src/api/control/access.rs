@@ -46,10 +46,12 @@ pub fn check(peer: UnixCredentials) -> Result<(), String> {
 
 /// A process that may not be dumped or traced by its own user keeps its strings from that user too.
 pub fn check_secrets(peer: UnixCredentials) -> Result<(), String> {
-match peer.uid() == 0 || nix::sys::prctl::get_dumpable() == Ok(true) {
-true => Ok(()),
-false => Err("permission denied: it may not be dumped, so only root can have its strings".into()),
-}
+    match peer.uid() == 0 || nix::sys::prctl::get_dumpable() == Ok(true) {
+        true => Ok(()),
+        false => {
+            Err("permission denied: it may not be dumped, so only root can have its strings".into())
+        }
+    }
 }
 
 fn is_in_first_user_namespace() -> bool {

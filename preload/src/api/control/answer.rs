@@ -20,7 +20,7 @@ pub fn carry_out(request: Request) -> Response {
         Request::Stop => pipeline.stop(PROCESS_RECORDING),
         Request::Rotate => pipeline.rotate(PROCESS_RECORDING),
         Request::Status => return status(pipeline),
-Request::Heap { .. } => return Response::Refused("a snapshot needs its connection".into()),
+        Request::Heap { .. } => return Response::Refused("a snapshot needs its connection".into()),
     };
     respond(pipeline, answer)
 }

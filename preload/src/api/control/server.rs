@@ -1,9 +1,9 @@
 //! Runs on threads of its own: one that listens, and one for each client, so that a slow client
 //! holds up no other.
 
-use std::io::Write;
 use crate::sources::snapshots;
 use std::io;
+use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -109,8 +109,11 @@ fn admit(client: Socket, clients: &Arc<()>) {
 
 fn serve(client: &Socket) {
     let response = match Request::read(client.reader(PATIENCE)) {
-        Ok(Request::Heap { has_strings }) => match send_snapshot(client, has_strings) { Ok(()) => return, Err(reason) => Response::Refused(reason) },
-Ok(request) => answer::carry_out(request),
+        Ok(Request::Heap { has_strings }) => match send_snapshot(client, has_strings) {
+            Ok(()) => return,
+            Err(reason) => Response::Refused(reason),
+        },
+        Ok(request) => answer::carry_out(request),
         Err(Error::Version(_)) => {
             Response::Refused(format!("it speaks version {VERSION} of the control protocol"))
         }
@@ -121,9 +124,11 @@ Ok(request) => answer::carry_out(request),
 }
 
 fn send_snapshot(client: &Socket, has_strings: bool) -> Result<(), String> {
-if has_strings { access::check_secrets(client.peer().map_err(|error| describe(&error))?)?; }
-snapshots::take(has_strings, client.descriptor, || {
-let mut out = client;
-out.write_all(&Response::Snapshot.encode()).map(|()| out)
-})
+    if has_strings {
+        access::check_secrets(client.peer().map_err(|error| describe(&error))?)?;
+    }
+    snapshots::take(has_strings, client.descriptor, || {
+        let mut out = client;
+        out.write_all(&Response::Snapshot.encode()).map(|()| out)
+    })
 }

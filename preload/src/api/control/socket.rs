@@ -39,7 +39,8 @@ impl SharedListener {
     }
 }
 
-pub struct Socket { pub descriptor: RawFd,
+pub struct Socket {
+    pub descriptor: RawFd,
     inode: u64,
 }
 
@@ -89,12 +90,16 @@ impl Socket {
 
 /// For more than one message. It gives up on a client that reads nothing for a minute.
 impl Write for &Socket {
-fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-if poll(&mut [PollFd::new(self.get()?, PollFlags::POLLOUT)], 60_000_u16)? == 0 { return Err(Errno::ETIMEDOUT.into()); }
-Ok(socket::send(self.descriptor, bytes, MsgFlags::MSG_NOSIGNAL)?)
-}
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if poll(&mut [PollFd::new(self.get()?, PollFlags::POLLOUT)], 60_000_u16)? == 0 {
+            return Err(Errno::ETIMEDOUT.into());
+        }
+        Ok(socket::send(self.descriptor, bytes, MsgFlags::MSG_NOSIGNAL)?)
+    }
 
-fn flush(&mut self) -> io::Result<()> { Ok(()) }
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Drop for Socket {

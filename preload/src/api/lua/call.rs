@@ -149,9 +149,11 @@ impl Call {
         lua!(self.length(index)) as c_int
     }
 
-    pub fn is_true(self, index: c_int) -> bool { lua!(self.to_boolean(index)) != 0 }
+    pub fn is_true(self, index: c_int) -> bool {
+        lua!(self.to_boolean(index)) != 0
+    }
 
-pub fn address_of(self, index: c_int) -> u64 {
+    pub fn address_of(self, index: c_int) -> u64 {
         // SAFETY: as in `lua!`.
         unsafe { (self.vm.runtime.api.to_pointer)(self.state, index) as u64 }
     }

@@ -1,8 +1,8 @@
 //! `require("ljprof")`: a recording of the whole process, in our own format.
 //! Runs on the host's stack, and Lua errors unwind through it.
 
-use crate::sources::snapshots;
 use super::labels;
+use crate::sources::snapshots;
 use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 
@@ -27,7 +27,7 @@ pub fn push(call: Call) -> c_int {
     call.set_field(module, "stop", || call.push_function(c_function!(stop)));
     call.set_field(module, "status", || call.push_function(c_function!(status)));
     call.set_field(module, "snapshot", || call.push_function(c_function!(snapshot)));
-labels::add_to(call, module);
+    labels::add_to(call, module);
     module
 }
 
@@ -61,18 +61,24 @@ fn status(call: Call) -> c_int {
 }
 
 fn snapshot(call: Call) -> c_int {
-call.set_top(2);
-call.optional_table(2);
-let path = call.optional_text(1);
-let [has_strings, waits] = ["strings", "wait"].map(|name| call.is_true(call.field(2, name)));
-call.answer(|| {
-let directory = std::env::current_dir().unwrap_or_else(|_| process::first_directory().into());
-let begun = snapshots::to_file(path.map(|path| directory.join(OsStr::from_bytes(path))), has_strings);
-match begun.and_then(|it| it.next().and_then(|path| if waits { it.next() } else { Ok(path) })) {
-Ok(path) => vec![Value::text(path.as_os_str().as_bytes())],
-Err(reason) => Value::failure(reason, libc::EIO),
-}
-})
+    call.set_top(2);
+    call.optional_table(2);
+    let path = call.optional_text(1);
+    let [has_strings, waits] = ["strings", "wait"].map(|name| call.is_true(call.field(2, name)));
+    call.answer(|| {
+        let directory =
+            std::env::current_dir().unwrap_or_else(|_| process::first_directory().into());
+        let begun = snapshots::to_file(
+            path.map(|path| directory.join(OsStr::from_bytes(path))),
+            has_strings,
+        );
+        match begun
+            .and_then(|it| it.next().and_then(|path| if waits { it.next() } else { Ok(path) }))
+        {
+            Ok(path) => vec![Value::text(path.as_os_str().as_bytes())],
+            Err(reason) => Value::failure(reason, libc::EIO),
+        }
+    })
 }
 
 /// The texts stay on the stack.

@@ -1,9 +1,9 @@
 //! Chooses the events of a capture.
 
-use ljprof_core::snapshot::Origins;
-use rustc_hash::FxHashMap;
 use super::spans;
 use crate::pipeline::coverage::Told;
+use ljprof_core::snapshot::Origins;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
 use ljprof_core::event::{Arrival, Block, ChunkLoad, Event, Interval, StackId, VmId};
@@ -194,19 +194,22 @@ impl Subscriber for CaptureSubscriber {
     }
 
     fn origins(&mut self, output: &Output, stacks: &Stacks) -> Option<Origins> {
-let interval = output.terms.options.memory.then_some(output.terms.options.interval)?;
-let (mut renumbering, mut blocks) = (Renumbering::new(stacks), FxHashMap::default());
-for (_, of_vm) in self.blocks.each() {
-for (Block { address, size }, stack, doublings, _) in of_vm.iter() {
-let bytes = size as f64 / interval.doubled(doublings).chance(size.max(1));
-// Labels can hold the program's data.
-blocks.insert(address, (size, renumbering.stack(stacks.split_labels(stack).0), bytes.round() as u64));
-}
-}
-Some(Origins { stacks: renumbering.finish(), blocks })
-}
+        let interval = output.terms.options.memory.then_some(output.terms.options.interval)?;
+        let (mut renumbering, mut blocks) = (Renumbering::new(stacks), FxHashMap::default());
+        for (_, of_vm) in self.blocks.each() {
+            for (Block { address, size }, stack, doublings, _) in of_vm.iter() {
+                let bytes = size as f64 / interval.doubled(doublings).chance(size.max(1));
+                // Labels can hold the program's data.
+                blocks.insert(
+                    address,
+                    (size, renumbering.stack(stacks.split_labels(stack).0), bytes.round() as u64),
+                );
+            }
+        }
+        Some(Origins { stacks: renumbering.finish(), blocks })
+    }
 
-/// Gives the new file the blocks that are still live.
+    /// Gives the new file the blocks that are still live.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {
         self.coverage = Told::default();
         self.catch_up(output);

@@ -157,13 +157,17 @@ pub fn describe_process() -> Meta {
         directory: text(process::first_directory().as_os_str()),
         host_name: text(&nix::unistd::gethostname().unwrap_or_default()),
         started_unix_nanos: clock::unix(),
-        ..Meta::default() } }
+        ..Meta::default()
+    }
+}
 
-fn meta(terms: &Terms) -> Meta { Meta { cpu_hz: terms.options.cpu.then_some(terms.options.hz),
+fn meta(terms: &Terms) -> Meta {
+    Meta {
+        cpu_hz: terms.options.cpu.then_some(terms.options.hz),
         memory: terms.options.memory.then_some(terms.options.interval),
         budget: terms.options.budget_in_force(),
         waits: terms.options.waits,
         pauses: terms.has_spans(),
-..describe_process()
+        ..describe_process()
     }
 }

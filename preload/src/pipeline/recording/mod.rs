@@ -6,8 +6,8 @@ mod output;
 mod subscriber;
 mod terms;
 
-pub use self::governor::Spent;
 pub use self::file::describe_process;
+pub use self::governor::Spent;
 pub use self::output::{Counts, Output};
 pub use self::subscriber::Subscriber;
 pub use self::terms::Terms;

@@ -1,9 +1,9 @@
 //! What a recording hears of. The sources serve the densest recording, and each takes its share.
 
-use ljprof_core::snapshot::Origins;
 use ljprof_core::event::{ChunkLoad, Event, VmId};
 use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::trace::aborts::Setback;
+use ljprof_core::snapshot::Origins;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::output::Output;
@@ -80,9 +80,11 @@ pub trait Subscriber: Send {
     }
 
     /// Where the blocks that it holds live were made.
-fn origins(&mut self, output: &Output, stacks: &Stacks) -> Option<Origins> { None }
+    fn origins(&mut self, output: &Output, stacks: &Stacks) -> Option<Origins> {
+        None
+    }
 
-/// A new file has begun, and has heard of the VMs and threads.
+    /// A new file has begun, and has heard of the VMs and threads.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {}
 
     /// For the numbers of stacks that it holds.

@@ -169,7 +169,9 @@ impl Recorder {
             self.count_down(gap);
         }
         self.look(call.vm, is_beat);
-if is_beat { snapshots::note_heap_size(self.last_look.bytes.saturating_add(size)); }
+        if is_beat {
+            snapshots::note_heap_size(self.last_look.bytes.saturating_add(size));
+        }
         if is_sampled || self.demand.every {
             self.send_stack(call, old, if is_sampled { Reach::Root } else { self.reach() });
         }
@@ -217,7 +219,7 @@ if is_beat { snapshots::note_heap_size(self.last_look.bytes.saturating_add(size)
         self.look(call.vm, true);
         self.send_stack(call, 0, Reach::Root);
         self.stacks.records.out_of_memory(size);
-snapshots::after_refusal();
+        snapshots::after_refusal();
     }
 
     /// Reports a change in the collector's phase, which must come before the events that follow it.

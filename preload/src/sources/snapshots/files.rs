@@ -35,7 +35,9 @@ pub fn to_file(path: Option<PathBuf>, has_strings: bool) -> Result<Begun, String
 /// In the allocator hook. The first heap to pass `LJPROF_HEAP_ABOVE` gets a snapshot.
 #[inline]
 pub fn note_heap_size(bytes: u64) {
-    if process::settings().and_then(|it| it.heap_above).is_some_and(|limit| bytes > limit) && is_first(1) {
+    if process::settings().and_then(|it| it.heap_above).is_some_and(|limit| bytes > limit)
+        && is_first(1)
+    {
         let _ = begin(None, (ATTEMPTS, false)).inspect_err(|reason| warn(reason));
     }
 }
@@ -43,17 +45,22 @@ pub fn note_heap_size(bytes: u64) {
 /// In the allocator hook. The host may not outlive this call, and nothing changes while it waits.
 pub fn after_refusal() {
     if process::settings().is_some_and(|it| it.heap_above.is_some()) && is_first(2) {
-        let _ = begin(None, (1, false)).inspect_err(|reason| warn(reason)).and_then(|it| it.next().and_then(|_| it.next()));
+        let _ = begin(None, (1, false))
+            .inspect_err(|reason| warn(reason))
+            .and_then(|it| it.next().and_then(|_| it.next()));
     }
 }
 
 /// For a VM that is about to close, perhaps just after it has passed the limit.
 pub fn wait_for_freezing() {
-if pipeline::current().is_some_and(|it| it.snapshot_occasions.load(SeqCst) != 0) { freezing::wait_for_all(); }
+    if pipeline::current().is_some_and(|it| it.snapshot_occasions.load(SeqCst) != 0) {
+        freezing::wait_for_all();
+    }
 }
 
 fn is_first(occasion: u32) -> bool {
-    pipeline::current().is_some_and(|it| it.snapshot_occasions.fetch_or(occasion, SeqCst) & occasion == 0)
+    pipeline::current()
+        .is_some_and(|it| it.snapshot_occasions.fetch_or(occasion, SeqCst) & occasion == 0)
 }
 
 fn warn(reason: &str) {
@@ -71,12 +78,16 @@ fn begin(path: Option<PathBuf>, terms: (u32, bool)) -> Result<Begun, String> {
             let is_frozen = || _ = tell.send(Ok(path.clone()));
             let pause = freezing::take_in(&turn, terms, None, || open(&path, false), is_frozen);
             let millis = pause.inspect_err(|_| remove_if_empty(&path))? as f64 / 1e6;
-            log::info!("wrote {0} after a pause of {millis:.1} ms; read it with: ljprof report {0}", path.display());
+            log::info!(
+                "wrote {0} after a pause of {millis:.1} ms; read it with: ljprof report {0}",
+                path.display()
+            );
             Ok(path)
         });
         let _ = tell.send(outcome.inspect_err(|reason| warn(reason)));
     };
-    background::spawn("ljprof-snapshot", take).map_err(|error| format!("no thread can be started: {}", describe(&error)))?;
+    background::spawn("ljprof-snapshot", take)
+        .map_err(|error| format!("no thread can be started: {}", describe(&error)))?;
     Ok(Begun(news))
 }
 
@@ -87,8 +98,15 @@ fn create(path: Option<PathBuf>) -> Result<PathBuf, String> {
     }
     let (executable, pid) = (Path::new(&process::command_line().0), std::process::id());
     let host_name = &nix::unistd::gethostname().unwrap_or_default();
-    let facts = NameFacts { executable: executable.as_os_str(), pid, host_name, number: 1, unix_seconds: clock::unix() / clock::SECOND };
-    let beside = process::settings().ok_or("ljprof is off in this process")?.recording.out.expand(&facts);
+    let facts = NameFacts {
+        executable: executable.as_os_str(),
+        pid,
+        host_name,
+        number: 1,
+        unix_seconds: clock::unix() / clock::SECOND,
+    };
+    let beside =
+        process::settings().ok_or("ljprof is off in this process")?.recording.out.expand(&facts);
     for number in 1..10_000 {
         let name = executable.file_name().unwrap_or_default().to_string_lossy();
         let path = beside.with_file_name(format!("{name}-{pid}-{number:04}.{EXTENSION}"));

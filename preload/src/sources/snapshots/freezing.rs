@@ -44,8 +44,15 @@ pub struct Turn(pub &'static Pipeline);
 impl Turn {
     pub fn wait_for() -> Result<Self, String> {
         let pipeline = pipeline::current().ok_or("ljprof is off in this process")?;
-        let take = || pipeline.snapshots.fetch_update(SeqCst, SeqCst, |it| (it < MOST_AT_ONCE).then_some(it + 1)).is_ok();
-        wait_until(take).then(|| Self(pipeline)).ok_or_else(|| "earlier snapshots are still being written".into())
+        let take = || {
+            pipeline
+                .snapshots
+                .fetch_update(SeqCst, SeqCst, |it| (it < MOST_AT_ONCE).then_some(it + 1))
+                .is_ok()
+        };
+        wait_until(take)
+            .then(|| Self(pipeline))
+            .ok_or_else(|| "earlier snapshots are still being written".into())
     }
 }
 
@@ -72,7 +79,11 @@ fn wait_until(condition: impl Fn() -> bool) -> bool {
 }
 
 /// `open` runs in the copy, once that has something to write, and may use the descriptor `kept`.
-pub fn take<W: Write>(has_strings: bool, kept: RawFd, open: impl Fn() -> io::Result<W>) -> Result<(), String> {
+pub fn take<W: Write>(
+    has_strings: bool,
+    kept: RawFd,
+    open: impl Fn() -> io::Result<W>,
+) -> Result<(), String> {
     take_in(&Turn::wait_for()?, (ATTEMPTS, has_strings), Some(kept), open, || {}).map(drop)
 }
 
@@ -88,27 +99,53 @@ pub fn take_in<W: Write>(
     for attempts in 1..=most_attempts {
         let (origins, meta) = (turn.0.origins().unwrap_or_default(), pipeline::describe_process());
         let copy = FrozenCopy::start(kept, |pause_nanos| {
-            let snapshot = Snapshot { method: Freezing::Cloned, pause_nanos: paused + pause_nanos, attempts, has_strings };
-            write(&Meta { snapshot: Some(snapshot), ..meta }, &origins, attempts == most_attempts, &open)
+            let snapshot = Snapshot {
+                method: Freezing::Cloned,
+                pause_nanos: paused + pause_nanos,
+                attempts,
+                has_strings,
+            };
+            write(
+                &Meta { snapshot: Some(snapshot), ..meta },
+                &origins,
+                attempts == most_attempts,
+                &open,
+            )
         });
-        let copy = copy.map_err(|error| format!("the process cannot be cloned: {}", describe(&error)))?;
+        let copy =
+            copy.map_err(|error| format!("the process cannot be cloned: {}", describe(&error)))?;
         paused += copy.pause_nanos;
         is_frozen.take().into_iter().for_each(|tell| tell());
         match copy.wait() {
             Some(0) => return Ok(paused),
             Some(UNSETTLED) => std::thread::sleep(Duration::from_millis(attempts.into())),
             Some(NO_VM) => return Err("no VM is open".into()),
-            Some(errno) => return Err(format!("it cannot be written: {}", describe(&io::Error::from_raw_os_error(errno.into())))),
-            None => return Err("the copy that walks the heap has failed, perhaps for want of memory".into()),
+            Some(errno) => {
+                return Err(format!(
+                    "it cannot be written: {}",
+                    describe(&io::Error::from_raw_os_error(errno.into()))
+                ));
+            }
+            None => {
+                return Err(
+                    "the copy that walks the heap has failed, perhaps for want of memory".into()
+                );
+            }
         }
     }
     Err("its objects do not add up to the collector's count".into())
 }
 
 /// In the copy.
-fn write<W: Write>(meta: &Meta, origins: &Origins, is_last: bool, open: impl Fn() -> io::Result<W>) -> u8 {
+fn write<W: Write>(
+    meta: &Meta,
+    origins: &Origins,
+    is_last: bool,
+    open: impl Fn() -> io::Result<W>,
+) -> u8 {
     let image = Frozen(PageTable::new());
-    let place = |vm: &vms::Vm| Some((vm.id, Place::of_global(&image, vm.global, vm.build.layout.objects)?));
+    let place =
+        |vm: &vms::Vm| Some((vm.id, Place::of_global(&image, vm.global, vm.build.layout.objects)?));
     // SAFETY: the copy has no other thread.
     let vms: Vec<_> = unsafe { vms::all() }.filter_map(place).collect();
     if vms.is_empty() {

@@ -33,14 +33,16 @@ pub fn sample_types(metric: Metric) -> (&'static [(&'static str, &'static str)],
         Metric::RetainedBytes => (&[("retained_space", "bytes")], 0),
         Metric::Wait => (&[("delay", "microseconds")], 0),
         Metric::Wall => (&[("wall", "microseconds")], 0),
-Metric::HeldBytes => (&[("held_space", "bytes")], 0),
-Metric::HeldCount => (&[("held_objects", "count")], 0),
+        Metric::HeldBytes => (&[("held_space", "bytes")], 0),
+        Metric::HeldCount => (&[("held_objects", "count")], 0),
     }
 }
 
 /// Whether events alone cannot give `metric`, so that it takes the profile's shares.
 pub fn needs_shares(metric: Metric) -> bool {
-    matches!(metric, Metric::PeakBytes | Metric::RetainedBytes | Metric::Wait | Metric::Wall) || metric.is_held() }
+    matches!(metric, Metric::PeakBytes | Metric::RetainedBytes | Metric::Wait | Metric::Wall)
+        || metric.is_held()
+}
 
 #[derive(Default)]
 pub struct Tally {

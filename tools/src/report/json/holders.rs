@@ -10,7 +10,9 @@ use crate::view::holders::{Holders, Row, joined};
 
 pub fn value(holders: &Holders, top: usize) -> Value {
     let (holdings, recording) = (&holders.profile.holdings, &holders.profile.recording);
-    let sum = |part: usize, of: fn(&Amount) -> u64| holdings.types.values().map(|it| of(&it[part])).sum::<u64>();
+    let sum = |part: usize, of: fn(&Amount) -> u64| {
+        holdings.types.values().map(|it| of(&it[part])).sum::<u64>()
+    };
     let types = holdings.types.iter().map(|(name, [held, garbage])| {
         json!({
             "type": plain(name), "held_bytes": held.bytes, "held_objects": held.objects,

@@ -49,7 +49,10 @@ pub fn write(
         "frames": view.options.frames,
         "metrics": metrics,
     });
-    for key in Question::ALL.map(Question::name).into_iter().chain(["jit", "waits", "stalls", "gc", "heap"])
+    for key in Question::ALL
+        .map(Question::name)
+        .into_iter()
+        .chain(["jit", "waits", "stalls", "gc", "heap"])
     {
         report[key] = Value::Null;
     }
@@ -63,7 +66,7 @@ pub fn write(
         Topic::Memory(answer) => report[answer.question.name()] = memory::value(answer, top),
         Topic::Jit(jit) => report["jit"] = jit::value(jit, top),
         Topic::Holders(all) => report["heap"] = holders::value(all, most),
-Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
+        Topic::Waits(waits) => report["waits"] = latency::waits(waits, most),
         Topic::Stalls(stalls) => report["stalls"] = latency::stalls(stalls, most),
         Topic::Collector(collector) => report["gc"] = latency::collector(collector, most),
     }

@@ -25,32 +25,59 @@ pub fn write(out: &mut dyn Write, holders: &Holders, top: Option<usize>) -> io::
     let (mut held, mut garbage) = (Amount::default(), Amount::default());
     holdings.types.values().for_each(|[one, other]| _ = (held += *one, garbage += *other));
     let method = match recording.meta.snapshot.filter(|_| recording.files.len() == 1) {
-        Some(Snapshot { method: Freezing::Cloned, pause_nanos, .. }) => format!("; the host paused for {}", time(pause_nanos)),
-        Some(Snapshot { method: Freezing::Stopped, pause_nanos, .. }) => format!("; the host was stopped for {}", time(pause_nanos)),
+        Some(Snapshot { method: Freezing::Cloned, pause_nanos, .. }) => {
+            format!("; the host paused for {}", time(pause_nanos))
+        }
+        Some(Snapshot { method: Freezing::Stopped, pause_nanos, .. }) => {
+            format!("; the host was stopped for {}", time(pause_nanos))
+        }
         _ => String::new(),
     };
-    let sum = if holdings.counted == holdings.listed { ", and the objects add up to that" } else { "" };
-    writeln!(out, "\n{TITLE}Heap:{TITLE:#} {} by the collector's count{sum}{method}", size(holdings.counted))?;
-    let [held_text, garbage_text] = [held, garbage].map(|it| format!("{} in {}", size(it.bytes), counted(it.objects, "object")));
+    let sum =
+        if holdings.counted == holdings.listed { ", and the objects add up to that" } else { "" };
+    writeln!(
+        out,
+        "\n{TITLE}Heap:{TITLE:#} {} by the collector's count{sum}{method}",
+        size(holdings.counted)
+    )?;
+    let [held_text, garbage_text] = [held, garbage]
+        .map(|it| format!("{} in {}", size(it.bytes), counted(it.objects, "object")));
     writeln!(out, "  Held: {held_text}. Garbage: {garbage_text}")?;
 
     let mut types = Vec::from_iter(&holdings.types);
     types.sort_by_key(|(_, [held, garbage])| Reverse(held.bytes + garbage.bytes));
     let cells = |(name, [own, garbage]): &(&_, &[Amount; 2])| {
         let name: &ljprof_core::event::Text = name;
-        [size(own.bytes), percent(own.bytes as f64, held.bytes as f64), grouped(own.objects), size(garbage.bytes), plain(name)]
+        [
+            size(own.bytes),
+            percent(own.bytes as f64, held.bytes as f64),
+            grouped(own.objects),
+            size(garbage.bytes),
+            plain(name),
+        ]
     };
-    table::write(out, ["held", "share", "objects", "garbage", "type"], types.iter().take(top.unwrap_or(TYPE_ROWS)).map(cells))?;
+    table::write(
+        out,
+        ["held", "share", "objects", "garbage", "type"],
+        types.iter().take(top.unwrap_or(TYPE_ROWS)).map(cells),
+    )?;
 
     writeln!(out, "\n{TITLE}Biggest holders:{TITLE:#} what releasing each would free")?;
     let (shown, rest) = holders.rows.split_at(top.unwrap_or(HOLDER_ROWS).min(holders.rows.len()));
-    table::write(out, ["held", "share", "path"], shown.iter().flat_map(|row| lines(holders, row, held.bytes)))?;
+    table::write(
+        out,
+        ["held", "share", "path"],
+        shown.iter().flat_map(|row| lines(holders, row, held.bytes)),
+    )?;
     if !rest.is_empty() {
         let bytes = size(rest.iter().map(|row| row.held.bytes).sum());
         writeln!(out, "  and {bytes} in {} more; --top shows them", grouped(rest.len() as u64))?;
     }
     if holders.rows.iter().all(|row| row.made_by.is_empty()) {
-        writeln!(out, "\nA snapshot that is taken while ljprof records memory also tells where the objects were made.")?;
+        writeln!(
+            out,
+            "\nA snapshot that is taken while ljprof records memory also tells where the objects were made."
+        )?;
     }
     Ok(())
 }
@@ -58,8 +85,15 @@ pub fn write(out: &mut dyn Write, holders: &Holders, top: Option<usize>) -> io::
 fn lines(holders: &Holders, row: &Row, whole: u64) -> Vec<[String; 3]> {
     let (count, mut steps) = (row.facts.instances, row.steps.clone());
     let last = steps.pop().unwrap_or_default();
-    let last = match last.iter().position(|&it| it == b' ').filter(|&at| row.facts.are_threads && last[..at].ends_with(b"s")) {
-        Some(at) => [counted(count, &String::from_utf8_lossy(&last[..at - 1])).as_bytes(), &last[at..]].concat(),
+    let last = match last
+        .iter()
+        .position(|&it| it == b' ')
+        .filter(|&at| row.facts.are_threads && last[..at].ends_with(b"s"))
+    {
+        Some(at) => {
+            [counted(count, &String::from_utf8_lossy(&last[..at - 1])).as_bytes(), &last[at..]]
+                .concat()
+        }
         None => last.into(),
     };
     steps.push(&last);
@@ -69,15 +103,25 @@ fn lines(holders: &Holders, row: &Row, whole: u64) -> Vec<[String; 3]> {
     } else if row.facts.is_many && !row.facts.are_threads {
         path += &format!(": {}", counted(count, "object"));
     } else if row.facts.entries > 0 {
-        path += &format!(": {} {}", grouped(row.facts.entries), if row.facts.entries == 1 { "entry" } else { "entries" });
+        path += &format!(
+            ": {} {}",
+            grouped(row.facts.entries),
+            if row.facts.entries == 1 { "entry" } else { "entries" }
+        );
     }
-    let mut lines = vec![[size(row.held.bytes), percent(row.held.bytes as f64, whole as f64), path]];
+    let mut lines =
+        vec![[size(row.held.bytes), percent(row.held.bytes as f64, whole as f64), path]];
     let (within, bytes) = &row.mostly;
     if within.iter().any(|step| *step != b"[*]") {
-        lines.push(table::remark(format!("  {} of it in {}", size(*bytes), plain(&joined(within)))));
+        lines.push(table::remark(format!(
+            "  {} of it in {}",
+            size(*bytes),
+            plain(&joined(within))
+        )));
     }
     // One sample can stand for more than a small holder has.
-    let is_notable = |&&(_, bytes): &&(_, u64)| bytes >= row.held.bytes / 10 && row.held.bytes >= whole / 100;
+    let is_notable =
+        |&&(_, bytes): &&(_, u64)| bytes >= row.held.bytes / 10 && row.held.bytes >= whole / 100;
     for &(origin, bytes) in row.made_by.iter().take(ORIGIN_ROWS).filter(is_notable) {
         let mut lua_frames = 0;
         let frames = holders.frames(origin).take_while(|label| {
@@ -86,7 +130,11 @@ fn lines(holders: &Holders, row: &Row, whole: u64) -> Vec<[String; 3]> {
             has_room
         });
         let frames: Vec<_> = frames.take(4).map(|label| &*label.text).collect();
-        lines.push(table::remark(format!("  about {} made by {}", size(bytes.min(row.held.bytes)), frames.join(" <- "))));
+        lines.push(table::remark(format!(
+            "  about {} made by {}",
+            size(bytes.min(row.held.bytes)),
+            frames.join(" <- ")
+        )));
     }
     lines
 }

@@ -65,7 +65,7 @@ pub fn write(
     let metric = match topic {
         Topic::Functions(metric) => *metric,
         Topic::Holders(all) => return holders::write(screen.out, all, top),
-Topic::Waits(all) => return waits::write(screen.out, all, top),
+        Topic::Waits(all) => return waits::write(screen.out, all, top),
         Topic::Stalls(all) => return stalls::write(screen.out, all, top),
         Topic::Collector(all) => return collector::write(screen.out, all, top),
         Topic::Jit(jit) => {
@@ -206,9 +206,22 @@ impl Screen<'_> {
                 estimate(row.own, unit),
                 percent(row.own.value, whole),
                 estimate(row.total, unit),
-                percent(row.total.value, whole), row.label.name.clone().filter(|_| metric.is_held()).unwrap_or(row.label.text.clone()), ]
+                percent(row.total.value, whole),
+                row.label
+                    .name
+                    .clone()
+                    .filter(|_| metric.is_held())
+                    .unwrap_or(row.label.text.clone()),
+            ]
         };
-        let headings = ["self", "self%", "total", "total%", if metric.is_held() { "path" } else { "function" }]; table::write(self.out, headings, rows.iter().take(count).map(cells))?;
+        let headings = [
+            "self",
+            "self%",
+            "total",
+            "total%",
+            if metric.is_held() { "path" } else { "function" },
+        ];
+        table::write(self.out, headings, rows.iter().take(count).map(cells))?;
         if rows.len() > count {
             writeln!(self.out, "  and {} more; --top shows them", rows.len() - count)?;
         }
