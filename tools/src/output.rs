@@ -7,6 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use ljprof_core::format::CaptureReader;
+use ljprof_core::source::Source;
 
 use crate::input::{Origin, is_capture, recording_in};
 use crate::out_of_memory::Unfinished;
@@ -16,8 +18,8 @@ use crate::text::plain_path;
 pub enum Content {
     Text,
     Binary,
-    /// Binary, and for its owner alone.
-    Private,
+    /// Binary, and for its owner alone. It may replace an earlier one.
+    Snapshot,
 }
 
 pub struct Output<'a> {
@@ -46,7 +48,7 @@ impl<'a> Output<'a> {
             let is_input = inputs.into_iter().any(|input| target.is_read_by(input.as_ref()));
             ensure!(!is_input, "{}: refusing to overwrite the capture", output.name());
         }
-        output.path.map_or(Ok(()), |path| refuse_recording(path, &output.name()))?;
+        output.path.map_or(Ok(()), |path| refuse_recording(path, &output))?;
         Ok(output)
     }
 
@@ -89,14 +91,14 @@ impl<'a> Output<'a> {
             .prefix(".ljprof-draft-")
             .make_in(path.parent().context("it is not a file")?, |path| File::create_new(path))?;
         let _unfinished = Unfinished::new(draft.path());
-        let private = (self.content == Content::Private).then(|| Permissions::from_mode(0o600));
+        let private = (self.content == Content::Snapshot).then(|| Permissions::from_mode(0o600));
         if let Some(permissions) = private.or(permissions) {
             draft.as_file().set_permissions(Permissions::from_mode(permissions.mode() & 0o777))?;
         }
         buffered(draft.as_file_mut(), contents)?;
         draft.as_file().sync_all()?;
         // A recording may have begun there meanwhile.
-        refuse_recording(&path, &self.name())?;
+        refuse_recording(&path, self)?;
         draft.persist(path).map_err(|failure| failure.error)?;
         Ok(())
     }
@@ -119,14 +121,22 @@ pub fn check_stdout() -> Result<()> {
     let path = Path::new("/proc/self/fd/1");
     // One that `>` has emptied has nothing left to lose.
     if fs::metadata(path).is_ok_and(|file| file.len() > 0) {
-        refuse_recording(path, "stdout")?;
+        refuse_recording(path, &Output { path: None, content: Content::Text })?;
     }
     Ok(())
 }
 
-fn refuse_recording(path: &Path, name: &str) -> Result<()> {
+fn refuse_recording(path: &Path, output: &Output) -> Result<()> {
+    let name = output.name();
+    let is_snapshot = || {
+        let reader = File::open(path).ok().and_then(|file| CaptureReader::new(file).ok());
+        reader.is_some_and(|it| it.meta().snapshot.is_some())
+    };
     let what = match path.is_file().then(|| recording_in(path)).flatten() {
         None => return Ok(()),
+        Some(Origin::Ljprof) if output.content == Content::Snapshot && is_snapshot() => {
+            return Ok(());
+        }
         Some(Origin::Ljprof) => "capture",
         Some(Origin::Tarantool) => "dump of Tarantool's profiler",
     };

@@ -13,6 +13,7 @@ use crate::sys::pages::OnePage;
 
 /// `is_late` if the VM may have run before we saw it.
 pub fn open(vm: &Vm, is_late: bool) {
+    snapshots::set_aside();
     lua_heap::install(vm);
     announce(vm, is_late);
 }

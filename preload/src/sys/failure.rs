@@ -5,6 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::{guard, log};
 
 static IS_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
+static IS_COPY: AtomicBool = AtomicBool::new(false);
+
+/// The exit code of a copy of the process that has failed.
+pub const COPY_FAILED: u8 = u8::MAX;
 
 /// Replaces the default report of a panic, which takes locks and writes to whatever descriptor 2 is.
 pub fn report_panics() {
@@ -22,6 +26,10 @@ pub fn give_up(reason: std::fmt::Arguments) {
 
 /// For when the kernel refuses us memory. The host needs what is left more than we do.
 pub fn run_out_of_memory() {
+    if IS_COPY.load(SeqCst) {
+        // SAFETY: it runs no handler of the host's.
+        unsafe { libc::_exit(COPY_FAILED.into()) }
+    }
     IS_OUT_OF_MEMORY.fetch_or(!guard::has_failed(), SeqCst);
     give_up(format_args!("the system has no more memory for ljprof"));
 }
@@ -34,4 +42,9 @@ pub fn is_out_of_memory() -> bool {
 /// For a process in which nothing is lost by it.
 pub fn give_up_quietly() {
     guard::fail();
+}
+
+/// For a copy of the process, which has no host to keep alive.
+pub fn end_when_out_of_memory() {
+    IS_COPY.store(true, SeqCst);
 }

@@ -9,13 +9,11 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::failure::{self, COPY_FAILED};
 use super::{arch, clock, guard};
 
 /// Only one that hangs takes this long.
 const PATIENCE_NANOS: u64 = 900 * clock::SECOND;
-/// Its exit code after a panic.
-const FAILED: u8 = u8::MAX;
-
 pub struct FrozenCopy {
     pid: i32,
     /// For how long the host's threads may have been held up.
@@ -33,7 +31,7 @@ impl FrozenCopy {
             ..0 => Err(io::Error::from_raw_os_error(-pid as i32)),
             0 => {
                 withdraw(kept);
-                let code = guard::catch(|| work(pause_nanos)).unwrap_or(FAILED);
+                let code = guard::catch(|| work(pause_nanos)).unwrap_or(COPY_FAILED);
                 // SAFETY: it runs no handler of the host's.
                 unsafe { libc::_exit(code.into()) }
             }
@@ -54,7 +52,7 @@ impl FrozenCopy {
                 _ => {
                     return libc::WIFEXITED(status)
                         .then(|| libc::WEXITSTATUS(status) as u8)
-                        .filter(|&it| it != FAILED);
+                        .filter(|&it| it != COPY_FAILED);
                 }
             }
             pause = (2 * pause).min(20);
@@ -65,6 +63,7 @@ impl FrozenCopy {
 
 /// Has the copy hold nothing of the host's, and be the first to go if memory runs out.
 fn withdraw(kept: Option<RawFd>) {
+    failure::end_when_out_of_memory();
     let kept = kept.map_or(u32::MAX, |it| it as u32);
     for range in [0..kept, kept.saturating_add(1)..u32::MAX].into_iter().filter(|it| !it.is_empty())
     {

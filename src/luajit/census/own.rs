@@ -62,8 +62,15 @@ fn c_types(shape: &Shape, memory: &impl Image) -> Option<u64> {
     memory.keep(heap.pointer(state)?, table.min(2 << 20));
     // It had a table of finalizers, until that became a root of the VM's.
     let callbacks = if heap.is(heap.pointer(state + 40)?, kind::TABLE) { 48 } else { 40 };
-    let callback_types = u64::from(memory.u32(state + callbacks + 152)?) * 2;
-    Some(table + callbacks + 168 + 256 + callback_types)
+    // OpenResty's has room for more registers, so the anchors of its hash table come later.
+    let types = memory.u32(state + 8)?;
+    let anchors: [u8; 48] = memory.array(state + callbacks + 168)?;
+    let anchors = anchors.as_chunks().0.iter().map(|&it| u32::from(u16::from_le_bytes(it)));
+    let are_anchors =
+        anchors.clone().all(|it| it < types) && anchors.filter(|&it| it != 0).count() > 6;
+    let hash = callbacks + if are_anchors { 168 } else { 216 };
+    let callback_types = u64::from(memory.u32(state + hash - 16)?) * 2;
+    Some(table + hash + 256 + callback_types)
 }
 
 /// The bytes of its buffers but that of snapshots, and how many of those it has room for.

@@ -3,7 +3,7 @@
 
 use super::search::Place;
 use crate::luajit::Memory;
-use crate::luajit::heap::{Heap, OBJECT_MASK};
+use crate::luajit::heap::{Heap, OBJECT_MASK, SLOT};
 use crate::luajit::layout::{Global, Layout, Strings, kind};
 
 /// No release has a larger global state.
@@ -114,9 +114,9 @@ impl Shape {
     pub fn roots<'a, M: Memory>(&'a self, memory: &'a M) -> impl Iterator<Item = u64> {
         const MOST: u64 = 42;
         let heap = self.heap(memory);
-        (0..MOST).filter_map(move |index| {
-            heap.reference(self.roots + index * heap.layout.objects.reference)
-        })
+        let listed = (0..MOST).map(move |index| self.roots + index * heap.layout.objects.reference);
+        // Since 2025, the thread that runs the handlers of its events follows the registry.
+        listed.chain([self.registry_field + SLOT]).filter_map(move |at| heap.reference(at))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{go_on, json, nginx, script, take};
 use crate::harness::{Host, Launch, Process};
 
-/// Each must add up, which `--strict` checks too. Gives how many were taken again.
+/// Each must add up. Gives how many were taken again.
 fn take_many(process: &Process, pid: &str) -> usize {
     let count = std::env::var("LJTEST_SNAPSHOTS").map_or(20, |text| text.parse().unwrap());
     let is_retaken = |_: &usize| {

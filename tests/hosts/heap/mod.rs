@@ -62,7 +62,7 @@ fn take_of(process: &Process) -> PathBuf {
 }
 
 fn json(file: &Path, flags: &[&str]) -> Value {
-    let outcome = product::ljprof(&["report", "--json", "--strict"]).arg(file).args(flags).run();
+    let outcome = product::ljprof(&["report", "--json"]).arg(file).args(flags).run();
     serde_json::from_str::<Value>(&outcome.stdout).unwrap()["heap"].take()
 }
 

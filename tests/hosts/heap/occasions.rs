@@ -66,11 +66,16 @@ fn a_heap_that_passes_the_limit_gets_one_snapshot(host: &Host) {
     }
 }
 
-test_on!([no_gc64]: a_vm_that_runs_out_of_memory_gets_one);
+test_on!([tarantool, luajit, no_gc64]: a_vm_that_runs_out_of_memory_gets_one);
 fn a_vm_that_runs_out_of_memory_gets_one(host: &Host) {
-    let launch = script(host, "grows").arg("5000").env("LJPROF_HEAP_ABOVE", "100G");
-    let outcome = launch.through(["prlimit", "--as=600000000"]).run();
+    let launch = script(host, "grows")
+        .arg("5000")
+        .env("LJPROF_HEAP_ABOVE", "100G")
+        .env("MALLOC_ARENA_MAX", "1");
+    let outcome = launch.through(["prlimit", "--as=1000000000"]).outcome();
     let files = snapshots(&outcome);
-    assert!(outcome.stdout == "false\n" && files.len() == 1, "{outcome}");
+    // Tarantool ends at such an error in compiled code.
+    let has_run_out = outcome.stdout == "false\n" || outcome.stderr.contains("not enough memory");
+    assert!(has_run_out && files.len() == 1, "{outcome}");
     assert!(hoard(&files[0]) > 100.0);
 }

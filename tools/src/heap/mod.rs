@@ -89,7 +89,7 @@ impl Heap {
             .output
             .as_deref()
             .filter(|path| !path.is_dir() && !path.as_os_str().as_bytes().ends_with(b"/"));
-        let output = |path| Output::new(Some(path), [&self.target], Content::Private);
+        let output = |path| Output::new(Some(path), [&self.target], Content::Snapshot);
         named.map(output).transpose()?;
         let folder = named
             .map_or(self.output.as_deref(), Path::parent)
@@ -99,7 +99,7 @@ impl Heap {
         let meta = check(&file)?;
         let path = named
             .map_or_else(|| folder.unwrap_or(Path::new("")).join(name_of(&meta)), PathBuf::from);
-        let output = Output::new(Some(&path), [&self.target], Content::Private)?;
+        let output = Output::new(Some(&path), [&self.target], Content::Snapshot)?;
         let is_stdout = output.is_stdout();
         output.write(|out| Ok(out.write_all(&file)?))?;
         match meta.snapshot.map(|it| (it.method, time(it.pause_nanos))) {

@@ -129,7 +129,7 @@ fn a_cut_or_damaged_one_is_refused() {
     let (start, end) = capture.events.split_at(capture.events.len() - 1);
     ljprof("report", &capture.encode(&[start])).failed(1, "cut");
     ljprof("report", &FILE[..FILE.len() - 5]).failed(1, "cut");
-    ljprof("report", &capture.encode(&[end, &[Event::Complete]])).failed(1, "objects");
+    ljprof("report", &capture.encode(&[end, &[Event::Complete]])).failed(1, "no object");
     let mut changed = FILE.to_vec();
     *changed.last_mut().unwrap() ^= 1;
     ljprof("report", &changed).failed(1, "damaged");

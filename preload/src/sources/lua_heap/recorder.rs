@@ -216,10 +216,10 @@ impl Recorder {
     }
 
     pub(super) fn refused(&mut self, call: &Call, size: u64) {
+        snapshots::after_refusal();
         self.look(call.vm, true);
         self.send_stack(call, 0, Reach::Root);
         self.stacks.records.out_of_memory(size);
-        snapshots::after_refusal();
     }
 
     /// Reports a change in the collector's phase, which must come before the events that follow it.

@@ -16,14 +16,17 @@ use crate::pipeline;
 use crate::sys::errno::describe;
 use crate::sys::{background, clock, descriptors, log, process};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-
 /// It tells twice: when the process has been frozen, and when the file is complete.
 pub struct Begun(Receiver<Result<PathBuf, String>>);
 
 impl Begun {
     pub fn next(&self) -> Result<PathBuf, String> {
-        self.0.recv_timeout(PATIENCE).unwrap_or_else(|_| Err("the disk does not answer".into()))
+        let (mut news, silence) = (None, || Err("the disk does not answer".into()));
+        freezing::wait_until(|| {
+            news = self.0.recv_timeout(Duration::from_millis(50)).ok();
+            news.is_some()
+        });
+        news.unwrap_or_else(silence)
     }
 }
 
@@ -45,6 +48,7 @@ pub fn note_heap_size(bytes: u64) {
 /// In the allocator hook. The host may not outlive this call, and nothing changes while it waits.
 pub fn after_refusal() {
     if process::settings().is_some_and(|it| it.heap_above.is_some()) && is_first(2) {
+        super::spare_room::release();
         let _ = begin(None, (1, false))
             .inspect_err(|reason| warn(reason))
             .and_then(|it| it.next().and_then(|_| it.next()));

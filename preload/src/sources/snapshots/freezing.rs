@@ -12,10 +12,10 @@ use ljprof_core::snapshot::{Heaps, Origins};
 
 use crate::pipeline::{self, Pipeline};
 use crate::registry::vms;
-use crate::sys::clock;
 use crate::sys::errno::describe;
 use crate::sys::frozen_copy::FrozenCopy;
 use crate::sys::pages::PageTable;
+use crate::sys::{clock, failure};
 
 pub const ATTEMPTS: u32 = 8;
 /// Each copy can come to take as much memory as the host.
@@ -67,10 +67,11 @@ pub fn wait_for_all() {
     pipeline::current().inspect(|pipeline| _ = wait_until(|| pipeline.snapshots.load(SeqCst) == 0));
 }
 
-fn wait_until(condition: impl Fn() -> bool) -> bool {
+/// A thread of ours that has found no memory never goes on.
+pub fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
     let deadline = clock::now() + PATIENCE_NANOS;
     while !condition() {
-        if clock::now() > deadline {
+        if clock::now() > deadline || failure::is_out_of_memory() {
             return false;
         }
         std::thread::sleep(Duration::from_millis(2));

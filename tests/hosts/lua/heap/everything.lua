@@ -56,5 +56,10 @@ local function fill()
   end
 end
 
+if has_ffi then
+  app.callback = ffi.cast("int (*)(int)", function(number) return number end)
+  app.callback(7)
+end
+
 fill()
 pause()
