@@ -1,6 +1,6 @@
 //! What the layers above keep for a thread or a VM, by type. A new source needs no new field here.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 
@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 pub struct Attached(AtomicPtr<Entry>, std::marker::PhantomData<*const ()>);
 
 struct Entry {
+    /// Asking the value would take a call.
+    of_type: TypeId,
     value: Box<dyn Any>,
     next: *mut Entry,
 }
@@ -19,8 +21,11 @@ impl Attached {
     pub fn get<T: Any>(&self) -> Option<&T> {
         // SAFETY: each pointer is null, or a box that is freed only with `self`.
         let entry = |pointer: *mut Entry| unsafe { pointer.as_ref() };
-        std::iter::successors(entry(self.0.load(Acquire)), |last| entry(last.next))
-            .find_map(|entry| entry.value.downcast_ref())
+        let mut entries =
+            std::iter::successors(entry(self.0.load(Acquire)), |last| entry(last.next));
+        let found = entries.find(|entry| entry.of_type == TypeId::of::<T>())?;
+        // SAFETY: its value is a `T`.
+        Some(unsafe { &*std::ptr::from_ref(&*found.value).cast() })
     }
 
     /// Gives the value of this type, which `make` makes if there is none.
@@ -31,7 +36,11 @@ impl Attached {
 
     /// From now on, `get` gives this value for its type.
     pub fn add<T: Any>(&self, value: Box<T>) -> &T {
-        let entry = Box::into_raw(Box::new(Entry { value, next: self.0.load(Acquire) }));
+        let entry = Box::into_raw(Box::new(Entry {
+            of_type: TypeId::of::<T>(),
+            value,
+            next: self.0.load(Acquire),
+        }));
         self.0.store(entry, Release);
         // SAFETY: the entry is freed only with `self`, and its value is a `T`.
         unsafe { &*std::ptr::from_ref(&*(*entry).value).cast() }

@@ -74,7 +74,7 @@ pub enum Place {
     Coroutine(u64),
 }
 
-#[inline]
+#[inline(always)]
 fn set_label(text: &OneLabel, key: &[u8], value: &[u8]) {
     let mut bytes = ArrayVec::<u8, LABEL_BYTES>::new();
     packed::write(key, value, |piece| _ = bytes.try_extend_from_slice(piece));

@@ -53,6 +53,12 @@ impl Census {
         Some(census)
     }
 
+    /// The collector's figure alone, which needs no freezing.
+    pub fn size(memory: &impl Image, place: Place) -> Option<u64> {
+        let shape = Shape::learn(memory, place)?;
+        shape.heap(memory).reference(shape.collector)
+    }
+
     /// By how much the sizes miss the collector's figure.
     pub fn error(&self) -> u64 {
         self.counted.abs_diff(self.object_bytes + self.own_bytes)

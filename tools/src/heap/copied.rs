@@ -30,9 +30,20 @@ impl<'a, M: Memory> Copied<'a, M> {
         Self { source, blocks: RefCell::default(), is_sealed: false.into() }
     }
 
+    /// Copies all of these anew. That is quick for a block that has been copied before.
+    pub fn refresh(&mut self, regions: &[Range<u64>]) {
+        let mut stale = self.blocks.take();
+        let numbers = |it: &Range<u64>| it.start / BLOCK as u64..it.end.div_ceil(BLOCK as u64);
+        for number in regions.iter().flat_map(numbers) {
+            let room = stale.remove(&number).map(|it| it.bytes).filter(|it| !it.is_empty());
+            self.blocks.borrow_mut().entry(number).or_insert_with(|| self.copy(number, room));
+        }
+    }
+
     #[cold]
-    fn copy(&self, number: u64) -> Block {
-        let (start, mut bytes) = (number * BLOCK as u64, vec![0; BLOCK].into_boxed_slice());
+    fn copy(&self, number: u64, room: Option<Box<[u8]>>) -> Block {
+        let (start, mut bytes) =
+            (number * BLOCK as u64, room.unwrap_or_else(|| vec![0; BLOCK].into()));
         let readable = match self.source.read(start, &mut bytes) {
             Some(()) => u16::MAX,
             None => (bytes.chunks_mut(PAGE).enumerate())
@@ -51,7 +62,7 @@ impl<'a, M: Memory> Copied<'a, M> {
         let block = match blocks.get(&number) {
             Some(block) => block,
             None if self.is_sealed.get() => return None,
-            None => blocks.entry(number).or_insert(self.copy(number)),
+            None => blocks.entry(number).or_insert(self.copy(number, None)),
         };
         (block.readable >> (offset / PAGE) & 1 != 0)
             .then(|| read(&block.bytes[offset..(offset / PAGE + 1) * PAGE]))

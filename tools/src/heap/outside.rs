@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, bail, ensure};
 use ljprof_core::event::{Freezing, Meta, Snapshot, Text};
 use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::census::Census;
 use ljprof_core::snapshot::{Heaps, Origins};
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -60,21 +61,41 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
         _ if remote.copy(0, &mut [0]) == Err(Errno::EPERM) => return Err(explain_refusal(process)),
         maps => maps?,
     };
-    let regions = heap_regions(&String::from_utf8_lossy(&maps));
+    let maps = String::from_utf8_lossy(&maps);
+    let (others, mut regions) = (undumped_regions(&maps), heap_regions(&maps));
+    regions.retain(|it| !others.contains(it));
     let mut stopped = Duration::ZERO;
     for attempts in 1..=ATTEMPTS {
         // The search can take long, and needs no stop.
         let vms = find_vms(&remote, regions.iter().cloned());
         ensure!(!vms.is_empty(), NoVm);
-        let (began, meta) = (Instant::now(), describe(process));
-        let (image, heaps) = while_stopped(process, || {
-            let image = Copied::new(&remote);
-            let heaps = Heaps::take(&image, &vms, attempts == ATTEMPTS);
-            (image, heaps)
+        let (mut image, is_last) = (Copied::new(&remote), attempts == ATTEMPTS);
+        let heap_bytes: u64 =
+            vms.iter().filter_map(|&(_, place)| Census::size(&image, place)).sum();
+        // Copying is ten times as quick as walking. So where the heaps are much of the memory, all
+        // of that is copied, once for room and once in the stop, and it is walked afterwards.
+        let is_whole = attempts <= 2
+            && regions.iter().map(|it| it.end - it.start).sum::<u64>() / 4 < heap_bytes;
+        image.refresh(if is_whole { &regions } else { &[] });
+        let (meta, began) = (describe(process), Instant::now());
+        let (image, heaps) = while_stopped(process, || match is_whole {
+            true => {
+                let now = fs::read(format!("/proc/{thread}/maps")).unwrap_or_default();
+                let mut now = heap_regions(&String::from_utf8_lossy(&now));
+                now.retain(|it| !others.contains(it));
+                image.refresh(&now);
+                (image, None)
+            }
+            false => {
+                let heaps = Heaps::take(&image, &vms, is_last);
+                (image, heaps)
+            }
         })?;
-        stopped += began.elapsed();
+        let pause = began.elapsed();
+        stopped += pause;
+        image.is_sealed.set(true);
+        let heaps = if is_whole { Heaps::take(&image, &vms, is_last) } else { heaps };
         if let Some(heaps) = heaps {
-            image.is_sealed.set(true);
             let snapshot = Snapshot {
                 method: Freezing::Stopped,
                 pause_nanos: stopped.as_nanos() as u64,
@@ -91,29 +112,34 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
             return Ok(file);
         }
         // It gets as long to catch up as it has lost.
-        std::thread::sleep(began.elapsed());
+        std::thread::sleep(pause);
     }
     bail!("its objects did not add up to the collector's count, in {ATTEMPTS} attempts")
 }
 
-/// Where an allocator's blocks can be. Tarantool keeps its tuples out of core files, and so of these.
-fn heap_regions(smaps: &str) -> Vec<Range<u64>> {
+/// Where an allocator's blocks can be.
+fn heap_regions(maps: &str) -> Vec<Range<u64>> {
+    maps.lines().filter_map(region).collect()
+}
+
+/// Tarantool keeps its tuples out of core files, which also shows that no VM is among them.
+fn undumped_regions(smaps: &str) -> Vec<Range<u64>> {
     let (mut regions, mut current) = (Vec::new(), None);
     for line in smaps.lines() {
-        let words: Vec<_> = line.split_whitespace().collect();
-        match words[..] {
-            ["VmFlags:", ..] => regions.extend(current.take().filter(|_| !words.contains(&"dd"))),
-            [span, "rw-p", _, _, "0", ..] => {
-                let bounds = span
-                    .split_once('-')
-                    .map(|(start, end)| [start, end].map(|it| u64::from_str_radix(it, 16)));
-                current =
-                    if let Some([Ok(start), Ok(end)]) = bounds { Some(start..end) } else { None };
-            }
-            _ => {}
+        match line.strip_prefix("VmFlags:") {
+            Some(flags) => regions.extend(current.take().filter(|_| flags.contains(" dd"))),
+            None => current = region(line).or(current),
         }
     }
     regions
+}
+
+fn region(line: &str) -> Option<Range<u64>> {
+    let [span, "rw-p", _, _, "0", ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let (start, end) = span.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
 }
 
 fn describe(process: &Process) -> Meta {

@@ -76,6 +76,7 @@ const NGX_AGAIN: c_int = -2;
 static URI_OFFSET: AtomicUsize = AtomicUsize::new(0);
 const NOWHERE: usize = usize::MAX;
 
+#[inline(always)]
 fn in_hook<T>(work: impl FnOnce(&Thread, InVm) -> Option<T>) -> Option<T> {
     // SAFETY: a worker closes its VM only on this thread, and after its last request.
     guard::catch(|| work(threads::current()?, unsafe { InVm::assume() }))?

@@ -28,6 +28,7 @@ pub struct Watchdog {
     /// `None` inside if there can be none.
     visitor: Option<Option<Visitor>>,
     is_refused: bool,
+    asker: system_calls::Asker,
 }
 
 /// A thread that is off the CPU.
@@ -72,7 +73,7 @@ impl Watchdog {
         if suspects.is_empty() {
             return;
         }
-        let places = system_calls::places_of(suspects.iter().map(|it| it.id).collect());
+        let places = self.asker.places_of(suspects.iter().map(|it| it.id).collect());
         for (Suspect { input, id, cpu, since }, place) in suspects.into_iter().zip(places) {
             let tasks = &*input.source.tasks;
             match place {

@@ -2,6 +2,7 @@
 
 mod chooser;
 pub mod fibers;
+mod live;
 pub mod own_labels;
 pub mod pauses;
 pub mod requests;

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ljprof_core::labels;
-use rustc_hash::FxHashMap;
 
+use super::live::Live;
 use super::own_labels;
 use super::spans::{self, Moment, Waits};
 use crate::registry::context::InVm;
@@ -15,22 +15,9 @@ use crate::registry::tasks::{Place, Suspension, Task};
 use crate::registry::threads::Thread;
 use crate::registry::vms::Vm;
 
-struct Request {
-    task: &'static Task,
-    /// What the server names when it ends the request's coroutines, or 0 if it has none.
-    context: u64,
-    /// How many of its handlers are running, one within another.
-    depth: u32,
-    /// By coroutine.
-    waiting: Vec<(u64, &'static Suspension)>,
-}
-
 struct Requests {
-    by_address: FxHashMap<u64, Request>,
-    /// Their addresses.
-    by_context: FxHashMap<u64, u64>,
-    /// Each has room for all that have been made.
-    spares: Vec<Request>,
+    live: Live,
+    /// It has room for all that have been made.
     spare_suspensions: Vec<&'static Suspension>,
     suspensions: usize,
     running: Handler,
@@ -55,6 +42,7 @@ pub struct Entry<'a> {
     pub uri: &'a [u8],
 }
 
+#[inline(always)]
 fn with<T>(thread: &Thread, work: impl FnOnce(&mut Requests) -> Option<T>) -> Option<T> {
     work(&mut *thread.inherited.get::<RefCell<Requests>>()?.try_borrow_mut().ok()?)
 }
@@ -66,26 +54,18 @@ pub fn enter(thread: &Thread, in_vm: InVm, entry: Entry) -> Option<Handler> {
         thread.run(|| thread.inherited.add(Box::new(RefCell::new(Requests::new()))))?;
     }
     with(thread, |requests| {
-        if !requests.has_room() {
-            thread.run(|| requests.make_room())?;
+        if !requests.live.has_room() {
+            thread.run(|| requests.live.make_room())?;
         }
-        let Requests { by_address, by_context, spares, .. } = requests;
-        let request = match by_address.get_mut(&entry.request) {
-            Some(request) => request,
-            None => {
-                let request = spares.pop()?;
-                tasks.reset(request.task, true);
-                by_address.entry(entry.request).or_insert(request)
-            }
-        };
-        if entry.context != 0 && entry.context != request.context {
-            by_context.remove(&std::mem::replace(&mut request.context, entry.context));
-            by_context.insert(entry.context, entry.request);
+        let (request, is_new) = requests.live.get_or_begin(entry.request, entry.context)?;
+        let (task, uri) = (request.task, (entry.uri.as_ptr() as usize, entry.uri.len()));
+        if is_new {
+            tasks.reset(task, true);
         }
         request.depth += 1;
-        let task = request.task;
-        tasks.set_role(task, labels::PHASE, entry.phase);
-        if !entry.uri.is_empty() {
+        request.set_phase(tasks, entry.phase);
+        // A request's texts stay where they are until it ends.
+        if !entry.uri.is_empty() && std::mem::replace(&mut request.uri, uri) != uri {
             tasks.name_request(task, labels::URI, entry.uri);
         }
         let handler = Handler {
@@ -110,14 +90,19 @@ pub fn leave(thread: &Thread, in_vm: InVm, outer: Handler, is_unfinished: bool) 
     with(thread, |requests| {
         let (handler, moment) = (std::mem::replace(&mut requests.running, outer), Moment::take());
         match outer.task {
-            Some(task) => thread.tasks.set_role(task, labels::PHASE, outer.phase),
+            Some(_) => {
+                _ = requests
+                    .live
+                    .get(outer.request)
+                    .map(|it| it.set_phase(&thread.tasks, outer.phase))
+            }
             None => spans::switch_run(thread, in_vm, moment, false),
         }
         thread.tasks.set_current(outer.task);
-        let request = requests.by_address.get_mut(&handler.request)?;
+        let request = requests.live.get(handler.request)?;
         request.depth -= 1;
         if request.context == 0 {
-            return requests.release_if_over(handler.request);
+            return requests.live.release_if_over(handler.request);
         }
         (is_unfinished && handler.has_yielded).then_some(())?;
         let (spares, waiting) = (&mut requests.spare_suspensions, &mut request.waiting);
@@ -184,43 +169,19 @@ pub fn kill(
 /// It is about to kill them all.
 pub fn clean_up(thread: &Thread, in_vm: InVm, context: u64) -> Option<()> {
     with(thread, |requests| {
-        let address = requests.by_context.remove(&context)?;
+        let address = requests.live.forget_context(context)?;
         requests.end_waits(thread, in_vm, address, |_| true);
-        requests.by_address.get_mut(&address)?.context = 0;
-        requests.release_if_over(address)
+        requests.live.release_if_over(address)
     })
 }
 
 impl Requests {
     fn new() -> Self {
-        let (by_address, by_context, spares, spare_suspensions, running) = Default::default();
-        Self {
-            by_address,
-            by_context,
-            spares,
-            spare_suspensions,
-            suspensions: 0,
-            running,
-            waits: Waits::new(),
-        }
+        let (live, spare_suspensions, running) = Default::default();
+        Self { live, spare_suspensions, suspensions: 0, running, waits: Waits::new() }
     }
 
-    fn has_room(&self) -> bool {
-        !self.spares.is_empty()
-            && self.by_address.len() < self.by_address.capacity()
-            && self.by_context.len() < self.by_context.capacity()
-    }
-
-    fn make_room(&mut self) {
-        self.by_address.reserve(1);
-        self.by_context.reserve(1);
-        if self.spares.is_empty() {
-            self.spares.reserve(self.by_address.len() + 1);
-            let task = Box::leak(Box::default());
-            self.spares.push(Request { task, context: 0, depth: 0, waiting: Vec::new() });
-        }
-    }
-
+    #[inline]
     fn end_waits(
         &mut self,
         thread: &Thread,
@@ -228,17 +189,11 @@ impl Requests {
         request: u64,
         is_chosen: impl Fn(u64) -> bool,
     ) -> Option<()> {
-        let waiting = &mut self.by_address.get_mut(&request)?.waiting;
+        let waiting = Some(&mut self.live.get(request)?.waiting).filter(|it| !it.is_empty())?;
         for (_, suspension) in waiting.extract_if(.., |(coroutine, _)| is_chosen(*coroutine)) {
             self.waits.end(thread, in_vm, suspension, Moment::take());
             self.spare_suspensions.push(suspension);
         }
-        Some(())
-    }
-
-    fn release_if_over(&mut self, address: u64) -> Option<()> {
-        (self.by_address.get(&address)?.depth == 0).then_some(())?;
-        self.spares.push(self.by_address.remove(&address)?);
         Some(())
     }
 }
