@@ -97,12 +97,16 @@ fn lines(holders: &Holders, row: &Row, whole: u64) -> Vec<[String; 3]> {
         None => last.into(),
     };
     steps.push(&last);
+    // Counts are of all that is there, and would mislead beside the bytes of a part.
+    let holdings = &holders.profile.holdings;
+    let is_whole =
+        holdings.types.values().flatten().map(|it| it.bytes).sum::<u64>() == holdings.listed;
     let mut path = plain(&joined(&steps));
     if row.is_remainder {
         path += ", apart from what is listed within it";
-    } else if row.facts.is_many && !row.facts.are_threads {
+    } else if is_whole && row.facts.is_many && !row.facts.are_threads {
         path += &format!(": {}", counted(count, "object"));
-    } else if row.facts.entries > 0 {
+    } else if is_whole && row.facts.entries > 0 {
         path += &format!(
             ": {} {}",
             grouped(row.facts.entries),

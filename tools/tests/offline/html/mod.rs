@@ -161,6 +161,13 @@ fn labels_split_the_graph_and_a_stall_selects_its_range() {
     check_page("latency.js", folder.path(), &[]);
 }
 
+#[test]
+fn a_snapshot_shows_its_holders() {
+    let folder = folder_with(crate::heap::FILE);
+    make_page(folder.path(), "app.ljprof");
+    check_page("holders.js", folder.path(), &[]);
+}
+
 /// A sample in each of 100,000 stacks, and as many in one stack of the greatest depth.
 fn wide_and_deep() -> Capture {
     let mut capture = Capture::new();
