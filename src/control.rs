@@ -36,6 +36,9 @@ pub enum Error {
 pub enum Request {
     /// With `LJPROF*` variables, which replace the process's own for this recording.
     Start(Vec<(String, OsString)>),
+    /// As `Start`, for a recording beside the process's own. After `Done`, the rest of the connection
+    /// is its capture, and it stops when the client ends its own half.
+    Stream(Vec<(String, OsString)>),
     Stop,
     Rotate,
     Status,
@@ -89,8 +92,9 @@ pub struct Recording {
 impl Request {
     pub fn encode(&self) -> Vec<u8> {
         match self {
-            Self::Start(variables) => {
-                variables.iter().fold(Draft::new("start"), |draft, (name, value)| {
+            Self::Start(variables) | Self::Stream(variables) => {
+                let kind = if matches!(self, Self::Start(_)) { "start" } else { "stream" };
+                variables.iter().fold(Draft::new(kind), |draft, (name, value)| {
                     draft.field(name).field(value.as_bytes())
                 })
             }
@@ -107,12 +111,12 @@ impl Request {
     pub fn read(source: impl Read) -> Result<Self, Error> {
         let mut fields = Fields::read(source)?;
         Ok(match &*fields.text()? {
-            "start" => {
+            kind @ ("start" | "stream") => {
                 let mut variables = Vec::new();
                 while let Ok(name) = fields.text() {
                     variables.push((name, OsString::from_vec(fields.bytes()?)));
                 }
-                Self::Start(variables)
+                if kind == "start" { Self::Start(variables) } else { Self::Stream(variables) }
             }
             "stop" => Self::Stop,
             "rotate" => Self::Rotate,

@@ -7,6 +7,7 @@
 #![doc(hidden)]
 
 pub mod analysis;
+pub mod attach;
 pub mod blocks;
 pub mod budget;
 pub mod control;

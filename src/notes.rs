@@ -7,6 +7,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// What a recording of waits says after an attach.
+pub const EARLIER_WAITS: &str =
+    "waits that began before ljprof came into the process are not recorded";
+
 /// A reason for `Fact::Declined` begins with one of these when a sandbox is to blame.
 pub const CODE_IS_SEALED: &str = "its code cannot be changed";
 pub const POINTERS_ARE_UNTESTABLE: &str =

@@ -4,6 +4,7 @@
 //! Only [`Definitions::name`] and [`Definitions::marks`] are fit for a signal handler.
 
 use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -24,6 +25,8 @@ pub struct Definitions {
     kept_by_last_pruning: usize,
     /// The VM's registry, through which stored names are found; 0 before the first load.
     pub registry: u64,
+    /// Those of the code that was loaded before we came, once another thread has found them.
+    pub earlier: Arc<OnceLock<Self>>,
 }
 
 #[derive(Debug)]
@@ -58,7 +61,13 @@ fn shape<M: Memory>(proto: Proto<M>) -> Option<Shape> {
 impl Definitions {
     /// Notes a chunk that has just been loaded, and every function within it.
     pub fn add<M: Memory>(&mut self, chunk: Proto<M>) {
+        self.add_as(chunk, None);
+    }
+
+    /// As `add`, for a function whose chunk is gone.
+    pub fn add_as<M: Memory>(&mut self, chunk: Proto<M>, name: Option<Vec<u8>>) {
         let mut functions = functions_of(chunk);
+        functions[0].name = name.map(Name::Owned).or(functions[0].name.take());
         let digest = digest::of_chunk(functions.iter().map(|function| function.proto)).unwrap_or(0);
         // Those of one line and name stay in the order of their source.
         functions.sort_by(|one, other| one.key().cmp(&other.key()));
@@ -79,7 +88,11 @@ impl Definitions {
     }
 
     fn get<M: Memory>(&self, proto: Proto<M>) -> Option<&Definition> {
-        self.known.get(&proto.address).filter(|known| shape(proto) == Some(known.shape))
+        let known = self
+            .known
+            .get(&proto.address)
+            .or_else(|| self.earlier.get()?.known.get(&proto.address));
+        known.filter(|known| shape(proto) == Some(known.shape))
     }
 
     pub fn name<M: Memory>(&self, proto: Proto<M>) -> Option<&[u8]> {
@@ -88,6 +101,39 @@ impl Definitions {
 
     pub fn marks<M: Memory>(&self, proto: Proto<M>) -> Marks {
         self.get(proto).map(|known| known.marks).unwrap_or_default()
+    }
+
+    /// For the way from a copy of the process.
+    pub fn to_words(&self) -> Vec<u64> {
+        let mut words = Vec::new();
+        for (&proto, Definition { name, marks, shape }) in &self.known {
+            let name = name.as_deref().unwrap_or_default();
+            words.extend([
+                proto,
+                shape.0,
+                shape.1.into(),
+                shape.2.into(),
+                marks.ordinal.into(),
+                marks.digest.into(),
+                name.len() as u64,
+            ]);
+            words.extend(name.iter().map(|&byte| u64::from(byte)));
+        }
+        words
+    }
+
+    pub fn from_words(mut words: &[u64]) -> Self {
+        let mut next = || {
+            let &[proto, chunk, line, size, ordinal, digest, length] = words.split_off(..7)? else {
+                return None;
+            };
+            let name: Vec<_> =
+                words.split_off(..length as usize)?.iter().map(|&it| it as u8).collect();
+            let marks = Marks { ordinal: ordinal as _, digest: digest as _, shows_digest: false };
+            let name = (length > 0).then_some(name.into());
+            Some((proto, Definition { name, marks, shape: (chunk, line as u32, size as u32) }))
+        };
+        Self { known: std::iter::from_fn(&mut next).collect(), ..Self::default() }
     }
 
     pub fn is_worth_pruning(&self) -> bool {

@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 mod arch;
+mod attach;
 mod cli;
 mod control;
 mod debug_files;
@@ -28,6 +29,7 @@ mod style;
 mod sys;
 mod tarantool;
 mod text;
+mod top;
 mod variables;
 mod view;
 

@@ -52,3 +52,51 @@ pub fn set_thread_ids(user: u32, group: u32, groups: &[u32]) -> nix::Result<()> 
     }
     Ok(())
 }
+
+/// The status of a thread that we trace, if it has stopped or ended. nix loses a real-time signal.
+pub fn poll_tracee(thread: u32) -> nix::Result<Option<i32>> {
+    let mut status = 0;
+    // SAFETY: `status` outlives the call.
+    let found = unsafe { libc::waitpid(thread as i32, &mut status, libc::WNOHANG | libc::__WALL) };
+    Errno::result(found).map(|found| (found != 0).then_some(status))
+}
+
+/// With `to_call`, it stops again at the start or the end of a system call.
+pub fn resume_tracee(thread: u32, to_call: bool, signal: i32) -> nix::Result<()> {
+    let request = if to_call { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
+    // SAFETY: it takes no pointer.
+    Errno::result(unsafe { libc::ptrace(request, thread, 0_usize, signal as usize) }).map(drop)
+}
+
+/// Sets a stopped thread's signal mask to `new`, or with none gives it.
+pub fn tracee_mask(thread: u32, new: Option<u64>) -> nix::Result<u64> {
+    const REQUESTS: [u32; 2] = [0x420a, 0x420b];
+    let mut mask = new.unwrap_or(0);
+    // SAFETY: the mask has the size that is named.
+    Errno::result(unsafe {
+        libc::ptrace(REQUESTS[usize::from(new.is_some())], thread, 8_usize, &raw mut mask)
+    })?;
+    Ok(mask)
+}
+
+/// As `tracee_mask`, for a set of its registers.
+pub fn tracee_registers(thread: u32, set: u32, new: Option<&[u8]>) -> nix::Result<Vec<u8>> {
+    let request = if new.is_some() { libc::PTRACE_SETREGSET } else { libc::PTRACE_GETREGSET };
+    let mut bytes = new.map_or_else(|| vec![0; 32 << 10], Vec::from);
+    let mut room = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    // SAFETY: the kernel keeps within `room`.
+    Errno::result(unsafe { libc::ptrace(request, thread, set as usize, &raw mut room) })?;
+    bytes.truncate(room.iov_len);
+    Ok(bytes)
+}
+
+/// The instructions of one of a stopped thread's seccomp filters.
+pub fn tracee_filter(thread: u32, index: usize) -> nix::Result<Vec<u64>> {
+    const REQUEST: u32 = 0x420c;
+    let mut program = vec![0_u64; libc::BPF_MAXINSNS as usize];
+    // SAFETY: no filter is longer.
+    let length =
+        Errno::result(unsafe { libc::ptrace(REQUEST, thread, index, program.as_mut_ptr()) })?;
+    program.truncate(length as usize);
+    Ok(program)
+}

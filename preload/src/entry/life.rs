@@ -7,31 +7,45 @@ use once_cell::sync::OnceCell;
 
 use super::session::{SESSION, Session};
 use crate::api::{lua, tarantool};
-use crate::hooks::libc::{loader, resolve_originals, signals};
-use crate::hooks::state::{Hooks, Listener};
+use crate::hooks::libc::{loader, signals};
+use crate::hooks::state::{Hooks, Listener, Origin};
 use crate::registry::lua_api::State;
+use crate::registry::runtimes;
 use crate::registry::vms::Vm;
 use crate::sources::{lifecycle, snapshots, threads};
 use crate::sys::process::{self, Startup};
-use crate::sys::{environment, failure, guard, log};
+use crate::sys::{environment, failure, guard, log, next, patch};
 
 /// Each thread that calls `exit` takes the next handler, and the first to find none ends the
 /// process. So each of ours leaves another, and the spares cover the moment before it has.
 const EXIT_HANDLERS: usize = 4;
 
-pub fn on_load() {
-    resolve_originals();
-    let startup = Startup::read(environment::starting_with("LJPROF"));
+/// Starts the session, or says why there is to be none.
+pub fn start(origin: Origin, is_injected: bool) -> Result<(), &'static str> {
+    let mut startup = Startup::read(environment::starting_with("LJPROF"));
+    if is_injected {
+        startup.settings.start = Start::Manual;
+    }
     // SAFETY: it only reads the process's auxiliary vector.
     let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let is_left_out = startup.is_descendant && startup.settings.children != Children::All;
-    if !startup.settings.enabled || is_setuid || is_left_out || loader::is_second_copy() {
-        return;
+    if !startup.settings.enabled || is_left_out {
+        return Err("LJPROF or LJPROF_CHILDREN has turned ljprof off in it");
+    }
+    if is_setuid || loader::in_first_copy(c"__gmon_start__").is_some() {
+        return Err("it is setuid, or has another copy of the library");
     }
     log::adopt_stderr();
     failure::report_panics();
-    Session::start(Box::leak(Box::new(startup)), Hooks::new(&Wiring, loader::origin()));
-    loader::catch_up();
+    Session::start(Box::leak(Box::new(startup)), Hooks::new(&Wiring, origin));
+    Ok(())
+}
+
+/// Once the patches that were deferred have been made. It waits for no lock.
+pub fn share_signals() {
+    if runtimes::all().next().is_some() && !next::are_we_in_front() {
+        process::settings().inspect(|settings| signals::claim(settings.signal));
+    }
 }
 
 struct Wiring;
@@ -42,18 +56,20 @@ impl Listener for Wiring {
         SESSION.get().inspect(|session| _ = ONCE.get_or_init(|| settle_in(session)));
     }
 
-    fn vm_found(&self) {
+    fn vm_found(&self, is_late: bool) {
         // A forked child has been launched at the fork, or is not to be.
         let Some(session) = SESSION.get().filter(|session| !session.process.is_forked) else {
             return;
         };
-        let settings = &session.process.startup.settings;
-        let options = || (settings.start == Start::Now).then(|| settings.recording.clone());
+        let Startup { settings, names_start, .. } = session.process.startup;
+        // Whoever brings us to a VM that is running will say what to record.
+        let is_due = settings.start == Start::Now && (*names_start || !is_late);
+        let options = || is_due.then(|| settings.recording.clone());
         session.launch(options, || (0..EXIT_HANDLERS).for_each(|_| hold_exit()));
     }
 
-    fn libraries_opened(&self, vm: &Vm, state: State) {
-        lua::install(vm, state);
+    fn libraries_opened(&self, vm: &Vm, state: State, is_late: bool) {
+        lua::install(vm, state, is_late);
     }
 
     fn vm_closing(&self, vm: &Vm) {
@@ -67,7 +83,9 @@ fn settle_in(session: &Session) {
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
     process::command_line();
     log::remember_stderr();
-    signals::claim(settings.signal);
+    if !patch::is_deferring() {
+        signals::claim(settings.signal);
+    }
     // The default settings need no mark, and leave the environment as it is.
     if settings.children != Children::All || !settings.recording.out.has_pid() {
         environment::set(ANCESTOR_VARIABLE, &std::process::id().to_string());

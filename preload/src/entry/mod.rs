@@ -1,5 +1,6 @@
 //! Load, fork and exit: makes the one session, and wires the layers together.
 
+mod arrival;
 mod last_thread;
 mod life;
 mod session;
@@ -8,5 +9,5 @@ mod session;
 #[cfg(not(test))]
 #[ctor::ctor(unsafe)]
 fn on_load() {
-    crate::sys::guard::contain(life::on_load);
+    crate::sys::guard::contain(arrival::on_load);
 }

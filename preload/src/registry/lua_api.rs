@@ -10,6 +10,10 @@ use rustc_hash::FxHashMap;
 pub struct State(*mut c_void);
 
 impl State {
+    pub fn at(address: u64) -> Self {
+        Self(address as _)
+    }
+
     pub fn address(self) -> u64 {
         self.0 as u64
     }
@@ -56,7 +60,8 @@ api! {
         stack: Option<StackApi> = |symbols| StackApi::find(symbols).ok(),
         /// `None` if not even the base library shows.
         libraries: Option<Libraries> = Libraries::find,
-        /// The entry of `lua_newstate`.
+        hooks: Option<HookApi> = |symbols| HookApi::find(symbols).ok(),
+/// The entry of `lua_newstate`.
         new_custom_state: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_newstate"[..]).copied(),
         /// Those of `lua_newthread` and `lua_gc`.
         new_coroutine: Option<u64> = |symbols: &Symbols| symbols.get(&b"lua_newthread"[..]).copied(),
@@ -102,6 +107,14 @@ api! {
     raw_set_element = "lua_rawseti": fn(State, c_int, c_int);
     next = "lua_next": fn(State, c_int) -> c_int;
     error = "lua_error": fn(State) -> c_int;
+}
+
+api! {
+    /// What dropping a VM's traces needs.
+    struct HookApi {}
+    get_mask = "lua_gethookmask": fn(State) -> c_int;
+    set = "lua_sethook": fn(State, Option<unsafe extern "C-unwind" fn(State)>, c_int, c_int) -> c_int;
+    set_mode = "luaJIT_setmode": fn(State, c_int, c_int) -> c_int;
 }
 
 api! {

@@ -38,6 +38,8 @@ pub struct Vm {
     pub watcher: RefCell<Watcher>,
     /// Whether a recording would sooner wait than have a trace with no lines.
     pub needs_all_lines: Cell<bool>,
+    /// Whether it has opened its libraries unseen, and is yet to be offered our modules.
+    pub lacks_modules: Cell<bool>,
     is_closing: Cell<bool>,
     /// The one thread that has been sampled in it: 0 before any, and `usize::MAX` after a second.
     sampled_thread: AtomicUsize,
@@ -126,6 +128,7 @@ pub fn add<'a>(
     global: u64,
     runtime: &'static Runtime,
     build: &'static BuildInfo,
+    earlier: Option<Definitions>,
     in_vm: InVm<'a>,
 ) -> Option<&'a Vm> {
     let claim = |slot: &Slot| {
@@ -148,10 +151,11 @@ pub fn add<'a>(
         attached: Attached::default(),
         watcher: RefCell::default(),
         needs_all_lines: Cell::new(false),
+        lacks_modules: earlier.is_some().into(),
         is_closing: Cell::new(false),
         sampled_thread: AtomicUsize::new(0),
         code_lock: CodeLock::default(),
-        code: UnsafeCell::default(),
+        code: Code { definitions: earlier.unwrap_or_default(), ..Code::default() }.into(),
     });
     TABLE[index].vm.store(Box::into_raw(vm), Release);
     SLOTS_USED.fetch_max(index + 1, SeqCst);

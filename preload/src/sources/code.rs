@@ -12,10 +12,18 @@ use crate::pipeline;
 use crate::registry::context::Exclusive;
 use crate::registry::epochs;
 use crate::registry::lua_api::State;
+use crate::registry::runtimes::Runtime;
 use crate::registry::vms::Vm;
 use crate::sys::pages::Trusted;
 
 const REGISTRY_INDEX: libc::c_int = -10_000;
+
+/// # Safety
+/// The state must be live.
+pub unsafe fn registry_of(runtime: &Runtime, state: State) -> u64 {
+    // SAFETY: the caller vouches for it, and this changes nothing.
+    unsafe { (runtime.api.to_pointer)(state, REGISTRY_INDEX) as u64 }
+}
 
 /// # Safety
 /// A chunk must just have been loaded, to the top of this state's stack.
@@ -23,7 +31,7 @@ pub unsafe fn note_chunk(vm: &Vm, state: State, exclusive: &Exclusive) {
     // SAFETY: the state is live.
     let function = unsafe { (vm.runtime.api.to_pointer)(state, -1) } as u64;
     // SAFETY: as above.
-    let registry = unsafe { (vm.runtime.api.to_pointer)(state, REGISTRY_INDEX) } as u64;
+    let registry = unsafe { registry_of(vm.runtime, state) };
     // SAFETY: the function is alive, and the probe has checked the layout.
     let memory = unsafe { Trusted::new() };
     let heap = vm.heap(&memory);

@@ -61,6 +61,40 @@ impl FrozenCopy {
     }
 }
 
+/// Memory in which a copy can leave a result. It starts as zeros.
+pub struct SharedWords(*mut [u64]);
+
+impl SharedWords {
+    pub fn new(count: usize) -> Option<Self> {
+        let kind = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: it replaces no mapping.
+        let start = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                8 * count,
+                libc::PROT_READ | libc::PROT_WRITE,
+                kind,
+                -1,
+                0,
+            )
+        };
+        (start != libc::MAP_FAILED)
+            .then(|| Self(std::ptr::slice_from_raw_parts_mut(start.cast(), count)))
+    }
+
+    pub fn words(&mut self) -> &mut [u64] {
+        // SAFETY: it is mapped, and the process reads it only after its copy has ended.
+        unsafe { &mut *self.0 }
+    }
+}
+
+impl Drop for SharedWords {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows it.
+        unsafe { libc::munmap(self.0.cast(), 8 * self.0.len()) };
+    }
+}
+
 /// Has the copy hold nothing of the host's, and be the first to go if memory runs out.
 fn withdraw(kept: Option<RawFd>) {
     failure::end_when_out_of_memory();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 static ARE_WE_IN_FRONT: AtomicBool = AtomicBool::new(false);
 
-/// Whether the host's calls come to our exports, as they do not after a `dlopen`.
+/// Whether the host's calls come to our exports, and we share its signals.
 pub fn are_we_in_front() -> bool {
     ARE_WE_IN_FRONT.load(Relaxed)
 }
@@ -34,6 +34,12 @@ impl<F: Copy> Next<F> {
     pub const fn of_version(mut self, version: &'static CStr) -> Self {
         self.version = Some(version);
         self
+    }
+
+    /// # Safety
+    /// The code at `address` must do what the function does.
+    pub unsafe fn move_to(&self, address: u64) {
+        self.address.store(address as usize, Relaxed);
     }
 
     /// Signal-safe from its second call on.

@@ -1,9 +1,12 @@
 //! Redirects functions at their entry, which also catches the calls within a static executable.
 //!
-//! It runs as an object is loaded, before any thread can be inside the functions.
+//! It runs as an object is loaded, before any thread can be inside the functions. In a process
+//! that is already running, the jumps are deferred to a moment at which none is.
 
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, PoisonError};
 
 use ljprof_core::notes::CODE_IS_SEALED;
 
@@ -14,14 +17,19 @@ const PAGE: u64 = arch::PAGE as u64;
 /// The longest function whose branches we check.
 const LOOK_AHEAD: u64 = 1024;
 
+/// Each function, and its stub.
+type Jumps = Vec<(u64, u64)>;
+
+static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
+static DEFERRED: Mutex<Vec<Jumps>> = Mutex::new(Vec::new());
+
 /// Gathers patches, so that either all are made or none.
 pub struct Patcher {
     code: Range<u64>,
     /// A page within reach of the jump that is patched in.
     page: u64,
     stubs: Vec<u8>,
-    /// Each function, and its stub.
-    jumps: Vec<(u64, u64)>,
+    jumps: Jumps,
 }
 
 impl Patcher {
@@ -62,20 +70,55 @@ impl Patcher {
     }
 
     pub fn apply(self) -> Result<(), String> {
-        let refusal = |error| format!("{CODE_IS_SEALED} ({})", describe(&error));
-        let entries = || self.jumps.iter().map(|&(entry, _)| entry);
-        let span = entries().min().unwrap_or(0)..entries().max().unwrap_or(0) + JUMP_SIZE as u64;
         let stubs = &self.stubs[..self.stubs.len().min(PAGE as usize)];
         // SAFETY: the page is ours, and writable.
         unsafe { std::ptr::copy_nonoverlapping(stubs.as_ptr(), self.page as *mut u8, stubs.len()) };
         protect(self.page..self.page + PAGE, 0).map_err(refusal)?;
-        protect(span.clone(), libc::PROT_WRITE).map_err(refusal)?;
-        for &(entry, stub) in &self.jumps {
-            // SAFETY: the page is writable now, and the instructions here have been moved.
-            unsafe { (entry as *mut [u8; JUMP_SIZE]).write_volatile(arch::jump(entry, stub)) };
+        // A refusal is to come now.
+        write(&self.jumps, !is_deferring())?;
+        if is_deferring() {
+            DEFERRED.lock().unwrap_or_else(PoisonError::into_inner).push(self.jumps);
         }
-        protect(span, 0).map_err(refusal)
+        Ok(())
     }
+}
+
+pub fn defer() {
+    IS_DEFERRING.store(true, SeqCst);
+}
+
+pub fn is_deferring() -> bool {
+    IS_DEFERRING.load(SeqCst)
+}
+
+/// Makes the jumps that were deferred, unless one of `places` is within one. Those are where the
+/// other threads are, none of which may be running. It waits for no lock.
+pub fn commit(places: &[u64]) -> Result<bool, String> {
+    let Ok(mut all) = DEFERRED.try_lock() else { return Ok(false) };
+    let is_entered = |&(entry, _): &(u64, u64)| {
+        places.iter().any(|it| (entry + 1..entry + JUMP_SIZE as u64).contains(it))
+    };
+    if all.iter().flatten().any(is_entered) {
+        return Ok(false);
+    }
+    all.drain(..).try_for_each(|jumps| write(&jumps, true))?;
+    IS_DEFERRING.store(false, SeqCst);
+    Ok(true)
+}
+
+fn refusal(error: io::Error) -> String {
+    format!("{CODE_IS_SEALED} ({})", describe(&error))
+}
+
+fn write(jumps: &Jumps, is_real: bool) -> Result<(), String> {
+    let entries = || jumps.iter().map(|&(entry, _)| entry);
+    let span = entries().min().unwrap_or(0)..entries().max().unwrap_or(0) + JUMP_SIZE as u64;
+    protect(span.clone(), libc::PROT_WRITE).map_err(refusal)?;
+    for &(entry, stub) in jumps.iter().filter(|_| is_real) {
+        // SAFETY: the page is writable now, and the instructions here have been moved.
+        unsafe { (entry as *mut [u8; JUMP_SIZE]).write_volatile(arch::jump(entry, stub)) };
+    }
+    protect(span, 0).map_err(refusal)
 }
 
 /// The pages stay executable throughout.

@@ -18,6 +18,8 @@ pub struct Startup {
     pub warnings: Vec<String>,
     /// Whether a profiled process started this one, by way of `exec`.
     pub is_descendant: bool,
+    /// Whether `LJPROF_START` is set.
+    pub names_start: bool,
     directory: PathBuf,
 }
 
@@ -50,8 +52,10 @@ impl Startup {
         let directory = std::env::current_dir().unwrap_or_else(|_| "/".into());
 
         let is_descendant = variables.iter().any(|(name, _)| name == ANCESTOR_VARIABLE);
+        let names_start =
+            variables.iter().any(|(name, value)| name == "LJPROF_START" && !value.is_empty());
         let (settings, warnings) = Settings::from_variables(variables, &directory);
-        Self { settings, warnings, is_descendant, directory }
+        Self { settings, warnings, is_descendant, names_start, directory }
     }
 }
 

@@ -8,6 +8,7 @@ mod index;
 mod keys;
 mod own;
 mod references;
+mod remains;
 mod search;
 mod shape;
 mod sizes;
@@ -15,5 +16,5 @@ mod teller;
 mod threads;
 
 pub use self::count::Census;
-pub use self::search::{Place, find_in};
+pub use self::search::{Place, find_in, running_on};
 pub use self::shape::Image;

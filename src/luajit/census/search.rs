@@ -25,6 +25,34 @@ pub fn find_in(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Place> {
         .collect()
 }
 
+/// The VMs that have called what runs on a stack, of which `bytes` are those at `start`. Each call
+/// leaves a frame that names its coroutine, and the innermost is one that this points back at.
+pub fn running_on(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Place> {
+    let stack = start..start + bytes.len() as u64;
+    let words = bytes.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it));
+    let mut candidates: Vec<_> =
+        words.flat_map(|word| [word, word & 0xffff_ffff, word >> 32]).collect();
+    candidates.retain(|it| {
+        it.is_multiple_of(8) && (1 << 16..1 << 48).contains(it) && !stack.contains(it)
+    });
+    candidates.sort_unstable();
+    candidates.dedup();
+    let place = |thread: u64, objects: Objects| {
+        (memory.u8(thread + objects.kind)? == kind::THREAD).then_some(())?;
+        stack.contains(&memory.u64(thread + objects.thread_cframe)?).then_some(())?;
+        let global =
+            memory.u64(thread + objects.thread_global)? & u64::MAX >> (64 - 8 * objects.reference);
+        Place::of_global(memory, global, objects)
+    };
+    let mut places: Vec<_> = candidates
+        .into_iter()
+        .filter_map(|it| place(it, Objects::GC64).or_else(|| place(it, Objects::GC32)))
+        .collect();
+    places.sort();
+    places.dedup();
+    places
+}
+
 impl Place {
     pub fn of_global(memory: &impl Memory, global: u64, objects: Objects) -> Option<Self> {
         let mut places = THREAD_BYTES
@@ -33,7 +61,7 @@ impl Place {
         places.find(|place| place.global == global)
     }
 
-    fn at(memory: &impl Memory, main_thread: u64, objects: Objects) -> Option<Self> {
+    pub fn at(memory: &impl Memory, main_thread: u64, objects: Objects) -> Option<Self> {
         const NEVER_COLLECTED: u8 = 0x60;
         const NEAR: u64 = 512;
         let reference =

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::control::{Record, Start, Status, Targets};
+use crate::control::{Status, Targets};
 use crate::diff::Diff;
 use crate::doctor::Doctor;
 use crate::errors::{WrongUsage, is_closed_pipe};
@@ -46,6 +46,10 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Record a running process for a while, and report
     Record(Box<control::RecordArgs>),
+    /// Watch what a running process is doing, live
+    Top(Box<control::TopArgs>),
+    /// Load the library into a process that was started without it
+    Attach(control::AttachArgs),
     /// Start recording in a running process
     Start(Box<control::StartArgs>),
     /// Stop recording, and print the file's path once it is complete
@@ -83,8 +87,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     }
     match command {
         Command::Run(args) => Run::from(*args).run(),
-        Command::Record(args) => Record::from(*args).run(),
-        Command::Start(args) => Start::from(*args).run(),
+        Command::Record(args) => args.run(),
+        Command::Top(args) => args.run(),
+        Command::Attach(args) => args.run(),
+        Command::Start(args) => args.run(),
         Command::Stop(args) => Targets::from(args).stop(),
         Command::Rotate(args) => Targets::from(args).rotate(),
         Command::Status(args) => Status::from(args).run(),

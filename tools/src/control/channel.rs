@@ -1,5 +1,6 @@
 //! Finds the socket that a process listens on, and puts a request to it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
@@ -7,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use ljprof_core::control::{Error, Request, Response, socket_name};
+use ljprof_core::control::{Error, Recording, Request, Response, socket_name};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 
@@ -43,6 +44,19 @@ pub fn snapshot(pid: u32, has_strings: bool) -> Result<Option<Vec<u8>>> {
             bail!("{}", plain(reason.as_bytes()))
         }
         _ => Ok(None),
+    }
+}
+
+/// Starts a recording whose capture is the rest of the connection.
+pub fn stream(pid: u32, variables: Vec<(String, OsString)>) -> Result<(Recording, UnixStream)> {
+    match converse(pid, &Request::Stream(variables), ANSWER_PATIENCE)? {
+        (Response::Done(recording), stream) => {
+            Ok((recording, stream.set_read_timeout(None).map(|()| stream)?))
+        }
+        (Response::Refused(reason), _) if reason != "the request is malformed" => {
+            bail!("{}", plain(reason.as_bytes()))
+        }
+        _ => bail!("its library is from an earlier release, and has only one recording at a time"),
     }
 }
 

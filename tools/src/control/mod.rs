@@ -7,6 +7,7 @@ mod describe;
 pub mod process;
 mod record;
 mod status;
+pub mod stream;
 mod targets;
 
 use std::io::{self, Write};

@@ -46,17 +46,50 @@ impl Process {
 
     /// The library starts its threads with the first VM.
     pub fn has_our_threads(&self) -> bool {
-        let mut threads = fs::read_dir(self.file("task")).into_iter().flatten().flatten();
-        threads.any(|thread| {
-            let name = fs::read(thread.path().join("comm")).unwrap_or_default();
-            thread.file_name() != *self.pid.to_string() && name.starts_with(b"ljprof")
+        self.has_thread(b"ljprof")
+    }
+
+    /// Other than the main one, whose name begins so.
+    pub fn has_thread(&self, name: &[u8]) -> bool {
+        self.threads().into_iter().any(|thread| self.is_named(thread, name))
+    }
+
+    pub fn host_threads(&self) -> Vec<u32> {
+        self.threads().into_iter().filter(|&thread| !self.is_named(thread, b"ljprof")).collect()
+    }
+
+    fn is_named(&self, thread: u32, name: &[u8]) -> bool {
+        thread != self.pid
+            && fs::read(self.file(&format!("task/{thread}/comm")))
+                .is_ok_and(|it| it.starts_with(name))
+    }
+
+    /// The main one, unless that has ended and so has no memory.
+    pub fn live_thread(&self) -> u32 {
+        self.threads().into_iter().find(|&it| !has_ended(it)).unwrap_or(self.pid)
+    }
+
+    pub fn has_shadow_stack(&self) -> bool {
+        status(self.pid).is_some_and(|it| {
+            field(&it, "x86_Thread_features").is_some_and(|it| it.contains("shstk"))
         })
+    }
+
+    /// Whether a path of ours leads to the same file for it.
+    pub fn shares_file(&self, path: &Path) -> bool {
+        identity(path).is_some()
+            && identity(path)
+                == identity(&self.file("root").join(path.strip_prefix("/").unwrap_or(path)))
     }
 
     /// `None` if we may not look.
     pub fn has_library(&self) -> Option<bool> {
         let maps = fs::read(self.file("maps")).ok()?;
-        Some(String::from_utf8_lossy(&maps).contains("/libljprof"))
+        Some(
+            String::from_utf8_lossy(&maps)
+                .lines()
+                .any(|it| it.contains("libljprof") || it.ends_with("/ljprof.so")),
+        )
     }
 
     /// Why a process that has none of our threads has none.
@@ -64,7 +97,8 @@ impl Process {
         let name = &self.name;
         match self.has_library() {
             Some(false) => anyhow!(
-                "{name} has not loaded libljprof.so; start it with LD_PRELOAD or `ljprof run`"
+                "{name} has not loaded libljprof.so; use `ljprof attach`, or start it with LD_PRELOAD or \
+                 `ljprof run`"
             ),
             Some(true) => anyhow!(
                 "{name} has loaded libljprof.so, but has made no LuaJIT VM yet, or LJPROF or \

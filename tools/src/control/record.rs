@@ -1,9 +1,11 @@
 //! `ljprof record`: starts a recording, waits, stops it and reports.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -12,6 +14,7 @@ use ljprof_core::control::{Recording, Request, Response};
 
 use super::describe::{describe, file, say, to_file};
 use super::process::Process;
+use super::stream::Stream;
 use super::{Targets, channel};
 use crate::errors::is_closed_pipe;
 use crate::report::Report;
@@ -26,9 +29,17 @@ const CHECK: Duration = Duration::from_secs(1);
 pub struct Record {
     pub targets: Targets,
     pub variables: Vec<Assignment>,
+    /// Whether we write the files, as for a process that was never given a folder for them.
+    pub is_streamed: bool,
 }
 
-/// A recording that we have started.
+/// A recording beside the process's own, and the thread that writes its file.
+struct Streamed {
+    stream: Stream,
+    writer: JoinHandle<io::Result<u64>>,
+}
+
+/// The process's own recording, which we have started.
 struct Started {
     pid: u32,
     recording: Recording,
@@ -47,24 +58,35 @@ impl Record {
         let mut settings =
             ["LJPROF_DURATION", "LJPROF_ROTATE"].map(|name| (name.into(), "none".into())).to_vec();
         settings.extend(as_pairs(&self.variables));
-        let mut all = Vec::new();
-        let mut code = self.targets.ask(&Request::Start(settings), |pid, response| {
-            let Response::Done(recording) = response else {
-                let state = describe(pid, &response);
-                bail!("it {state}; use `ljprof rotate` to look, or `ljprof stop` first");
-            };
-            say(format_args!("process {pid} is recording{}", to_file(pid, &recording)));
-            all.push(Started { pid, recording });
+        let (mut all, mut streams) = (Vec::new(), Vec::new());
+        let mut code = self.targets.each(|pid| {
+            let own =
+                (!self.is_streamed).then(|| channel::ask(pid, &Request::Start(settings.clone())));
+            if let Some(Response::Done(recording)) = own.transpose()? {
+                say(format_args!("process {pid} is recording{}", to_file(pid, &recording)));
+                all.push(Started { pid, recording });
+            } else {
+                let (stream, mut capture) = Stream::start(pid, &[], &self.variables, true)?;
+                stream.path.iter().for_each(|path| {
+                    say(format_args!("process {pid} is recording to {}", plain_path(path)))
+                });
+                streams.push(Streamed {
+                    stream,
+                    writer: std::thread::spawn(move || io::copy(&mut capture, &mut io::sink())),
+                });
+            }
             Ok(())
         })?;
-        wait(&all, &interrupted);
+        wait(&all, &streams, &interrupted);
+        streams.iter().for_each(|it| it.stream.stop());
 
         let mut files = Vec::new();
-        for started in &all {
-            match started.finish() {
+        let streamed = streams.into_iter().map(|it| (it.stream.pid, it.finish()));
+        for (pid, outcome) in all.iter().map(|it| (it.pid, it.finish())).chain(streamed) {
+            match outcome {
                 Ok(file) => files.push(file),
                 Err(error) => {
-                    say(format_args!("process {}: {error:#}", started.pid));
+                    say(format_args!("process {pid}: {error:#}"));
                     code = ExitCode::FAILURE;
                 }
             }
@@ -81,19 +103,30 @@ impl Record {
     }
 }
 
-fn wait(all: &[Started], interrupted: &AtomicBool) {
-    let Some(first) = all.first() else { return };
+fn wait(all: &[Started], streams: &[Streamed], interrupted: &AtomicBool) {
+    if all.is_empty() && streams.is_empty() {
+        return;
+    }
     say("press Ctrl-C to stop and report");
     let (began, mut checked) = (Instant::now(), Instant::now());
-    let is_due = || first.recording.duration.is_some_and(|duration| began.elapsed() >= duration);
-    while !interrupted.load(SeqCst) && !is_due() {
+    let duration = all.first().and_then(|first| first.recording.duration);
+    let mut are_running = !all.is_empty();
+    while !interrupted.load(SeqCst) && duration.is_none_or(|duration| began.elapsed() < duration) {
+        if !are_running && streams.iter().all(|it| it.writer.is_finished()) {
+            return;
+        }
         std::thread::sleep(POLL_INTERVAL);
         if checked.elapsed() >= CHECK {
-            if !all.iter().any(Started::is_running) {
-                return;
-            }
-            checked = Instant::now();
+            (are_running, checked) = (all.iter().any(Started::is_running), Instant::now());
         }
+    }
+}
+
+impl Streamed {
+    fn finish(self) -> Result<PathBuf> {
+        let path = self.stream.path.context("it has written no file")?;
+        let written = self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        written.with_context(|| plain_path(&path)).map(|_| path)
     }
 }
 

@@ -16,15 +16,20 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// Asks each target in turn. One that fails does not keep the others from being asked.
+    /// Asks each target in turn.
     pub(super) fn ask(
         &self,
         request: &Request,
         mut hear: impl FnMut(u32, Response) -> Result<()>,
     ) -> Result<ExitCode> {
+        self.each(|pid| channel::ask(pid, request).and_then(|response| hear(pid, response)))
+    }
+
+    /// One that fails does not keep the others from their turn.
+    pub fn each(&self, mut visit: impl FnMut(u32) -> Result<()>) -> Result<ExitCode> {
         let mut code = ExitCode::SUCCESS;
         let mut ask = |pid| {
-            let outcome = channel::ask(pid, request).and_then(|response| hear(pid, response));
+            let outcome = visit(pid);
             // Workers come and go.
             let has_left = || pid != self.pid && Process::find(pid).is_err();
             match outcome {

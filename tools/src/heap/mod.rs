@@ -3,6 +3,7 @@
 mod copied;
 mod core_file;
 mod outside;
+mod remote;
 mod stopped;
 
 use std::io::{self, Write};
@@ -16,7 +17,8 @@ use ljprof_core::format::CaptureReader;
 use ljprof_core::snapshot::EXTENSION;
 use ljprof_core::source::Source;
 
-use self::outside::NoVm;
+pub use self::remote::{NoVm, Remote, Search};
+pub use self::stopped::explain_refusal;
 use crate::control::process::{self, Process};
 use crate::control::{channel, say};
 use crate::errors::WrongUsage;

@@ -1,75 +1,31 @@
 //! Takes a snapshot of a process that has no library of ours, by stopping it and reading its memory.
 
 use std::fs;
-use std::io::{ErrorKind, IoSliceMut};
-use std::ops::Range;
+
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use ljprof_core::event::{Freezing, Meta, Snapshot, Text};
-use ljprof_core::luajit::Memory;
+
 use ljprof_core::luajit::census::Census;
 use ljprof_core::snapshot::{Heaps, Origins};
-use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
 
-use super::copied::{Copied, find_vms, unix_nanos};
-use super::stopped::{explain_refusal, while_stopped};
-use crate::control::process::{self, Process};
+use super::copied::{Copied, unix_nanos};
+use super::remote::{NoVm, Search};
+use super::stopped::while_stopped;
+use crate::control::process::Process;
 
 /// Each stops the host anew.
 const ATTEMPTS: u32 = 5;
 
-#[derive(Debug)]
-pub struct NoVm;
-
-impl std::fmt::Display for NoVm {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str("it has no VM of LuaJIT 2.1")
-    }
-}
-
-impl std::error::Error for NoVm {}
-
-/// By the id of one of its threads.
-struct Remote(Pid);
-
-impl Remote {
-    fn copy(&self, address: u64, into: &mut [u8]) -> nix::Result<usize> {
-        let source = RemoteIoVec { base: address as usize, len: into.len() };
-        process_vm_readv(self.0, &mut [IoSliceMut::new(into)], &[source])
-    }
-}
-
-impl Memory for Remote {
-    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
-        (self.copy(address, into) == Ok(into.len())).then_some(())
-    }
-}
-
 pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
-    // A main thread that has ended has no memory.
-    let thread =
-        process.threads().into_iter().find(|&it| !process::has_ended(it)).unwrap_or(process.pid);
-    let remote = Remote(Pid::from_raw(thread as i32));
-    let maps = match fs::read(format!("/proc/{thread}/smaps")) {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            return Err(explain_refusal(process));
-        }
-        _ if remote.copy(0, &mut [0]) == Err(Errno::EPERM) => return Err(explain_refusal(process)),
-        maps => maps?,
-    };
-    let maps = String::from_utf8_lossy(&maps);
-    let (others, mut regions) = (undumped_regions(&maps), heap_regions(&maps));
-    regions.retain(|it| !others.contains(it));
+    let search = Search::new(process)?;
     let mut stopped = Duration::ZERO;
     for attempts in 1..=ATTEMPTS {
-        // The search can take long, and needs no stop.
-        let vms = find_vms(&remote, regions.iter().cloned());
+        let (vms, regions) = (search.vms(), search.regions());
         ensure!(!vms.is_empty(), NoVm);
-        let (mut image, is_last) = (Copied::new(&remote), attempts == ATTEMPTS);
+        let (mut image, is_last) = (Copied::new(&search.memory), attempts == ATTEMPTS);
         let heap_bytes: u64 =
             vms.iter().filter_map(|&(_, place)| Census::size(&image, place)).sum();
         // Copying is ten times as quick as walking. So where the heaps are much of the memory, all
@@ -80,10 +36,7 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
         let (meta, began) = (describe(process), Instant::now());
         let (image, heaps) = while_stopped(process, || match is_whole {
             true => {
-                let now = fs::read(format!("/proc/{thread}/maps")).unwrap_or_default();
-                let mut now = heap_regions(&String::from_utf8_lossy(&now));
-                now.retain(|it| !others.contains(it));
-                image.refresh(&now);
+                image.refresh(&search.regions());
                 (image, None)
             }
             false => {
@@ -115,31 +68,6 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
         std::thread::sleep(pause);
     }
     bail!("its objects did not add up to the collector's count, in {ATTEMPTS} attempts")
-}
-
-/// Where an allocator's blocks can be.
-fn heap_regions(maps: &str) -> Vec<Range<u64>> {
-    maps.lines().filter_map(region).collect()
-}
-
-/// Tarantool keeps its tuples out of core files, which also shows that no VM is among them.
-fn undumped_regions(smaps: &str) -> Vec<Range<u64>> {
-    let (mut regions, mut current) = (Vec::new(), None);
-    for line in smaps.lines() {
-        match line.strip_prefix("VmFlags:") {
-            Some(flags) => regions.extend(current.take().filter(|_| flags.contains(" dd"))),
-            None => current = region(line).or(current),
-        }
-    }
-    regions
-}
-
-fn region(line: &str) -> Option<Range<u64>> {
-    let [span, "rw-p", _, _, "0", ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let (start, end) = span.split_once('-')?;
-    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
 }
 
 fn describe(process: &Process) -> Meta {

@@ -59,7 +59,11 @@ impl Input {
                 ),
             );
         }
-        for gap in &self.profile.latency.gaps {
+        let matters = |gap: &&ljprof_core::event::Text| {
+            self.profile.recording.meta.waits
+                || ***gap != *ljprof_core::notes::EARLIER_WAITS.as_bytes()
+        };
+        for gap in self.profile.latency.gaps.iter().filter(matters) {
             warn(Code::NotRecorded, &plain(gap));
         }
         if metrics == [Metric::Wait] && self.profile.latency.waits.is_empty() {

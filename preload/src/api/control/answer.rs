@@ -20,12 +20,14 @@ pub fn carry_out(request: Request) -> Response {
         Request::Stop => pipeline.stop(PROCESS_RECORDING),
         Request::Rotate => pipeline.rotate(PROCESS_RECORDING),
         Request::Status => return status(pipeline),
-        Request::Heap { .. } => return Response::Refused("a snapshot needs its connection".into()),
+        Request::Heap { .. } | Request::Stream(_) => {
+            return Response::Refused("it needs its connection".into());
+        }
     };
     respond(pipeline, answer)
 }
 
-fn options(variables: &[(String, OsString)]) -> Result<Options, String> {
+pub fn options(variables: &[(String, OsString)]) -> Result<Options, String> {
     let mut settings = process::settings().ok_or("ljprof is off in this process")?.clone();
     for (name, value) in variables {
         let outcome = settings.set(name, value, process::first_directory());
@@ -58,7 +60,7 @@ fn status(pipeline: &Pipeline) -> Response {
     }
 }
 
-fn recording(summary: Summary) -> Recording {
+pub fn recording(summary: Summary) -> Recording {
     let Summary { number, path, options, elapsed, recorded, dropped, budget } = summary;
     Recording {
         id: number,

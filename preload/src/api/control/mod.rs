@@ -4,6 +4,7 @@ mod access;
 mod answer;
 mod server;
 mod socket;
+mod stream;
 
 pub use self::server::Server;
 pub use self::socket::SharedListener;

@@ -11,7 +11,7 @@ use ljprof_core::control::{Error, Request, Response, VERSION};
 use nix::sys::socket::UnixAddr;
 
 use super::socket::{self, Listener, SharedListener, Socket};
-use super::{access, answer};
+use super::{access, answer, stream};
 use crate::pipeline::Companion;
 use crate::sys::errno::describe;
 use crate::sys::{background, descriptors, log};
@@ -68,7 +68,7 @@ fn report(error: io::Error) {
     log::warn!("`ljprof start` and `ljprof stop` cannot reach this process: {cause}");
 }
 
-fn listen(shared: &SharedListener, state: &Mutex<State>) -> io::Result<()> {
+fn listen(shared: &SharedListener, state: &Arc<Mutex<State>>) -> io::Result<()> {
     let shared = (!descriptors::leave_host_table()).then_some(shared);
     let clients = Arc::new(());
     loop {
@@ -80,7 +80,7 @@ fn listen(shared: &SharedListener, state: &Mutex<State>) -> io::Result<()> {
         while let Some(accepted) = listener.accept() {
             match accepted {
                 _ if matches!(*lock(state), State::Stopped) => return Ok(()),
-                Ok(client) => admit(client, &clients),
+                Ok(client) => admit(client, &clients, state.clone()),
                 Err(_) => std::thread::sleep(RETRY_PAUSE),
             }
         }
@@ -88,7 +88,7 @@ fn listen(shared: &SharedListener, state: &Mutex<State>) -> io::Result<()> {
 }
 
 /// Each client that is being served holds a reference to `clients`.
-fn admit(client: Socket, clients: &Arc<()>) {
+fn admit(client: Socket, clients: &Arc<()>, state: Arc<Mutex<State>>) {
     let refuse = |client: &Socket, reason| client.send(&Response::Refused(reason).encode());
     if let Err(reason) = client.peer().map_err(|e| describe(&e)).and_then(access::check) {
         return refuse(&client, reason);
@@ -100,19 +100,25 @@ fn admit(client: Socket, clients: &Arc<()>) {
     let (served, seat) = (client.clone(), clients.clone());
     let spawned = background::spawn("ljprof-request", move || {
         let (_seat, _meter) = (seat, background::CpuMeter::default());
-        serve(&served);
+        serve(&served, &state);
     });
     if let Err(error) = spawned {
         refuse(&client, format!("it can start no thread: {}", describe(&error)));
     }
 }
 
-fn serve(client: &Socket) {
+fn serve(client: &Socket, state: &Mutex<State>) {
     let response = match Request::read(client.reader(PATIENCE)) {
         Ok(Request::Heap { has_strings }) => match send_snapshot(client, has_strings) {
             Ok(()) => return,
             Err(reason) => Response::Refused(reason),
         },
+        Ok(Request::Stream(variables)) => {
+            match stream::serve(client, &variables, || matches!(*lock(state), State::Stopped)) {
+                Ok(()) => return,
+                Err(reason) => Response::Refused(reason),
+            }
+        }
         Ok(request) => answer::carry_out(request),
         Err(Error::Version(_)) => {
             Response::Refused(format!("it speaks version {VERSION} of the control protocol"))

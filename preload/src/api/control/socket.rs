@@ -71,6 +71,13 @@ impl Socket {
         self.get()
     }
 
+    /// As it is once the client has ended its half.
+    pub fn is_readable(&self) -> bool {
+        !self.get().is_ok_and(|it| {
+            poll(&mut [PollFd::new(it, PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+        })
+    }
+
     pub fn peer(&self) -> io::Result<socket::UnixCredentials> {
         Ok(socket::getsockopt(&self.get()?, socket::sockopt::PeerCredentials)?)
     }

@@ -12,4 +12,4 @@ mod parser;
 mod recorder;
 mod tables;
 
-pub use self::modules::install;
+pub use self::modules::{OPEN_MODULE, install};

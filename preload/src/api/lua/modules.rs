@@ -27,7 +27,7 @@ const PARSER_MODULES: [&str; 8] = [
 static SEARCH: CFunction = c_function!(search);
 
 /// Follows `luaL_openlibs`. A VM that is out of memory goes without.
-pub fn install(vm: &Vm, state: State) {
+pub fn install(vm: &Vm, state: State, is_late: bool) {
     if process::settings().is_some_and(|settings| !settings.modules) {
         return;
     }
@@ -35,17 +35,30 @@ pub fn install(vm: &Vm, state: State) {
     // SAFETY: the host has just used this state, and its stack is left as it was.
     unsafe {
         let top = (stack.get_top)(state);
-        (api.protected_c_call)(state, c_function!(register), std::ptr::null_mut());
+        let register =
+            if is_late { c_function!(register_late) } else { c_function!(register_early) };
+        (api.protected_c_call)(state, register, std::ptr::null_mut());
         (stack.set_top)(state, top);
     }
 }
 
-fn register(call: Call) -> c_int {
+fn register_early(call: Call) -> c_int {
+    register(call, true)
+}
+
+/// A sandbox has by now removed the globals that it fears.
+fn register_late(call: Call) -> c_int {
+    register(call, false)
+}
+
+fn register(call: Call, is_global: bool) -> c_int {
     let loaded = call.field(REGISTRY, "_LOADED");
     if [GLOBALS, loaded].iter().all(|&table| call.type_of(call.field(table, "misc")) == Type::Nil) {
         let misc = misc::push(call);
         call.set_field(REGISTRY, MISC, || call.push_copy(misc));
-        call.set_field(GLOBALS, "misc", || call.push_copy(misc));
+        if is_global {
+            call.set_field(GLOBALS, "misc", || call.push_copy(misc));
+        }
     }
     // Last, and not in `package.preload`, so that any other module of one of our names wins.
     if let Some(loaders) = loaders(call) {
@@ -58,6 +71,14 @@ fn register(call: Call) -> c_int {
         call.set_field(preload, "ljprof", || call.push_function(c_function!(open_recorder)));
     }
     0
+}
+
+/// As `luaopen_ljprof`.
+pub static OPEN_MODULE: CFunction = c_function!(open_module);
+
+fn open_module(call: Call) -> c_int {
+    recorder::push(call);
+    1
 }
 
 fn open_recorder(call: Call) -> c_int {

@@ -1,6 +1,7 @@
 //! Finds and patches the schedulers of the hosts that we know.
 
 mod nginx;
+mod older_fibers;
 mod patches;
 mod tarantool;
 

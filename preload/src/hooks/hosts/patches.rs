@@ -3,13 +3,12 @@
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use rustc_hash::FxHashMap;
 
-use crate::hooks::state::Origin;
 use crate::pipeline::coverage;
 use crate::registry::objects::Loaded;
 use crate::sys::elf::debug_file::debug_file;
 use crate::sys::elf::file::ElfFile;
 use crate::sys::log;
-use crate::sys::patch::Patcher;
+use crate::sys::patch::{self, Patcher};
 
 pub struct Host {
     pub name: &'static str,
@@ -42,13 +41,13 @@ pub struct Hook {
 
 type Addresses = FxHashMap<&'static str, u64>;
 
-pub fn install(host: &Host, object: &Loaded, elf: &ElfFile, origin: Origin) {
+pub fn install(host: &Host, object: &Loaded, elf: &ElfFile) {
     let Some(addresses) = find(host, object, elf) else { return };
     let lacks =
         |part: &Part, why: &str| format!("{}'s {} are not recorded: {why}", host.name, part.gives);
-    if origin == Origin::Late {
-        // Other threads may be within the very instructions that a patch replaces.
-        return coverage::note_gap(&lacks(&host.parts[0], "ljprof was not preloaded"));
+    if patch::is_deferring() {
+        super::older_fibers::ARE_POSSIBLE.store(true, std::sync::atomic::Ordering::Relaxed);
+        coverage::note_gap(ljprof_core::notes::EARLIER_WAITS);
     }
     // SAFETY: the object is loaded.
     let outcome = unsafe { Patcher::near(object.code.clone()) }.and_then(|mut patcher| {

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::ffi::CStr;
 
+use super::older_fibers;
 use super::patches::{Hook, Host, Part};
 use crate::registry::context::InVm;
 use crate::registry::threads;
@@ -42,6 +43,7 @@ unsafe extern "C-unwind" fn on_transfer(
 ) -> usize {
     let mark = Cell::new(0);
     if let Some(thread) = threads::current() {
+        guard::catch(|| older_fibers::meet(thread, from as u64, to as u64));
         let registers = arch::registers();
         // SAFETY: a suspended fiber is within a call from its VM, which only this thread closes.
         let in_vm = unsafe { InVm::assume() };

@@ -4,12 +4,12 @@
 //! of nearly every library calls `__gmon_start__` if there is one, before any constructor. For the
 //! rest there is `lookups`.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ljprof_core::notes::Fact;
 
-use super::fork;
+use super::{fork, rebinding};
 use crate::hooks::state::{HOOKS, Origin};
 use crate::hooks::{hosts, luajit};
 use crate::registry::objects::OBJECTS;
@@ -33,31 +33,39 @@ pub fn origin() -> Origin {
     Origin::Late
 }
 
-/// Whether another file of this library came first. Two would each take the other for the host.
-pub fn is_second_copy() -> bool {
-    let base_of = |address: *const c_void| {
-        // SAFETY: all zeros is a valid `Dl_info`, which the call only fills.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            (libc::dladdr(address, &mut info) != 0).then_some(info.dli_fbase)
-        }
-    };
+fn object_of(address: *const c_void) -> Option<libc::Dl_info> {
+    // SAFETY: all zeros is a valid `Dl_info`, which the call only fills.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then_some(info)
+    }
+}
+
+/// Whether `ljprof attach` has brought us.
+pub fn is_injected() -> bool {
+    // SAFETY: the loader's name for a file ends with a NUL.
+    let path = object_of(on_change as _).map(|it| unsafe { CStr::from_ptr(it.dli_fname) });
+    path.is_some_and(|path| path.to_string_lossy().contains(ljprof_core::attach::MARK))
+}
+
+/// An export of another file of this library, if one came first. Two would each take the other
+/// for the host.
+pub fn in_first_copy(name: &CStr) -> Option<*mut c_void> {
     // SAFETY: this loads nothing, but finds the first library that has our soname.
     let export = unsafe {
         let first = libc::dlopen(c"libljprof.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if first.is_null() {
-            libc::dlerror();
-            return false;
-        }
-        libc::dlsym(first, c"__gmon_start__".as_ptr())
+        let export = if first.is_null() { first } else { libc::dlsym(first, name.as_ptr()) };
+        libc::dlerror();
+        export
     };
-    base_of(export).is_some_and(|first| Some(first) != base_of(on_change as *const c_void))
+    (object_of(export)?.dli_fbase != object_of(on_change as _)?.dli_fbase).then_some(export)
 }
 
 pub fn catch_up() {
     let (Some(objects), Some(hooks)) = (OBJECTS.get(), HOOKS.get()) else { return };
     let has_changed = objects.refresh(|all, new| {
         runtimes::forget_unloaded(all);
+        rebinding::catch_up();
         fork::forget_unloaded(|address| all.iter().any(|object| object.code.contains(&address)));
         let new = new.iter().filter(|object| object.may_hold_lua());
         manifest::note(new.clone().map(|object| {
@@ -73,8 +81,7 @@ pub fn catch_up() {
             .collect();
         // A host can be listed before the LuaJIT that it needs.
         if runtimes::all().next().is_some() {
-            new.iter()
-                .for_each(|(object, host, elf)| hosts::install(host, object, elf, hooks.origin));
+            new.iter().for_each(|(object, host, elf)| hosts::install(host, object, elf));
         }
         runtimes::all().next().is_some()
     });

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::loader;
+use super::{loader, rebinding};
 use crate::hooks::luajit;
 use crate::sys::arch::{self, FIRST_VERSION};
 use crate::sys::next::Next;
@@ -53,7 +53,7 @@ extern "C" fn before_dlmopen() -> usize {
     or_fail(original)
 }
 
-extern "C" fn before_dlsym(handle: *mut c_void) -> usize {
+extern "C" fn before_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
     let Some(original) = DLSYM.get() else { return or_fail(None) };
     if handle != libc::RTLD_NEXT && loader::is_change_expected() {
         // SAFETY: the name ends with a NUL. The call waits for a load on another thread to end.
@@ -64,7 +64,17 @@ extern "C" fn before_dlsym(handle: *mut c_void) -> usize {
             guard::contain(|| unsafe { look_into_namespace(handle, original) });
         }
     }
-    original as usize
+    if handle.is_null() && stand_in(handle, name) != 0 {
+        stand_in as *const () as usize
+    } else {
+        original as usize
+    }
+}
+
+/// What the search would have found first, had we been preloaded.
+extern "C" fn stand_in(_: *mut c_void, name: *const c_char) -> u64 {
+    // SAFETY: the host has passed this name to `dlsym`.
+    rebinding::stand_in(unsafe { CStr::from_ptr(name) }).unwrap_or(0)
 }
 
 /// The loader gives a namespace its own C library, and none of what was preloaded.

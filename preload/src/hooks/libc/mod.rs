@@ -6,6 +6,7 @@ mod in_handler;
 pub mod loader;
 mod lookups;
 mod privileges;
+pub mod rebinding;
 pub mod signals;
 mod stand_in;
 mod stderr;

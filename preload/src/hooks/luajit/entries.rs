@@ -7,8 +7,9 @@ use crate::pipeline::coverage;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::adoption::find_or_open;
 use super::hook::{Hook, Replacement, redirect};
-use super::{arch, collector, compiler, coroutines, probe, verdict};
+use super::{arch, collector, compiler, coroutines, probe};
 use crate::hooks::state::{Hooks, Origin};
 use crate::registry::context::InVm;
 use crate::registry::lua_api::{Libraries, State};
@@ -24,7 +25,7 @@ pub fn install(runtime: &'static Runtime, hooks: &Hooks) -> Result<(), String> {
     // SAFETY: the object is loaded.
     let mut patcher = unsafe { Patcher::near(runtime.object.code.clone()) }?;
     let [on_entry, on_resume]: [Replacement; 2] = match origin {
-        Origin::Late => [on_entry_to_any_vm; 2],
+        Origin::Late => [on_entry_to_any_vm, on_resume_in_any_vm],
         Origin::Preload => [on_entry, coroutines::on_resume],
     };
     let needed: [(usize, Replacement); _] = [
@@ -118,10 +119,37 @@ unsafe extern "C-unwind" fn on_entry_to_any_vm(
     d: usize,
     hook: &Hook,
 ) -> usize {
+    // SAFETY: the host is making this call on a live state.
+    if let Some(vm) = unsafe { find_or_adopt(state, hook) }.filter(|vm| vm.lacks_modules.take()) {
+        hook.listener.libraries_opened(vm, state, true);
+    }
+    // SAFETY: the host's own call, passed on.
+    unsafe { on_entry(state, a, b, c, d, hook) }
+}
+
+unsafe extern "C-unwind" fn on_resume_in_any_vm(
+    state: State,
+    count: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    hook: &Hook,
+) -> usize {
     // SAFETY: the host is making this call on a live state, and it is passed on.
     unsafe {
-        threads::run_ours(|| find_or_open(state, hook, true));
-        (hook.original)(state, a, b, c, d)
+        find_or_adopt(state, hook);
+        coroutines::on_resume(state, count, 0, 0, 0, hook)
+    }
+}
+
+/// # Safety
+/// As for `find`.
+#[inline(always)]
+unsafe fn find_or_adopt(state: State, hook: &Hook) -> Option<&'static Vm> {
+    // SAFETY: the caller vouches for it.
+    unsafe {
+        find(state, hook.runtime)
+            .or_else(|| threads::run_ours(|| find_or_open(state, hook.runtime, true))?)
     }
 }
 
@@ -134,10 +162,13 @@ unsafe extern "C-unwind" fn on_open_libraries(
     hook: &Hook,
 ) -> usize {
     // SAFETY: the host is making this call on a live state.
-    let vm = threads::run_ours(|| unsafe { find_or_open(state, hook, false) });
+    let vm = threads::run_ours(|| unsafe { find_or_open(state, hook.runtime, false) });
     // SAFETY: the host's own call, passed on.
     unsafe { (hook.original)(state, 0, 0, 0, 0) };
-    vm.flatten().inspect(|vm| hook.listener.libraries_opened(vm, state));
+    if let Some(vm) = vm.flatten() {
+        vm.lacks_modules.set(false);
+        hook.listener.libraries_opened(vm, state, false);
+    }
     0
 }
 
@@ -155,7 +186,7 @@ unsafe extern "C-unwind" fn on_load(
         threads::run_ours(|| {
             probe::note_load();
             // SAFETY: the same.
-            unsafe { find_or_open(state, hook, hook.origin == Origin::Late) }
+            unsafe { find_or_open(state, hook.runtime, hook.origin == Origin::Late) }
         })?
     });
     // SAFETY: the host's own call, passed on.
@@ -180,7 +211,7 @@ unsafe extern "C-unwind" fn on_close(
     let vm = unsafe {
         // Its finalizers could otherwise make a VM that we have not met known too late.
         if hook.origin == Origin::Late {
-            threads::run_ours(|| find_or_open(state, hook, true));
+            threads::run_ours(|| find_or_open(state, hook.runtime, true));
         }
         find(state, hook.runtime)
     };
@@ -209,25 +240,4 @@ unsafe extern "C-unwind" fn on_close(
 unsafe fn find(state: State, runtime: &Runtime) -> Option<&'static Vm> {
     // SAFETY: the caller vouches for both.
     unsafe { vms::by_global(runtime.global_of(state)?, InVm::assume()) }
-}
-
-/// `is_late` if a VM that is new to us may have run already.
-///
-/// # Safety
-/// As for `find`.
-unsafe fn find_or_open(state: State, hook: &Hook, is_late: bool) -> Option<&'static Vm> {
-    if probe::is_running() {
-        return None;
-    }
-    let runtime = hook.runtime;
-    let build = runtime.learn(|| {
-        let build = probe::run(runtime).map_err(|reason| verdict::decline(&runtime.object, reason));
-        build.ok().inspect(|build| verdict::accept(&runtime.object, build))
-    })?;
-    // SAFETY: the caller vouches for both.
-    let (global, in_vm) = unsafe { (runtime.global_of(state)?, InVm::assume()) };
-    vms::by_global(global, in_vm).or_else(|| {
-        hook.listener.vm_found();
-        vms::add(global, runtime, build, in_vm).inspect(|vm| lifecycle::open(vm, is_late))
-    })
 }

@@ -1,5 +1,6 @@
 //! Finds, patches and probes each LuaJIT.
 
+pub mod adoption;
 mod arch;
 mod collector;
 mod compiler;

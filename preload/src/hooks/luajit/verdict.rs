@@ -9,6 +9,13 @@ use crate::registry::objects::Loaded;
 use crate::registry::runtimes::BuildInfo;
 use crate::sys::{log, manifest};
 
+static REFUSAL: once_cell::race::OnceBox<String> = once_cell::race::OnceBox::new();
+
+/// Why the first LuaJIT to be declined was.
+pub fn refusal() -> Option<String> {
+    REFUSAL.get().cloned()
+}
+
 pub fn note(object: &Loaded, fact: Fact) {
     manifest::note([(&*object.file.path, fact)]);
 }
@@ -24,6 +31,7 @@ pub fn decline_other_namespace(file: &Path) {
 
 fn decline_file(file: &Path, reason: String) {
     log::warn!("cannot profile the LuaJIT in {}: {reason}", file.display());
+    let _ = REFUSAL.set(Box::new(format!("its LuaJIT cannot be profiled: {reason}")));
     manifest::note([(file, Fact::Declined { reason })]);
 }
 

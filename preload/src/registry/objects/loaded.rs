@@ -56,7 +56,7 @@ impl Loaded {
 }
 
 /// Calls `visit` until it gives false. The loader's lock keeps each object mapped meanwhile.
-fn each<F: FnMut(&dl_phdr_info) -> bool>(mut visit: F) {
+pub fn each<F: FnMut(&dl_phdr_info) -> bool>(mut visit: F) {
     unsafe extern "C" fn callback<F: FnMut(&dl_phdr_info) -> bool>(
         info: *mut dl_phdr_info,
         _: usize,
@@ -149,6 +149,9 @@ impl Image<'_> {
             (process::command_line().0.clone().into(), Source::Executable)
         } else if code.start == vdso {
             (name.into(), Source::Memory(code.start..code.end.next_multiple_of(arch::PAGE as u64)))
+        } else if name.starts_with("/proc/thread-self/fd") {
+            // `ljprof attach` has closed that descriptor, and the number may be the host's now.
+            ("/libljprof.so".into(), Source::Library)
         } else {
             (std::path::absolute(name).unwrap_or_else(|_| name.into()), Source::Library)
         };

@@ -8,6 +8,6 @@ mod table;
 mod unwinder;
 
 pub use self::list::{OBJECTS, Objects};
-pub use self::loaded::{Loaded, counts};
+pub use self::loaded::{Loaded, counts, each};
 pub use self::table::{Lease, Table};
 pub use self::unwinder::Unwinder;

@@ -27,7 +27,13 @@ const UNSETTLED: u8 = 250;
 const NO_VM: u8 = 251;
 
 /// Nothing is ever unmapped in a copy, so one question about each page is enough.
-struct Frozen(PageTable<{ 1 << 20 }>);
+pub struct Frozen(PageTable<{ 1 << 20 }>);
+
+impl Frozen {
+    pub fn new() -> Self {
+        Self(PageTable::new())
+    }
+}
 
 impl Memory for Frozen {
     #[inline(always)]
@@ -144,7 +150,7 @@ fn write<W: Write>(
     is_last: bool,
     open: impl Fn() -> io::Result<W>,
 ) -> u8 {
-    let image = Frozen(PageTable::new());
+    let image = Frozen::new();
     let place =
         |vm: &vms::Vm| Some((vm.id, Place::of_global(&image, vm.global, vm.build.layout.objects)?));
     // SAFETY: the copy has no other thread.

@@ -21,6 +21,8 @@ struct Fiber {
 struct Fibers {
     /// All that have been made. The scheduler is not, and runs on the thread's own stack.
     by_address: FxHashMap<u64, Fiber>,
+    /// 0 unless we have come late, and it has to be told from those.
+    scheduler: u64,
     running: Option<Fiber>,
     waits: Waits,
 }
@@ -32,8 +34,7 @@ fn with<T>(thread: &Thread, work: impl FnOnce(&mut Fibers) -> T) -> Option<T> {
 /// A dead fiber's address is used again. Allocates.
 pub fn made(thread: &Thread, address: u64, name: &[u8]) {
     let tasks = &thread.tasks;
-    let new = || Fibers { by_address: FxHashMap::default(), running: None, waits: Waits::new() };
-    thread.inherited.get_or_make(|| Box::new(RefCell::new(new())));
+    begin(thread);
     with(thread, |fibers| {
         let make = || Fiber { task: Box::leak(Box::default()), suspension: tasks.new_suspension() };
         let Fiber { task, suspension } = *fibers.by_address.entry(address).or_insert_with(make);
@@ -43,6 +44,41 @@ pub fn made(thread: &Thread, address: u64, name: &[u8]) {
         // Those of a pool are made by the scheduler.
         task.is_single_use.store(fibers.running.is_some(), Relaxed);
     });
+}
+
+/// Whether it is one that [`made`] has been told of, or the scheduler.
+#[inline(always)]
+pub fn is_known(thread: &Thread, address: u64) -> bool {
+    with(thread, |fibers| address == fibers.scheduler || fibers.by_address.contains_key(&address))
+        == Some(true)
+}
+
+pub fn scheduler(thread: &Thread) -> Option<u64> {
+    with(thread, |fibers| fibers.scheduler).filter(|&it| it != 0)
+}
+
+/// Allocates.
+pub fn set_scheduler(thread: &Thread, address: u64) {
+    begin(thread);
+    with(thread, |fibers| fibers.scheduler = address);
+}
+
+/// As `made`, for a fiber that is older than we are, and so may be one of a pool.
+pub fn met(thread: &Thread, address: u64, name: &[u8]) {
+    made(thread, address, name);
+    with(thread, |fibers| {
+        fibers.by_address.get(&address).map(|it| it.task.is_single_use.store(false, Relaxed))
+    });
+}
+
+fn begin(thread: &Thread) {
+    let new = || Fibers {
+        by_address: FxHashMap::default(),
+        scheduler: 0,
+        running: None,
+        waits: Waits::new(),
+    };
+    thread.inherited.get_or_make(|| Box::new(RefCell::new(new())));
 }
 
 pub fn renamed(thread: &Thread, address: u64, name: &[u8]) {

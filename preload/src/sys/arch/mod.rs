@@ -13,7 +13,9 @@ pub(crate) use self::x86_64::{
     context::{Interrupt, registers},
     entries::{THUNK_SIZE, thunks, with_listed_arguments, with_prelude},
     loads::{fail_load, is_refused_instruction, load},
-    platform::{ADDRESS_BITS, FIRST_VERSION, JumpBuffer, LOADER, PAGE, SPAWN_VERSION},
+    platform::{
+        ADDRESS_BITS, FIRST_VERSION, JumpBuffer, LOADER, PAGE, SLOT_RELOCATIONS, SPAWN_VERSION,
+    },
     signal_frame::{RESTORER_FLAG, SignalFrame, signal_entry},
     system_call::{SIGNAL_RETURN, system_call},
     thread::{THREAD_BLOCK_BYTES, call_on_stack, thread_block},

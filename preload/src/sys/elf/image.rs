@@ -15,7 +15,8 @@ use super::identity::ObjectFile;
 
 const SEGMENT_SIZE: u64 = 56;
 /// Nothing gives the size of the symbols, but every linker puts one of these right after them.
-const NEIGHBOURS: [u64; 6] = [DT_STRTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED];
+pub(super) const NEIGHBOURS: [u64; 6] =
+    [DT_STRTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED];
 
 /// Only a build id shows that what lies at `bias` is still this library.
 pub fn open(file: &ObjectFile, bias: u64) -> Option<ElfFile> {

@@ -1,6 +1,7 @@
 //! Executables and libraries: their files, their symbols and their unwind tables.
 
 pub mod debug_file;
+pub mod dynamic;
 pub mod file;
 pub mod identity;
 mod image;

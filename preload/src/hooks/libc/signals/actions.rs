@@ -12,14 +12,11 @@ use libc::{SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_IGN, SIGPROF};
 use super::table::{self, Kept, action, exchange_real, has_handler};
 use super::{crashes, handler};
 use crate::hooks::libc::stand_in::exports;
-use crate::hooks::state::{HOOKS, Hooks, Origin};
+use crate::hooks::state::{HOOKS, Hooks};
 use crate::sys::{arch, faults, next, process};
 
 pub fn claim(toggle: Option<c_int>) {
-    let is_preloaded = HOOKS.get().is_some_and(|hooks| hooks.origin == Origin::Preload);
-    if is_preloaded {
-        crashes::claim(handler::address());
-    }
+    crashes::claim(handler::address());
     for number in [SIGPROF].into_iter().chain(toggle) {
         if let Some((kept, host)) = table::kept(number).zip(exchange_real(number, None)) {
             kept.set(&host);
@@ -27,14 +24,12 @@ pub fn claim(toggle: Option<c_int>) {
             install(number, kept);
         }
     }
-    if is_preloaded {
-        next::note_that_we_are_in_front();
-        for number in (1..=table::SIGNALS)
-            .filter(|&number| !table::is_shared(number) && !crashes::is_shared(number))
-        {
-            if let Some(host) = exchange_real(number, None).filter(has_handler) {
-                exchange(number, Some(&host));
-            }
+    next::note_that_we_are_in_front();
+    for number in (1..=table::SIGNALS)
+        .filter(|&number| !table::is_shared(number) && !crashes::is_shared(number))
+    {
+        if let Some(host) = exchange_real(number, None).filter(has_handler) {
+            exchange(number, Some(&host));
         }
     }
 }

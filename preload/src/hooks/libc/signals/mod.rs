@@ -16,6 +16,7 @@ mod waits;
 pub use self::actions::{claim, take_over, while_ignoring_as_the_host};
 pub use self::crashes::release as release_faults;
 pub use self::pending::discard_pending_ticks;
+pub use self::table::move_original_sigaction;
 
 pub fn resolve_originals() {
     table::resolve_originals();

@@ -24,6 +24,13 @@ originals! {
     sigaction(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
 }
 
+/// # Safety
+/// The code at `address` must do what `sigaction` does.
+pub unsafe fn move_original_sigaction(address: u64) {
+    // SAFETY: the caller vouches for it.
+    unsafe { originals::sigaction.move_to(address) };
+}
+
 pub fn kept(number: c_int) -> Option<&'static Kept> {
     ACTIONS.get(usize::try_from(number).ok()?.checked_sub(1)?)
 }

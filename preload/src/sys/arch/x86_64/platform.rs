@@ -19,3 +19,6 @@ pub struct JumpBuffer {
 pub const FIRST_VERSION: &CStr = c"GLIBC_2.2.5";
 /// Of today's `posix_spawn`.
 pub const SPAWN_VERSION: &CStr = c"GLIBC_2.15";
+
+/// The relocations that fill a slot with a function's address: `GLOB_DAT` and `JUMP_SLOT`.
+pub const SLOT_RELOCATIONS: [u32; 2] = [6, 7];

@@ -1,0 +1,197 @@
+//! A stopped thread's registers on x86-64, and the code that has it make a call.
+
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+use crate::sys;
+
+/// In the C library: `syscall; ret`, and the return from a signal handler.
+pub const SYSTEM_CALL: &[u8] = b"\x0f\x05\xc3";
+pub const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
+
+/// `AUDIT_ARCH_X86_64`
+pub const SECCOMP_NAME: u32 = 0xc000_003e;
+
+/// The numbers that unwind tables have for the stack pointer, the frame pointer and the return address.
+pub const UNWOUND: [u16; 3] = [7, 6, 16];
+
+/// Those of the library's system calls that not every machine has.
+pub const OWN_CALLS: [(&str, i64); 2] =
+    [("poll", libc::SYS_poll), ("readlink", libc::SYS_readlink)];
+
+/// Calls r12 with the four words on the stack, and keeps `errno`, whose address r14 gives. It then
+/// sends itself SIGURG, with the result in rbx. If nobody sees that, it goes back to the frame at r13.
+pub const CALLER: [&[u8]; 14] = [
+    b"\x41\xff\xd6",           // call r14
+    b"\x49\x89\xc7",           // mov r15, rax
+    b"\x8b\x28",               // mov ebp, [rax]
+    b"\x5f\x5e\x5a\x59",       // pop rdi, rsi, rdx and rcx
+    b"\x41\xff\xd4",           // call r12
+    b"\x41\x89\x2f",           // mov [r15], ebp
+    b"\x48\x89\xc3",           // mov rbx, rax
+    b"\xb8\xba\0\0\0\x0f\x05", // gettid
+    b"\x89\xc7",               // mov edi, eax
+    b"\xbe\x17\0\0\0",         // mov esi, SIGURG
+    b"\xb8\xc8\0\0\0\x0f\x05", // tkill
+    b"\x4c\x89\xec",           // mov rsp, r13
+    b"\xb8\x0f\0\0\0",         // mov eax, the number of rt_sigreturn
+    b"\x0f\x05",               // syscall
+];
+
+/// Where in `CALLER` the signal arrives.
+pub const CALL_END: u64 = 41;
+
+const NT_X86_XSTATE: u32 = 0x202;
+const RED_ZONE: u64 = 128;
+const DIRECTION_FLAG: u64 = 1 << 10;
+const NO_CALL: u64 = u64::MAX;
+
+/// What the kernel leaves as the result of a call that it means to start again.
+const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+
+#[derive(Clone, Copy)]
+pub struct Registers(libc::user_regs_struct);
+
+impl Registers {
+    pub fn of(thread: u32) -> nix::Result<Self> {
+        ptrace::getregs(Pid::from_raw(thread as i32)).map(Self)
+    }
+
+    pub fn give_to(self, thread: u32) -> nix::Result<()> {
+        ptrace::setregs(Pid::from_raw(thread as i32), self.0)
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.0.rip
+    }
+
+    pub fn sp(&self) -> u64 {
+        self.0.rsp
+    }
+
+    pub fn fp(&self) -> u64 {
+        self.0.rbp
+    }
+
+    /// The system call in which it was waiting, and that call's second argument.
+    pub fn wait(&self) -> Option<(i64, u64)> {
+        let (call, result) = (self.0.orig_rax as i64, self.0.rax as i64);
+        (call >= 0 && (result == -i64::from(libc::EINTR) || RESTARTS.contains(&result)))
+            .then_some((call, self.0.rsi))
+    }
+
+    /// `code` is `SYSTEM_CALL`, and returns into the frame.
+    pub fn for_system_call(
+        self,
+        code: u64,
+        frame: u64,
+        number: i64,
+        [rdi, rsi, rdx, r10, r8, r9]: [u64; 6],
+    ) -> Self {
+        Self(libc::user_regs_struct {
+            rip: code,
+            rsp: frame,
+            rax: number as u64,
+            orig_rax: NO_CALL,
+            rdi,
+            rsi,
+            rdx,
+            r10,
+            r8,
+            r9,
+            ..self.0
+        })
+    }
+
+    pub fn system_call_result(&self) -> i64 {
+        self.0.rax as i64
+    }
+
+    /// `code` is `CALLER`.
+    pub fn for_call(self, code: u64, frame: u64, stack: u64, [function, errno]: [u64; 2]) -> Self {
+        let eflags = self.0.eflags & !DIRECTION_FLAG;
+        Self(libc::user_regs_struct {
+            rip: code,
+            rsp: stack,
+            r12: function,
+            r13: frame + 8,
+            r14: errno,
+            orig_rax: NO_CALL,
+            eflags,
+            ..self.0
+        })
+    }
+
+    pub fn call_result(&self) -> u64 {
+        self.0.rbx
+    }
+
+    /// What the kernel would put on the stack for a signal, and where. A return into it puts back
+    /// all of these, whether or not we are still there.
+    pub fn signal_frame(&self, vectors: &[u8], mask: u64, signal_return: u64) -> (u64, Vec<u8>) {
+        const FLAGS: u64 = 7;
+        /// The kernel refuses these for an alternate stack, and so leaves that as it is.
+        const NO_STACK: [u64; 3] = [0, 0xff, 0];
+        const CONTEXT_BYTES: usize = 320;
+        let (mut r, vectors) = (self.0, as_in_frame(vectors));
+        if self.wait().is_some() && RESTARTS.contains(&(r.rax as i64)) {
+            (r.rax, r.rip) = (r.orig_rax, r.rip - 2);
+        }
+        let vectors_at = r.rsp.wrapping_sub(RED_ZONE + vectors.len() as u64) & !63;
+        let words = [
+            &[signal_return, FLAGS, 0][..],
+            &NO_STACK,
+            &[r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi, r.rsi, r.rbp, r.rbx],
+            &[
+                r.rdx,
+                r.rax,
+                r.rcx,
+                r.rsp,
+                r.rip,
+                r.eflags,
+                r.cs | r.ss << 48,
+                0,
+                0,
+                0,
+                0,
+                vectors_at,
+            ],
+            &[0; 8],
+            &[mask],
+        ];
+        let mut bytes: Vec<u8> =
+            words.concat().iter().flat_map(|word| word.to_le_bytes()).collect();
+        bytes.resize(CONTEXT_BYTES, 0);
+        bytes.extend(vectors);
+        (vectors_at.wrapping_sub(CONTEXT_BYTES as u64), bytes)
+    }
+}
+
+/// Sets a thread's vector and floating-point registers, or with no `new` gives them.
+pub fn vectors(thread: u32, new: Option<&[u8]>) -> nix::Result<Vec<u8>> {
+    sys::tracee_registers(thread, NT_X86_XSTATE, new)
+}
+
+/// Without its two marks, the kernel would restore only the oldest registers.
+fn as_in_frame(vectors: &[u8]) -> Vec<u8> {
+    const MARKS: [u32; 2] = [0x4650_5853, 0x4650_5845];
+    const DESCRIPTION: usize = 464;
+    const IN_USE: usize = 512;
+    // A thread has room for AMX's tiles only once it has used them.
+    const TILES: u64 = 1 << 18;
+    const BEFORE_TILES: usize = 2816;
+    let word = |at: usize| {
+        vectors.get(at..).and_then(|it| it.first_chunk()).map_or(0, |&it| u64::from_le_bytes(it))
+    };
+    let lacks_tiles = word(DESCRIPTION) & TILES != 0 && word(IN_USE) & TILES == 0;
+    let (size, features) = if lacks_tiles {
+        (BEFORE_TILES, word(DESCRIPTION) & !TILES)
+    } else {
+        (vectors.len(), word(DESCRIPTION))
+    };
+    let mut bytes = [&vectors[..size], &MARKS[1].to_le_bytes()].concat();
+    let description =
+        [MARKS[0], size as u32 + 4, features as u32, (features >> 32) as u32, size as u32];
+    bytes.splice(DESCRIPTION..DESCRIPTION + 20, description.into_iter().flat_map(u32::to_le_bytes));
+    bytes
+}

@@ -1,0 +1,110 @@
+//! Whether a stopped thread may load a library and start threads: it must hold no lock of the C
+//! library's, the loader's or an allocator's. Its callers tell as much as its own place does.
+
+use addr2line::gimli::{
+    self, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, Register, RegisterRule,
+    UnwindContext, UnwindSection,
+};
+use ljprof_core::luajit::Memory;
+
+use super::arch::{Registers, UNWOUND};
+use super::objects::{Object, Role};
+
+const MOST_FRAMES: usize = 512;
+
+pub fn is_safe(objects: &[Object], memory: &impl Memory, registers: &Registers) -> bool {
+    // The C library's locks wait in this way, and its conditions in another.
+    let is_lock = |&(call, how): &(i64, u64)| {
+        call == libc::SYS_futex && how as i32 & 0x7f == libc::FUTEX_WAIT
+    };
+    judge(&roles(objects, memory, registers), registers.wait().filter(|it| !is_lock(it)).is_some())
+}
+
+/// `frames` are innermost first, and there is none for compiled Lua.
+fn judge(frames: &[Role], is_waiting: bool) -> bool {
+    let calls =
+        if is_waiting { frames.iter().take_while(|&&it| it == Role::Libc).count() } else { 0 };
+    let frames = &frames[calls..];
+    // It begins each thread, and has otherwise called back: from `qsort`, `fork` or `exit`.
+    let is_called_back = frames.iter().rev().skip(3).any(|&it| it == Role::Libc)
+        || frames.iter().filter(|&&it| it == Role::Libc).count() > 2;
+    let is_in_own_code = match frames.first() {
+        None | Some(Role::Program) => true,
+        Some(Role::Ours | Role::ProgramWithAllocator) => is_waiting,
+        Some(Role::Libc | Role::Locking) => false,
+    };
+    is_in_own_code && !is_called_back && !frames.contains(&Role::Locking)
+}
+
+/// As far as the unwind tables lead. A signal handler can have interrupted anything.
+fn roles(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Vec<Role> {
+    let (mut roles, mut frame, mut context) =
+        (Vec::new(), [registers.sp(), registers.fp(), registers.pc()], UnwindContext::new());
+    while let Some(object) =
+        objects.iter().find(|it| it.code.contains(&frame[2])).filter(|_| roles.len() < MOST_FRAMES)
+    {
+        // A return address can be the start of the next function.
+        let pc = frame[2] - u64::from(!roles.is_empty());
+        roles.push(object.role);
+        match caller(object, memory, &mut context, frame, pc) {
+            Some(Some(above)) => frame = above,
+            Some(None) => return vec![Role::Locking],
+            None => break,
+        }
+    }
+    roles
+}
+
+/// It is `None` inside for the frame of a signal.
+fn caller(
+    object: &Object,
+    memory: &impl Memory,
+    context: &mut UnwindContext<usize>,
+    frame: [u64; 3],
+    pc: u64,
+) -> Option<Option<[u64; 3]>> {
+    let (index_at, start, bytes) = object.unwinding.as_ref()?;
+    let from = |address: u64| bytes.get(address.checked_sub(*start)? as usize..);
+    let bases = BaseAddresses::default().set_eh_frame_hdr(*index_at);
+    let index = EhFrameHdr::new(from(*index_at)?, LittleEndian).parse(&bases, 8).ok()?;
+    let entries_at = index.eh_frame_ptr().direct().ok()?;
+    let (entries, bases) =
+        (EhFrame::new(from(entries_at)?, LittleEndian), bases.set_eh_frame(entries_at));
+    let entry = index
+        .table()?
+        .fde_for_address(&entries, &bases, pc, gimli::EhFrame::cie_from_offset)
+        .ok()?;
+    if entry.is_signal_trampoline() {
+        return Some(None);
+    }
+    let row = entry.unwind_info_for_address(&entries, &bases, context, pc).ok()?;
+    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
+    let sp = frame[UNWOUND.iter().position(|&it| it == register.0)?].wrapping_add_signed(offset);
+    let saved = |number: u16| match row.register(Register(number))? {
+        RegisterRule::Offset(at) => memory.u64(sp.wrapping_add_signed(at)),
+        _ => None,
+    };
+    Some(Some([sp, saved(UNWOUND[1]).unwrap_or(frame[1]), saved(UNWOUND[2])?]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Role::{Libc, Locking, Program, ProgramWithAllocator};
+    use super::*;
+
+    #[test]
+    fn only_the_programs_own_code_and_its_waits_are_safe() {
+        let from_main = |frames: &[Role]| [frames, &[Program, Libc, Libc, Program]].concat();
+        assert!(judge(&from_main(&[]), false) && judge(&[], false));
+        assert!(judge(&from_main(&[Libc, Libc]), true) && !judge(&from_main(&[Libc]), false));
+        assert!(
+            !judge(&from_main(&[Libc, Locking]), true)
+                && !judge(&from_main(&[Program, Locking]), false)
+        );
+        assert!(!judge(&from_main(&[Program, Libc]), false));
+        assert!(!judge(&[Program, Libc, Libc, Libc, Program], false));
+        assert!(
+            !judge(&[ProgramWithAllocator], false) && judge(&[Libc, ProgramWithAllocator], true)
+        );
+    }
+}
