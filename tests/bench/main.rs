@@ -6,6 +6,7 @@
 #[path = "../hosts/harness/mod.rs"]
 mod harness;
 
+mod attach;
 mod files;
 mod footprint;
 mod instructions;
@@ -23,13 +24,14 @@ use std::process::ExitCode;
 
 const SHOWS_COMMANDS: bool = false;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("overhead", overhead::run),
     ("instructions", instructions::run),
     ("nginx", server::one_worker),
     ("reloads", server::reloads),
     ("waits", waits::run),
     ("snapshots", snapshots::run),
+    ("attach", attach::run),
     ("tracing", tracing::run),
     ("files", files::run),
     ("start", footprint::start_up),

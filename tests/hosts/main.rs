@@ -6,6 +6,7 @@
 mod harness;
 
 mod allocator_chain;
+mod attach;
 mod budget;
 mod control;
 mod control_access;

@@ -92,7 +92,7 @@ impl Process {
     }
 
     /// Leaves a zombie, so that its id stays ours and its CPU time stays readable.
-    fn has_ended(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         rustix::process::waitid(WaitId::Pid(self.pid()), options).unwrap().is_some()
     }

@@ -7,7 +7,12 @@ use crate::harness::{Host, product};
 
 test_on!(main: a_running_vm_is_adopted);
 fn a_running_vm_is_adopted(host: &Host) {
-    let capture = script(host, "late.lua").arg(product::library()).bare().run().capture();
+    let capture = script(host, "late.lua")
+        .arg(product::library())
+        .bare()
+        .env("LJPROF_START", "now")
+        .run()
+        .capture();
     assert_eq!(work_in(&capture, &["before", "after"]), "after");
     let is_late = |event: &Event| matches!(event, Event::VmStarted { late: true, .. });
     assert_eq!(capture.count(is_late), 1);
