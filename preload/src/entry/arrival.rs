@@ -5,6 +5,7 @@ use std::ffi::{CString, c_int};
 use std::time::{Duration, Instant};
 
 use ljprof_core::attach::{ADOPT, AGAIN, COMMIT, DONE, FLUSH, PREPARE};
+use ljprof_core::luajit::heap::Activity;
 use ljprof_core::luajit::{Memory, census};
 
 use super::life;
@@ -15,6 +16,7 @@ use crate::hooks::luajit::adoption;
 use crate::hooks::state::Origin;
 use crate::registry::lua_api::{CFunction, State};
 use crate::registry::threads::Thread;
+use crate::registry::vms;
 use crate::sources::threads;
 use crate::sys::pages::OnePage;
 use crate::sys::{arch, guard, local, log, patch};
@@ -56,20 +58,25 @@ fn come_by_dlopen() -> Result<(), String> {
         return Err("its other threads never all sleep, so it cannot be patched from within; use `ljprof attach`".into());
     }
     commit(&[])?;
-    if callers.is_empty() {
-        Ok(())
-    } else {
-        threads::run_ours(|| adoption::adopt(&callers)).unwrap_or(Ok(()))
+    let Some(innermost) = callers.first() else { return Ok(()) };
+    let main_threads: Vec<_> = callers.iter().map(|call| call.vm.main_thread).collect();
+    threads::run_ours(|| adoption::adopt(&main_threads)).transpose()?;
+    let state = State::at(innermost.coroutine);
+    // SAFETY: that coroutine has called `dlopen`. With a trace between, it must not be used.
+    if let Some(vm) = unsafe { vms::of_state(state) }
+        && vm.heap(&OnePage::default()).activity(vm.global) == Some(Activity::C)
+        && vm.lacks_modules.take()
+    {
+        lua::install(vm, state, true);
     }
+    Ok(())
 }
 
-/// Their main threads.
-fn calling_vms() -> Vec<u64> {
+fn calling_vms() -> Vec<census::Call> {
     const DEPTH: u64 = 32 << 10;
     let (memory, start) = (OnePage::default(), arch::registers().sp);
     let words = (start..start + DEPTH).step_by(8).map_while(|at| memory.array::<8>(at));
-    let places = census::running_on(&memory, start, &Vec::from_iter(words.flatten()));
-    places.iter().map(|place| place.main_thread).collect()
+    census::calls_on(&memory, start, &Vec::from_iter(words.flatten()))
 }
 
 fn others_are_asleep() -> bool {

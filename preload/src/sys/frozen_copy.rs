@@ -115,6 +115,12 @@ fn withdraw(kept: Option<RawFd>) {
     let _ = nix::sys::prctl::set_name(c"ljprof-heap");
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    // Nobody may be left to end one that hangs.
+    let _ = setrlimit(
+        Resource::RLIMIT_CPU,
+        PATIENCE_NANOS / clock::SECOND,
+        PATIENCE_NANOS / clock::SECOND,
+    );
     let _ = getrlimit(Resource::RLIMIT_AS)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_AS, hard, hard));
     // SAFETY: it takes no pointer.

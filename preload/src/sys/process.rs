@@ -1,6 +1,7 @@
 //! This process: who it is, and how it was started. Signal-safe, but for `Startup::read`.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -98,7 +99,18 @@ pub fn command_line() -> &'static (OsString, Vec<OsString>) {
     // Servers write their status over their arguments, so the first look is the one to keep.
     static FIRST: OnceCell<(OsString, Vec<OsString>)> = OnceCell::new();
     FIRST.get_or_init(|| {
-        let arguments: Vec<_> = std::env::args_os().collect();
+        // If that has happened before we came, the pointers to them lead into the middle of it.
+        let title = super::patch::is_deferring()
+            .then(|| std::fs::read("/proc/self/cmdline").ok())
+            .flatten();
+        let arguments: Vec<_> = match title {
+            Some(title) => title
+                .split(|&byte| byte == 0)
+                .filter(|it| !it.is_empty())
+                .map(|it| OsString::from_vec(it.into()))
+                .collect(),
+            None => std::env::args_os().collect(),
+        };
         let executable = std::env::current_exe().map(Into::into).ok();
         (executable.or_else(|| arguments.first().cloned()).unwrap_or_default(), arguments)
     })

@@ -16,5 +16,5 @@ mod teller;
 mod threads;
 
 pub use self::count::Census;
-pub use self::search::{Place, find_in, running_on};
+pub use self::search::{Call, Place, calls_on, find_in};
 pub use self::shape::Image;

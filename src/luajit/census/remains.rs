@@ -28,7 +28,10 @@ impl Census {
             // from the others that use them. A wrapper's variable would name many.
             let user = heap.is(object, kind::FUNCTION).then(|| proto_of(object)).flatten();
             let Some(user) = user.filter(|it| !it.has_many_closures()) else { return };
-            for (index, (at, length)) in (0..).map_while(|it| Some((it, user.upvalue_name(it)?))) {
+            let count = memory.u8(object + heap.layout.objects.kind + 2).unwrap_or(0);
+            for (index, (at, length)) in
+                (0..count.into()).map_while(|it| Some((it, user.upvalue_name(it)?)))
+            {
                 let function = heap
                     .upvalue(object, index.into())
                     .and_then(|it| heap.value(it, kind::FUNCTION));

@@ -25,9 +25,18 @@ pub fn find_in(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Place> {
         .collect()
 }
 
-/// The VMs that have called what runs on a stack, of which `bytes` are those at `start`. Each call
-/// leaves a frame that names its coroutine, and the innermost is one that this points back at.
-pub fn running_on(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Place> {
+/// A call of Lua from C that is under way.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Call {
+    /// The address of the interpreter's frame.
+    pub frame: u64,
+    pub coroutine: u64,
+    pub vm: Place,
+}
+
+/// The last call of each coroutine on a stack, of which `bytes` are those at `start`. The innermost
+/// comes first. Its frame names the coroutine, which points back at it.
+pub fn calls_on(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Call> {
     let stack = start..start + bytes.len() as u64;
     let words = bytes.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it));
     let mut candidates: Vec<_> =
@@ -39,18 +48,18 @@ pub fn running_on(memory: &impl Memory, start: u64, bytes: &[u8]) -> Vec<Place> 
     candidates.dedup();
     let place = |thread: u64, objects: Objects| {
         (memory.u8(thread + objects.kind)? == kind::THREAD).then_some(())?;
-        stack.contains(&memory.u64(thread + objects.thread_cframe)?).then_some(())?;
+        let frame =
+            memory.u64(thread + objects.thread_cframe).filter(|it| stack.contains(it))? & !3;
         let global =
             memory.u64(thread + objects.thread_global)? & u64::MAX >> (64 - 8 * objects.reference);
-        Place::of_global(memory, global, objects)
+        Some(Call { frame, coroutine: thread, vm: Place::of_global(memory, global, objects)? })
     };
-    let mut places: Vec<_> = candidates
+    let mut calls: Vec<_> = candidates
         .into_iter()
         .filter_map(|it| place(it, Objects::GC64).or_else(|| place(it, Objects::GC32)))
         .collect();
-    places.sort();
-    places.dedup();
-    places
+    calls.sort();
+    calls
 }
 
 impl Place {

@@ -28,7 +28,7 @@ fn a_recording_beside_the_processes_own_has_a_rate_of_its_own(host: &Host) {
 test_on!([tarantool]: with_no_terminal_it_prints_pictures_and_writes_no_file);
 fn with_no_terminal_it_prints_pictures_and_writes_no_file(host: &Host) {
     let process = script(host, "service").ready();
-    let outcome = process.ljprof(&["top", "--attach", "-n", "3"]).run();
+    let outcome = process.ljprof(&["top", "--attach", "--flush-traces", "-n", "3"]).run();
     let last = outcome.stdout.rsplit("service.lua (pid").next().unwrap();
     for (title, first) in [("CPU", "grind"), ("Allocation", "string.rep"), ("Waits", "service.lua")]
     {
@@ -57,7 +57,7 @@ fn its_keys_work_in_a_terminal(host: &Host) {
         Launch::new("tmux").bare().arg("-S").arg(server.path("socket")).args(arguments).run().stdout
     };
     let command = format!(
-        "{} top --attach {}; echo ended with $?; sleep 100",
+        "{} top --attach --flush-traces {}; echo ended with $?; sleep 100",
         product::executable().display(),
         process.pid()
     );

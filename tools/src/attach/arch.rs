@@ -1,5 +1,6 @@
 //! A stopped thread's registers on x86-64, and the code that has it make a call.
 
+use ljprof_core::luajit::Memory;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
@@ -39,7 +40,7 @@ pub const CALLER: [&[u8]; 14] = [
 ];
 
 /// Where in `CALLER` the signal arrives.
-pub const CALL_END: u64 = 41;
+pub const CALL_END: u64 = 42;
 
 const NT_X86_XSTATE: u32 = 0x202;
 const RED_ZONE: u64 = 128;
@@ -128,14 +129,28 @@ impl Registers {
 
     /// What the kernel would put on the stack for a signal, and where. A return into it puts back
     /// all of these, whether or not we are still there.
-    pub fn signal_frame(&self, vectors: &[u8], mask: u64, signal_return: u64) -> (u64, Vec<u8>) {
+    pub fn signal_frame(
+        &self,
+        memory: &impl Memory,
+        vectors: &[u8],
+        mask: u64,
+        signal_return: u64,
+    ) -> (u64, Vec<u8>) {
         const FLAGS: u64 = 7;
         /// The kernel refuses these for an alternate stack, and so leaves that as it is.
         const NO_STACK: [u64; 3] = [0, 0xff, 0];
         const CONTEXT_BYTES: usize = 320;
         let (mut r, vectors) = (self.0, as_in_frame(vectors));
         if self.wait().is_some() && RESTARTS.contains(&(r.rax as i64)) {
-            (r.rax, r.rip) = (r.orig_rax, r.rip - 2);
+            // That return makes the kernel forget a call that it is carrying on, so it is made anew.
+            let code =
+                memory.array(r.rip - 7).filter(|_| r.orig_rax == libc::SYS_restart_syscall as u64);
+            let call = if let Some([0xb8, low, high, 0, 0]) = code {
+                u16::from_le_bytes([low, high]).into()
+            } else {
+                r.orig_rax
+            };
+            (r.rax, r.rip) = (call, r.rip - 2);
         }
         let vectors_at = r.rsp.wrapping_sub(RED_ZONE + vectors.len() as u64) & !63;
         let words = [
@@ -165,6 +180,13 @@ impl Registers {
         bytes.extend(vectors);
         (vectors_at.wrapping_sub(CONTEXT_BYTES as u64), bytes)
     }
+}
+
+/// What the caller's frame would be, in the order of `UNWOUND`, for each size of the interpreter's.
+pub fn above_interpreter(memory: &impl Memory, frame: u64) -> impl Iterator<Item = [u64; 3]> {
+    [80, 96].into_iter().filter_map(move |size| {
+        Some([frame + size, memory.u64(frame + size - 16)?, memory.u64(frame + size - 8)?])
+    })
 }
 
 /// Sets a thread's vector and floating-point registers, or with no `new` gives them.

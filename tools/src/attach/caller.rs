@@ -44,8 +44,8 @@ impl<'a> Caller<'a> {
     /// `None` if its stack has no room for the frame.
     pub fn new(tracee: &'a Tracee, registers: Registers, libc: &'a Libc) -> Result<Option<Self>> {
         let (vectors, mask) = (arch::vectors(tracee.id, None)?, sys::tracee_mask(tracee.id, None)?);
-        let (memory, (frame, bytes)) =
-            (Remote::of(tracee.id), registers.signal_frame(&vectors, mask, libc.signal_return));
+        let memory = Remote::of(tracee.id);
+        let (frame, bytes) = registers.signal_frame(&memory, &vectors, mask, libc.signal_return);
         ensure!(libc.is_in(&memory), "it has begun another program");
         if memory.write(frame, &bytes).is_none() {
             return Ok(None);

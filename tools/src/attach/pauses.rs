@@ -5,8 +5,8 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::census::{self, Place};
+
+use ljprof_core::luajit::census::Place;
 
 use super::arch::Registers;
 use super::caller::Caller;
@@ -86,17 +86,12 @@ impl<'a> Pauses<'a> {
 
     /// The VMs that a thread is running.
     pub fn vms_of(&mut self, thread: u32) -> Result<Vec<Place>> {
-        const DEPTH: u64 = 64 << 10;
-        let (memory, began) = (Remote::of(thread), Instant::now());
+        let began = Instant::now();
         let Some((tracee, registers)) = self.stop(thread)? else { return Ok(Vec::new()) };
-        let (start, mut stack) = (registers.sp() & !7, Vec::new());
-        let page_ends = (start / 4096 + 1..=(start + DEPTH) / 4096).map(|page| page * 4096);
-        for end in page_ends {
-            let mut piece = vec![0; (end - start) as usize - stack.len()];
-            let Some(()) = memory.read(start + stack.len() as u64, &mut piece) else { break };
-            stack.extend(piece);
-        }
-        let places = census::running_on(&memory, start, &stack);
+        let places = safety::calls_above(&Remote::of(thread), registers.sp())
+            .iter()
+            .map(|call| call.vm)
+            .collect();
         drop(tracee);
         self.longest = self.longest.max(began.elapsed());
         Ok(places)

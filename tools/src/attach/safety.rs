@@ -6,8 +6,9 @@ use addr2line::gimli::{
     UnwindContext, UnwindSection,
 };
 use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::census::{self, Call};
 
-use super::arch::{Registers, UNWOUND};
+use super::arch::{self, Registers, UNWOUND};
 use super::objects::{Object, Role};
 
 const MOST_FRAMES: usize = 512;
@@ -20,7 +21,7 @@ pub fn is_safe(objects: &[Object], memory: &impl Memory, registers: &Registers) 
     judge(&roles(objects, memory, registers), registers.wait().filter(|it| !is_lock(it)).is_some())
 }
 
-/// `frames` are innermost first, and there is none for compiled Lua.
+/// `frames` are innermost first.
 fn judge(frames: &[Role], is_waiting: bool) -> bool {
     let calls =
         if is_waiting { frames.iter().take_while(|&&it| it == Role::Libc).count() } else { 0 };
@@ -40,9 +41,18 @@ fn judge(frames: &[Role], is_waiting: bool) -> bool {
 fn roles(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Vec<Role> {
     let (mut roles, mut frame, mut context) =
         (Vec::new(), [registers.sp(), registers.fp(), registers.pc()], UnwindContext::new());
-    while let Some(object) =
-        objects.iter().find(|it| it.code.contains(&frame[2])).filter(|_| roles.len() < MOST_FRAMES)
-    {
+    let object_at = |pc: u64| objects.iter().find(|it| it.code.contains(&pc));
+    while roles.len() < MOST_FRAMES {
+        let Some(object) = object_at(frame[2]) else {
+            // Compiled Lua has no tables, and runs below a frame of the interpreter's.
+            let call = calls_above(memory, frame[0]).first().copied();
+            let callers =
+                call.into_iter().flat_map(|call| arch::above_interpreter(memory, call.frame));
+            let Some(above) = { callers }.find(|it| object_at(it[2]).is_some()) else { break };
+            roles.push(Role::Program);
+            frame = above;
+            continue;
+        };
         // A return address can be the start of the next function.
         let pc = frame[2] - u64::from(!roles.is_empty());
         roles.push(object.role);
@@ -53,6 +63,18 @@ fn roles(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Vec
         }
     }
     roles
+}
+
+pub fn calls_above(memory: &impl Memory, sp: u64) -> Vec<Call> {
+    const PIECE: u64 = 4096;
+    const DEPTH: u64 = 64 << 10;
+    let (start, mut stack) = (sp & !7, Vec::new());
+    for end in (start / PIECE + 1..=(start + DEPTH) / PIECE).map(|piece| piece * PIECE) {
+        let mut piece = vec![0; (end - start) as usize - stack.len()];
+        let Some(()) = memory.read(start + stack.len() as u64, &mut piece) else { break };
+        stack.extend(piece);
+    }
+    census::calls_on(memory, start, &stack)
 }
 
 /// It is `None` inside for the frame of a signal.

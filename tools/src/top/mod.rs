@@ -39,7 +39,8 @@ pub struct Top {
 impl Top {
     pub fn run(self) -> Result<ExitCode> {
         let interrupted = Arc::new(AtomicBool::new(false));
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // Not SIGHUP: a read of a terminal that has gone would never return.
+        for signal in [libc::SIGINT, libc::SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, interrupted.clone())?;
             signal_hook::flag::register(signal, interrupted.clone())?;
         }

@@ -16,6 +16,7 @@ use crate::registry::objects::OBJECTS;
 use crate::registry::{epochs, runtimes, threads, visits};
 use crate::sys::elf::file::ElfFile;
 use crate::sys::elf::identity::Source;
+use crate::sys::elf::image;
 use crate::sys::next::Next;
 use crate::sys::{guard, local, manifest};
 
@@ -74,7 +75,9 @@ pub fn catch_up() {
         }));
         let new: Vec<_> = new
             .filter_map(|object| {
-                let elf = ElfFile::of(object.file)?;
+                // After an upgrade or a change of user, only the image may be left.
+                let elf =
+                    ElfFile::of(object.file).or_else(|| image::open(object.file, object.bias))?;
                 luajit::inspect(object, &elf, hooks);
                 Some((object, hosts::recognize(&elf)?, elf))
             })

@@ -189,6 +189,10 @@ unsafe extern "C-unwind" fn on_load(
             unsafe { find_or_open(state, hook.runtime, hook.origin == Origin::Late) }
         })?
     });
+    // Some builds have inlined every other call that Lua code can bring on.
+    if let Some(vm) = vm.filter(|vm| vm.lacks_modules.take()) {
+        hook.listener.libraries_opened(vm, state, true);
+    }
     // SAFETY: the host's own call, passed on.
     let status = unsafe { (hook.original)(state, a, b, c, d) };
     if let (0, Some(vm)) = (status as c_int, vm) {

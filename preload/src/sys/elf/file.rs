@@ -3,6 +3,7 @@
 //! It is read a piece at a time. A mapping would raise SIGBUS once another program had cut it short.
 
 use std::fs::File;
+use std::io::IoSliceMut;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -11,6 +12,8 @@ use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::section_header::{SHN_UNDEF, SHT_GNU_HASH, SHT_NOTE, SectionHeader};
 use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_NOTYPE, st_bind, st_type};
 use goblin::elf::{Elf, Header, note};
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::identity::{ObjectFile, Source};
 
@@ -34,6 +37,8 @@ pub struct ElfFile {
 pub(super) enum Contents {
     File(File),
     Memory(&'static [u8]),
+    /// The process's own, by address. The kernel copies it, since it may vanish at any moment.
+    Process,
 }
 
 /// A function that a file defines.
@@ -61,7 +66,7 @@ impl Symbol {
 }
 
 impl Contents {
-    pub fn open(path: &Path) -> Option<Self> {
+    fn open(path: &Path) -> Option<Self> {
         // A pipe may have taken the file's place.
         File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok().map(Self::File)
     }
@@ -74,6 +79,16 @@ impl Contents {
     fn read_whole(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
         match self {
             Self::Memory(bytes) => Some(bytes.get(offset as usize..)?.get(..length)?.into()),
+            Self::Process => {
+                let (mut bytes, source) =
+                    (vec![0; length], RemoteIoVec { base: offset as usize, len: length });
+                let copied = process_vm_readv(
+                    nix::unistd::gettid(),
+                    &mut [IoSliceMut::new(&mut bytes)],
+                    &[source],
+                );
+                (length == 0 || copied == Ok(length)).then_some(bytes)
+            }
             Self::File(file) => {
                 let mut bytes = vec![0; length];
                 file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)

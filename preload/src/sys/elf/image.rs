@@ -1,8 +1,4 @@
-//! The exported symbols of a library whose file is gone or replaced, from its loaded image.
-//!
-//! That is read through the kernel, since the library may be unloaded at any moment.
-
-use std::path::Path;
+//! The exported symbols of a library whose file is gone, replaced or out of reach, from its image.
 
 use goblin::elf::dynamic::{
     DT_GNU_HASH, DT_HASH, DT_NULL, DT_STRSZ, DT_STRTAB, DT_SYMTAB, DT_VERDEF, DT_VERNEED, DT_VERSYM,
@@ -20,7 +16,7 @@ pub(super) const NEIGHBOURS: [u64; 6] =
 
 /// Only a build id shows that what lies at `bias` is still this library.
 pub fn open(file: &ObjectFile, bias: u64) -> Option<ElfFile> {
-    let memory = Contents::open(Path::new("/proc/thread-self/mem"))?;
+    let memory = Contents::Process;
     let header = memory.header(bias)?;
     let segments =
         memory.read(bias.checked_add(header.e_phoff)?, u64::from(header.e_phnum) * SEGMENT_SIZE)?;

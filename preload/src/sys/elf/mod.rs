@@ -4,6 +4,6 @@ pub mod debug_file;
 pub mod dynamic;
 pub mod file;
 pub mod identity;
-mod image;
+pub mod image;
 pub mod symbols;
 pub mod unwind;
