@@ -104,11 +104,14 @@ pub fn command_line() -> &'static (OsString, Vec<OsString>) {
             .then(|| std::fs::read("/proc/self/cmdline").ok())
             .flatten();
         let arguments: Vec<_> = match title {
-            Some(title) => title
-                .split(|&byte| byte == 0)
-                .filter(|it| !it.is_empty())
-                .map(|it| OsString::from_vec(it.into()))
-                .collect(),
+            Some(title) => {
+                let words = |gap| {
+                    title.split(move |&byte| byte == 0 || byte == gap).filter(|it| !it.is_empty())
+                };
+                words(if words(0).count() == 1 { b' ' } else { 0 })
+                    .map(|it| OsString::from_vec(it.into()))
+                    .collect()
+            }
             None => std::env::args_os().collect(),
         };
         let executable = std::env::current_exe().map(Into::into).ok();

@@ -29,7 +29,7 @@ test_on!([tarantool]: with_no_terminal_it_prints_pictures_and_writes_no_file);
 fn with_no_terminal_it_prints_pictures_and_writes_no_file(host: &Host) {
     let process = script(host, "service").ready();
     let outcome = process.ljprof(&["top", "--attach", "--flush-traces", "-n", "3"]).run();
-    let last = outcome.stdout.rsplit("service.lua (pid").next().unwrap();
+    let last = outcome.stdout.rsplit(" (pid ").next().unwrap();
     for (title, first) in [("CPU", "grind"), ("Allocation", "string.rep"), ("Waits", "service.lua")]
     {
         let table = last.split_once(&format!("{title} by function\n")).expect(last).1;

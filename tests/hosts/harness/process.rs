@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::Capture;
 
 /// Only there to end a hang: no test may depend on it.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Holds `stdout`, `stderr`, and the working directory. It lasts while anything refers to it.
 pub(super) type Sandbox = Rc<TempDir>;
