@@ -8,7 +8,7 @@ local body = json.encode({
   blob = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 },
   note = ("n"):rep(100),
 })
-local sessions, listeners = {}, {}
+local sessions, listeners = {}, {} -- luacheck: ignore 241
 
 local function parse(text)
   local request = json.decode(text)
