@@ -63,15 +63,19 @@ test_on!([nginx]: workers_are_recorded_by_uri_and_so_are_their_successors);
 fn workers_are_recorded_by_uri_and_so_are_their_successors(host: &Host) {
     let nginx = Nginx::start(host, "tests/hosts/lua/attach/handler.lua", "", Launch::bare);
     for _ in 0..2 {
-        let recording =
-            nginx.process.ljprof(&["record", "--attach", "--children", "--mode", "all"]).spawn();
+        let recording = nginx
+            .process
+            .ljprof(&["record", "--attach", "--flush-traces", "--children", "--mode", "all"])
+            .spawn();
         recording.wait_for_message("press Ctrl-C", 1);
         (0..40).for_each(|_| _ = nginx.get_path("/sum"));
         recording.signal(Signal::INT);
         let outcome = recording.wait();
         assert!(outcome.status.success() && outcome.stdout.contains("add_up"), "{outcome}");
         let report = product::ljprof(&["report", "--json", "--waits"]).arg(outcome.path("")).run();
-        let waits = serde_json::from_str::<Value>(&report.stdout).unwrap()["waits"][0].take();
+        let report = serde_json::from_str::<Value>(&report.stdout).unwrap();
+        assert!(report["vms"].as_array().unwrap().len() <= 2, "{:#}", report["vms"]);
+        let waits = &report["waits"][0];
         assert_eq!(
             (&waits["requests"][0]["labels"]["uri"], &waits["count"]),
             (&"/sum".into(), &40.into())

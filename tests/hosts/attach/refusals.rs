@@ -5,7 +5,7 @@ use std::io::Write;
 use rustix::process::Signal;
 
 use super::{attach, script};
-use crate::harness::{Host, Launch, Process, serving};
+use crate::harness::{Host, Launch, Process, cc, serving};
 
 pub fn is_root() -> bool {
     let is_root = rustix::process::geteuid().is_root();
@@ -98,4 +98,17 @@ fn a_thread_that_is_never_at_a_safe_point_is_given_up(host: &Host) {
     assert_refused(&process, process.ljprof(&["attach"]), "never at a safe point");
     std::fs::write(process.path("go"), "").unwrap();
     attach(&process);
+}
+
+#[test]
+fn a_program_that_can_load_no_library_of_ours_is_named_as_such() {
+    for (compiler, flags, reason) in
+        [("cc", &["-static"][..], "linked statically"), ("musl-gcc", &[], "musl")]
+    {
+        let process =
+            Launch::new(cc::compile_with(compiler, "idle", &format!("idle-{compiler}"), flags))
+                .bare()
+                .ready();
+        assert_refused(&process, process.ljprof(&["attach"]), reason);
+    }
 }

@@ -12,7 +12,7 @@ mod tracee;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ljprof_core::attach::{ADOPT, AGAIN, COMMIT, DONE, FLUSH, PREPARE};
 use ljprof_core::control::Request;
 use ljprof_core::luajit::Memory;
@@ -81,10 +81,12 @@ impl Attach {
         );
         let vms: Vec<_> =
             Search::new(&process)?.vms().into_iter().map(|(_, place)| place.main_thread).collect();
-        ensure!(!vms.is_empty(), NoVm);
+        let pauses = Pauses::new(&process, !self.ignores_seccomp);
+        if vms.is_empty() {
+            return Err(pauses.map_or_else(|unfit| anyhow!(NoVm).context(unfit), |_| anyhow!(NoVm)));
+        }
 
-        let (library, mut pauses) =
-            (Library::for_process(&process)?, Pauses::new(&process, !self.ignores_seccomp)?);
+        let (mut pauses, library) = (pauses?, Library::for_process(&process)?);
         let first = process.live_thread();
         let entry = pauses
             .at_safe_point(first, |caller, libc| library.load(first, caller, libc).map(Some))?

@@ -185,7 +185,7 @@ impl Libc {
     pub fn find(objects: &[Object], memory: &Remote) -> Result<Self> {
         let parts = || objects.iter().filter(|it| it.role == Role::Libc);
         ensure!(
-            !objects.iter().any(|it| it.name.contains("musl")),
+            !objects.iter().any(|it| it.name.contains("musl") || it.name == "libc.so"),
             "it is built for musl, and the library needs glibc"
         );
         if parts().next().is_none() {

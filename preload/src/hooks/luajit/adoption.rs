@@ -69,7 +69,9 @@ pub fn adopt(main_threads: &[u64]) -> Result<(), String> {
     let (mut adopted, mut unnamed) =
         (hooks.adopted.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
     for place in main_threads.iter().filter_map(|&it| Place::at(&OnePage::default(), it, objects)) {
-        if adopted.len() < REMEMBERED && adopted.insert(place.global) {
+        // SAFETY: the result is not used. A forked child knows VMs that it has not taken in itself.
+        let is_known = vms::by_global(place.global, unsafe { InVm::assume() }).is_some();
+        if !is_known && adopted.len() < REMEMBERED && adopted.insert(place.global) {
             // SAFETY: it was live just now, and `lua_close` would first wait for the lock.
             unsafe { open(State::at(place.main_thread), runtime, Some(&mut unnamed)) };
         }
