@@ -94,7 +94,7 @@ fn record_waits_stops_and_reports(host: &Host) {
 
     // A recording that it did not start is left alone.
     process.ljprof(&["start"]).run();
-    assert_fails(process.ljprof(&["record", "--duration", "1s"]), &["is recording", "rotate"]);
+    process.ljprof(&["record", "--duration", "100ms"]).run().capture().assert_complete();
     assert_eq!(process.status()["state"], "recording");
 }
 

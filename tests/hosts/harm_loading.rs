@@ -24,7 +24,8 @@ fn a_cancellation_acts_only_in_the_hosts_code() {
 
 test_on!(main: the_library_outlives_its_handle);
 fn the_library_outlives_its_handle(host: &Host) {
-    let outcome = host.script(UNLOADING).arg(product::library()).bare().run();
+    let outcome =
+        host.script(UNLOADING).arg(product::library()).bare().env("LJPROF_START", "now").run();
     assert_eq!(outcome.stdout, "survived\n");
     assert_sampled(&outcome, &["spin"]);
 }
@@ -32,7 +33,10 @@ fn the_library_outlives_its_handle(host: &Host) {
 test_on!([luajit, tarantool]: a_second_copy_stays_idle);
 fn a_second_copy_stays_idle(host: &Host) {
     let library = product::library();
-    let launch = host.script(UNLOADING).file("copy.so", fs::read(&library).unwrap());
+    let launch = host
+        .script(UNLOADING)
+        .file("copy.so", fs::read(&library).unwrap())
+        .env("LJPROF_START", "now");
     for launch in [
         launch.clone().arg("./copy.so"),
         launch.clone().arg(&library).arg("./copy.so").bare(),

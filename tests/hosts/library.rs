@@ -16,9 +16,10 @@ fn it_exports_only_its_stand_ins_and_the_c_api() {
     let expected = "__gmon_start__ __longjmp_chk __monstartup __ppoll_chk __register_atfork \
         __sigaction __sigpause __sigsetjmp __sigsuspend __sysv_signal __xpg_sigpause _longjmp \
         _mcleanup bsd_signal capset dlclose dlmopen dlopen dlsym dup2 epoll_pwait epoll_pwait2 execl execle execlp \
-        execv execve execveat execvp execvpe fexecve fork getcontext initgroups longjmp \
+        execv execve execveat execvp execvpe fexecve fork getcontext initgroups ljprof_attach longjmp \
         luaM_sysprof_report luaM_sysprof_set_backtracer luaM_sysprof_set_on_stop \
-        luaM_sysprof_set_writer luaM_sysprof_start luaM_sysprof_stop moncontrol monstartup popen \
+        luaM_sysprof_set_writer luaM_sysprof_start luaM_sysprof_stop luaopen_ljprof \
+        moncontrol monstartup popen \
         posix_spawn posix_spawnp ppoll prctl profil pselect pthread_create pthread_sigmask \
         setcontext setegid seteuid setgid setgroups setjmp setns setregid setresgid setresuid \
         setreuid setuid sigaction sigaltstack sigblock siggetmask sighold sigignore siginterrupt \

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{MIB, held, json, script};
+use super::{MIB, json, script};
 use crate::harness::{Host, Outcome, assert_near};
 
 fn snapshots(outcome: &Outcome) -> Vec<PathBuf> {
@@ -11,7 +11,7 @@ fn snapshots(outcome: &Outcome) -> Vec<PathBuf> {
 }
 
 fn hoard(file: &std::path::Path) -> f64 {
-    held(&json(file, &[]), "app.hoard") / MIB
+    json(file, &["--focus", "app.hoard"])["held_bytes"].as_f64().unwrap() / MIB
 }
 
 test_on!(main + no_gc64: a_program_takes_its_own_snapshots);
