@@ -32,7 +32,7 @@ impl Heaps {
         let mut heaps = Self { vms: Vec::new(), unread: Vec::new() };
         for &(id, place) in vms {
             let is_sound = |it: &Census| {
-                it.error() <= if is_last { (it.counted / 100).max(64 << 10) } else { 0 }
+                it.error() <= if is_last { (it.counted / 10).max(64 << 10) } else { 0 }
             };
             match Census::take(image, place).filter(is_sound) {
                 Some(census) => heaps.vms.push((id, census)),

@@ -70,7 +70,10 @@ fn its_keys_work_in_a_terminal(host: &Host) {
     );
     tmux(&["new-session", "-d", "-x", "100", "-y", "20", &command]);
     let screen = || tmux(&["capture-pane", "-p"]);
-    let sees = |text: &str| server.wait_until(text, |_| screen().contains(text));
+    let sees = |text: &str| {
+        server.wait_until(text, |_| [text, "ended with"].iter().any(|it| screen().contains(it)));
+        assert!(screen().contains(text), "{text} is not in\n{}{}", screen(), process.stderr());
+    };
     sees("grind (module.lua:1)");
     for (key, text) in [
         ("Tab", "Allocation by function"),

@@ -28,7 +28,8 @@ impl Copy {
             let mut bounds = line.split([' ', '-']).map(|it| u64::from_str_radix(it, 16).unwrap());
             let (start, end) = (bounds.next().unwrap(), bounds.next().unwrap());
             let mut bytes = vec![0; (end - start) as usize];
-            memory.read_exact_at(&mut bytes, start).unwrap();
+            // The C library has a stack for a moment, as it starts the shell.
+            let Ok(()) = memory.read_exact_at(&mut bytes, start) else { continue };
             match regions.last_mut().filter(|(at, before)| at + before.len() as u64 == start) {
                 Some((_, before)) => before.extend(bytes),
                 None => regions.push((start, bytes)),

@@ -52,7 +52,7 @@ fn the_host_sees_no_child_signal_or_descriptor(host: &Host) {
 
 test_on!(main + no_gc64: a_heap_that_passes_the_limit_gets_one_snapshot);
 fn a_heap_that_passes_the_limit_gets_one_snapshot(host: &Host) {
-    for (start, mode) in [("auto", "cpu,mem"), ("auto", "cpu"), ("manual", "cpu,mem")] {
+    for (start, mode) in [("now", "cpu,mem"), ("now", "cpu"), ("manual", "cpu,mem")] {
         let launch = |size| {
             let launch = script(host, "grows").arg(size).env("LJPROF_HEAP_ABOVE", "40M");
             launch.env("LJPROF_START", start).env("LJPROF", mode)

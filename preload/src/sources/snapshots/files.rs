@@ -41,7 +41,9 @@ pub fn note_heap_size(bytes: u64) {
     if process::settings().and_then(|it| it.heap_above).is_some_and(|limit| bytes > limit)
         && is_first(1)
     {
-        let _ = begin(None, (ATTEMPTS, false)).inspect_err(|reason| warn(reason));
+        // Its sizes add up now, and will not while a large block is being filled.
+        let begun = begin(None, (ATTEMPTS, false)).inspect_err(|reason| warn(reason));
+        let _ = begun.map(|it| it.0.recv_timeout(Duration::from_millis(200)));
     }
 }
 
