@@ -103,7 +103,12 @@ pub fn find_vms(
         // A main thread is aligned, so its two telling bytes never lie in two pieces.
         for start in region.clone().step_by(buffer.len()) {
             let length = buffer.len().min((region.end - start) as usize);
-            let Some(()) = memory.read(start, &mut buffer[..length]) else { break };
+            if memory.read(start, &mut buffer[..length]).is_none() {
+                // A process that runs can have unmapped any part of it.
+                for (page, at) in buffer[..length].chunks_mut(PAGE).zip((start..).step_by(PAGE)) {
+                    memory.read(at, page).unwrap_or_else(|| page.fill(0));
+                }
+            }
             let near = Near { start, bytes: &buffer[..length], rest: memory };
             places.extend(census::find_in(&near, start, near.bytes));
         }
@@ -135,4 +140,31 @@ impl<M: Memory> Memory for Near<'_, M> {
 
 pub fn unix_nanos(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its first page has gone, and its second has a main thread and a global state.
+    struct Shrunk([u8; PAGE]);
+
+    impl Memory for Shrunk {
+        fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+            into.copy_from_slice(
+                self.0.get(address.checked_sub(2 * PAGE as u64)? as usize..)?.get(..into.len())?,
+            );
+            Some(())
+        }
+    }
+
+    #[test]
+    fn a_vm_is_found_behind_a_page_that_has_gone() {
+        let (main_thread, mut page) = (2 * PAGE as u64, [0; PAGE]);
+        page[8..11].copy_from_slice(&[0x60, 6, 1]);
+        page[16..24].copy_from_slice(&(main_thread + 96).to_le_bytes());
+        page[200..208].copy_from_slice(&main_thread.to_le_bytes());
+        let found = find_vms(&Shrunk(page), std::iter::once(PAGE as u64..3 * PAGE as u64));
+        assert_eq!(Vec::from_iter(found.iter().map(|it| it.1.main_thread)), [main_thread]);
+    }
 }

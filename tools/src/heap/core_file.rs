@@ -79,6 +79,9 @@ pub fn snapshot(path: &Path, has_strings: bool) -> Result<Vec<u8>> {
         }),
         ..notes.and_then(|notes| describe(&notes)).unwrap_or_default()
     };
+    segments
+        .iter_mut()
+        .for_each(|it| it.p_filesz = it.p_filesz.min(facts.len().saturating_sub(it.p_offset)));
     segments.retain(|it| {
         it.p_type == PT_LOAD && it.p_filesz > 0 && it.p_vaddr < 1 << 56 && it.p_filesz < 1 << 56
     });
