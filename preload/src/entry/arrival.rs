@@ -2,6 +2,7 @@
 //! Runs on the host's threads.
 
 use std::ffi::{CString, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ljprof_core::attach::{ADOPT, AGAIN, COMMIT, DONE, FLUSH, PREPARE};
@@ -24,7 +25,11 @@ use crate::sys::{arch, guard, local, log, patch};
 /// How long the host's other threads get to fall asleep.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// An old loader that has failed midway keeps the library, with nothing in it relocated.
+static IS_LOADED: AtomicBool = AtomicBool::new(false);
+
 pub fn on_load() {
+    IS_LOADED.store(true, Relaxed);
     resolve_originals();
     match loader::origin() {
         Origin::Preload => _ = life::start(Origin::Preload, false).map(|()| loader::catch_up()),
@@ -94,8 +99,18 @@ fn others_are_asleep() -> bool {
 /// There must be so many words, and the other threads must be as the step requires.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn ljprof_attach(step: u64, words: *const u64, count: usize) -> u64 {
-    // SAFETY: the caller vouches for them.
-    let words = unsafe { std::slice::from_raw_parts(words, count) };
+    if !IS_LOADED.load(Relaxed) {
+        return c"it has failed to load the library before, and has kept a part of it".as_ptr()
+            as u64;
+    }
+    // SAFETY: the caller vouches for all of it.
+    unsafe { take_step(step, std::slice::from_raw_parts(words, count)) }
+}
+
+/// # Safety
+/// The other threads must be as the step requires.
+#[inline(never)]
+unsafe fn take_step(step: u64, words: &[u64]) -> u64 {
     let on_our_stack = |work: &dyn Fn() -> Result<(), String>| {
         let thread = threads::current_or_new().filter(|it| Thread::is_in_host(it));
         thread.and_then(|it| it.run(work)).transpose().map(|done| done.is_some())
@@ -108,7 +123,7 @@ pub unsafe extern "C" fn ljprof_attach(step: u64, words: *const u64, count: usiz
             .map(|()| true),
         COMMIT => commit(words),
         ADOPT => on_our_stack(&|| adoption::adopt(words)),
-        // SAFETY: the same.
+        // SAFETY: the caller vouches for it.
         FLUSH => on_our_stack(&|| unsafe { adoption::flush_traces(words) }),
         _ => Err("its library is from an earlier release".into()),
     });

@@ -19,10 +19,18 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn for_process(process: &Process) -> Result<Self> {
+    pub fn for_process(process: &Process, libc: &Libc) -> Result<Self> {
         let path = library::locate()?.path;
         let marked = [MARK.as_bytes(), &path.as_os_str().as_bytes()[1..]].concat();
-        Ok(Self { bytes: fs::read(&path)?, path: process.shares_file(&path).then_some(marked) })
+        let bytes = fs::read(&path)?;
+        // An old loader that fails keeps the library, half loaded.
+        if let Some(version) = needed_versions(&bytes)?.into_iter().find(|it| !libc.has_version(it))
+        {
+            bail!(
+                "its glibc is too old: this build of the library needs {version}, and that of the .deb or the tarball only 2.17"
+            );
+        }
+        Ok(Self { bytes, path: process.shares_file(&path).then_some(marked) })
     }
 
     /// Gives the address of its entry. A copy that is already there is the one to use.
@@ -60,12 +68,22 @@ impl Library {
                 handle == 0,
                 "it has loaded the library of an earlier release, which cannot be attached to"
             );
-            ensure!(
-                !error.contains("version `GLIBC"),
-                "its glibc is too old for this build of the library, and that of the .deb or the tarball needs only 2.17: {error}"
-            );
             bail!("it cannot load the library: {error}");
         }
         Ok(entry)
     }
+}
+
+fn needed_versions(library: &[u8]) -> Result<Vec<String>> {
+    let elf = goblin::elf::Elf::parse(library)?;
+    let mut versions = Vec::new();
+    for file in elf.verneed.iter().flatten() {
+        versions.extend(
+            file.iter()
+                .filter_map(|it| elf.dynstrtab.get_at(it.vna_name))
+                .filter(|it| it.starts_with("GLIBC_"))
+                .map(String::from),
+        );
+    }
+    Ok(versions)
 }

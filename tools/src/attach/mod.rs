@@ -86,7 +86,8 @@ impl Attach {
             return Err(pauses.map_or_else(|unfit| anyhow!(NoVm).context(unfit), |_| anyhow!(NoVm)));
         }
 
-        let (mut pauses, library) = (pauses?, Library::for_process(&process)?);
+        let mut pauses = pauses?;
+        let library = Library::for_process(&process, &pauses.libc)?;
         let first = process.live_thread();
         let entry = pauses
             .at_safe_point(first, |caller, libc| library.load(first, caller, libc).map(Some))?

@@ -39,15 +39,20 @@ pub struct Object {
     pub bias: u64,
     segments: Vec<ProgramHeader>,
     /// Those of `WANTED` that it has.
-    exports: Vec<(&'static str, u64)>,
+    exports: Exports,
+    /// Those of its symbols and their versions.
+    names: Vec<u8>,
     /// The address of the index of its unwind tables, and the segment that holds both.
     pub unwinding: Option<(u64, u64, Vec<u8>)>,
 }
+
+type Exports = Vec<(&'static str, u64)>;
 
 const WANTED: [&str; 5] = ["malloc", "dlopen", "dlsym", "dlerror", "__errno_location"];
 
 /// What calls are made with.
 pub struct Libc {
+    names: Vec<u8>,
     pub system_call: u64,
     pub signal_return: u64,
     pub errno: u64,
@@ -109,9 +114,10 @@ impl Object {
             bias,
             segments,
             exports: Vec::new(),
+            names: Vec::new(),
             unwinding: None,
         };
-        object.exports = object.find_exports(memory).unwrap_or_default();
+        (object.exports, object.names) = object.find_exports(memory).unwrap_or_default();
         object.unwinding = object.segment(PT_GNU_EH_FRAME).and_then(|index| {
             let holder = object
                 .segments
@@ -145,7 +151,7 @@ impl Object {
         self.exports.iter().find(|it| it.0 == name).map(|it| it.1)
     }
 
-    fn find_exports(&self, memory: &Remote) -> Option<Vec<(&'static str, u64)>> {
+    fn find_exports(&self, memory: &Remote) -> Option<(Exports, Vec<u8>)> {
         let dynamic = self.segment(PT_DYNAMIC)?;
         let entries = read(memory, self.bias + dynamic.p_vaddr, dynamic.p_memsz)?;
         let words: Vec<_> = entries.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
@@ -173,7 +179,7 @@ impl Object {
                 self.bias.wrapping_add(symbol.st_value),
             ))
         });
-        Some(exports.collect())
+        Some((exports.collect(), names))
     }
 }
 
@@ -212,6 +218,7 @@ impl Libc {
             parts().find_map(within).context("its C library is of an unknown kind")
         };
         Ok(Self {
+            names: parts().flat_map(|it| it.names.clone()).collect(),
             system_call: code(arch::SYSTEM_CALL)?,
             signal_return: code(arch::SIGNAL_RETURN)?,
             errno: export("__errno_location")?,
@@ -219,6 +226,10 @@ impl Libc {
             dlsym: export("dlsym")?,
             dlerror: export("dlerror")?,
         })
+    }
+
+    pub fn has_version(&self, version: &str) -> bool {
+        self.names.split(|&byte| byte == 0).any(|name| name == version.as_bytes())
     }
 
     /// It is not, after an `exec`.

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Pauses<'a> {
     process: &'a Process,
     objects: Vec<Object>,
-    libc: Libc,
+    pub libc: Libc,
     checks_seccomp: bool,
     pub longest: Duration,
 }
