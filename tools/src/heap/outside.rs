@@ -16,8 +16,8 @@ use super::remote::{NoVm, Search};
 use super::stopped::while_stopped;
 use crate::control::process::Process;
 
-/// Each stops the host anew.
-const ATTEMPTS: u32 = 5;
+/// Each stops the host anew. One that does nothing but allocate needs another in one case of five.
+const ATTEMPTS: u32 = 12;
 
 pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
     let search = Search::new(process)?;
@@ -30,7 +30,7 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
             vms.iter().filter_map(|&(_, place)| Census::size(&image, place)).sum();
         // Copying is ten times as quick as walking. So where the heaps are much of the memory, all
         // of that is copied, once for room and once in the stop, and it is walked afterwards.
-        let is_whole = attempts <= 2
+        let is_whole = attempts < ATTEMPTS - 1
             && regions.iter().map(|it| it.end - it.start).sum::<u64>() / 4 < heap_bytes;
         image.refresh(if is_whole { &regions } else { &[] });
         let (meta, began) = (describe(process), Instant::now());
@@ -65,7 +65,7 @@ pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
             return Ok(file);
         }
         // It gets as long to catch up as it has lost.
-        std::thread::sleep(pause);
+        std::thread::sleep(pause + Duration::from_millis(2) * attempts);
     }
     bail!("its objects did not add up to the collector's count, in {ATTEMPTS} attempts")
 }
