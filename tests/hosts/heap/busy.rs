@@ -37,6 +37,7 @@ fn a_busy_worker_is_unharmed(host: &Host) {
         println!("taken again: {}", take_many(&nginx.process, &worker));
         go_on(&nginx.process);
         assert!(nginx.get().trim_end().ends_with(&worker));
+        assert!(nginx.process.stdout().ends_with("done\n"), "{}", nginx.process.stderr());
         assert!(!nginx.process.stderr().contains("[alert]"), "{}", nginx.process.stderr());
     }
 }

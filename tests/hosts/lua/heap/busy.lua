@@ -8,3 +8,4 @@ repeat
   work(round)
 until os.remove("go")
 io.stdout:write("done\n")
+io.stdout:flush()

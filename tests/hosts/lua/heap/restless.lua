@@ -1,9 +1,12 @@
 -- Gives a function that makes, grows and drops objects of many kinds, and checks those it keeps.
 local kept = {}
+-- nginx has its own under the usual names, which keep every coroutine until the request ends.
+local wrap = rawget(coroutine, "_wrap") or coroutine.wrap
+local yield = rawget(coroutine, "_yield") or coroutine.yield
 
 local function generate(number)
   while true do
-    number = number + coroutine.yield(number)
+    number = number + yield(number)
   end
 end
 
@@ -12,7 +15,7 @@ return function(round)
     local old = kept[slot]
     assert(not old or old.text == old.describe() and old.next(0) == old.number)
     local number = round * 1000 + slot
-    local record = { number = number, text = "n" .. number, next = coroutine.wrap(generate) }
+    local record = { number = number, text = "n" .. number, next = wrap(generate) }
     function record.describe() return "n" .. number end
     record.next(number)
     for index = 1, slot % 40 do
