@@ -16,8 +16,8 @@ use super::remote::{NoVm, Search};
 use super::stopped::while_stopped;
 use crate::control::process::Process;
 
-/// Each stops the host anew. One that does nothing but allocate needs another in one case of five.
-const ATTEMPTS: u32 = 12;
+/// Each stops the host anew. One that does nothing but allocate often needs another.
+const ATTEMPTS: u32 = 16;
 
 pub fn snapshot(process: &Process, has_strings: bool) -> Result<Vec<u8>> {
     let search = Search::new(process)?;

@@ -17,7 +17,7 @@ use crate::sys::frozen_copy::FrozenCopy;
 use crate::sys::pages::PageTable;
 use crate::sys::{clock, failure};
 
-pub const ATTEMPTS: u32 = 8;
+pub const ATTEMPTS: u32 = 16;
 /// Each copy can come to take as much memory as the host.
 const MOST_AT_ONCE: u32 = 2;
 const PATIENCE_NANOS: u64 = 30 * clock::SECOND;
