@@ -34,7 +34,7 @@ fn a_recording_sees_the_time_of_200_busy_threads(host: &Host) {
     let script = host.script("tests/hosts/lua/many_threads.lua").env("LJPROF_START", "manual");
     let process = script.args(["--threads=200", "--time=60", "run"]).spawn();
     process.wait_until("the threads", |process| process.stdout().matches("ready").count() == 200);
-    let recorder = process.ljprof(&["record", "--duration", "2s", "-o", "out.ljprof"]).run();
+    let recorder = process.ljprof(&["record", "--duration", "6s", "-o", "out.ljprof"]).run();
     drop(process);
     let report = recorder.capture_at("out.ljprof").json_report();
     let [whole, unseen] = ["process_us", "unseen_us"].map(|key| report["cpu"][key].as_f64());
