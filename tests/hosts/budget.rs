@@ -57,6 +57,8 @@ fn check(outcome: &Outcome) -> Value {
 
 test_on!([tarantool, luajit]: estimates_hold_while_the_rates_change_and_files_rotate);
 fn estimates_hold_while_the_rates_change_and_files_rotate(host: &Host) {
+    // Beside other tests, the fixed cost of our threads can alone use up the budget.
+    crate::harness::cores::wait_for_quiet();
     let outcome = budgeted(host).env("LJPROF_ROTATE", "500ms").run();
     assert!(check(&outcome)["recordings"].as_array().unwrap().len() > 2);
     let leaks = report_folder(&outcome, &["--leaks", "--top", "1"]);
