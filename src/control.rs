@@ -87,6 +87,8 @@ pub struct Recording {
     pub budget: Option<(Budget, Rates, Cost)>,
     /// How many have been recorded, if they are.
     pub waits: Option<u64>,
+    /// As `memory`, for the heaps outside Lua's.
+    pub native: Option<Interval>,
 }
 
 impl Request {
@@ -178,19 +180,22 @@ impl Recording {
             let (hz, doublings) = (rates.cpu_hz.into(), rates.doublings.into());
             [budget.millionths.into(), hz, doublings, cost.nanos, cost.process_nanos].map(Some)
         });
-        numbers.into_iter().chain(budget).chain([self.waits]).fold(draft, |draft, number| {
-            draft.field(number.map(|number| number.to_string()).unwrap_or_default())
-        })
+        numbers
+            .into_iter()
+            .chain(budget)
+            .chain([self.waits, self.native.map(Interval::bytes)])
+            .fold(draft, |draft, number| {
+                draft.field(number.map(|number| number.to_string()).unwrap_or_default())
+            })
     }
 
     fn take_from(fields: &mut Fields) -> Result<Self, Error> {
         let path = fields.bytes()?;
-        let interval = |bytes| if bytes == 0 { Interval::All } else { Interval::Mean(bytes) };
         Ok(Self {
             path: (!path.is_empty()).then(|| OsString::from_vec(path).into()),
             id: fields.number()?,
             hz: fields.optional()?.map(u32::try_from).transpose().or(Err(Error::Malformed))?,
-            memory: fields.optional()?.map(interval),
+            memory: fields.optional()?.map(Interval::of_bytes),
             elapsed: Duration::from_micros(fields.number()?),
             duration: fields.optional()?.map(Duration::from_micros),
             rotate: fields.optional()?.map(Duration::from_micros),
@@ -198,9 +203,14 @@ impl Recording {
             memory_events: fields.number()?,
             dropped_samples: fields.number()?,
             dropped_memory_events: fields.number()?,
-            // A library of an earlier release sends neither.
+            // A library of an earlier release sends none of these.
             budget: if fields.0.len() > 0 { take_budget(fields)? } else { None },
             waits: if fields.0.len() > 0 { fields.optional()? } else { None },
+            native: if fields.0.len() > 0 {
+                fields.optional()?.map(Interval::of_bytes)
+            } else {
+                None
+            },
         })
     }
 }
@@ -302,6 +312,7 @@ mod tests {
             dropped_memory_events: 7,
             budget: None,
             waits: Some(13),
+            native: Some(Interval::Mean(14)),
         };
         let (rates, cost) =
             (Rates { cpu_hz: 9, doublings: 10 }, Cost { nanos: 11, process_nanos: 12 });

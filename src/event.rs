@@ -26,6 +26,8 @@ pub struct Meta {
     pub cpu_hz: Option<u32>,
     /// `None` when memory is not recorded.
     pub memory: Option<Interval>,
+    /// The same for the heaps outside Lua's.
+    pub native: Option<Interval>,
     /// With one, the two above are only the densest that it may use, and each block is a
     /// `BudgetedBlock`.
     pub budget: Option<Budget>,
@@ -34,6 +36,28 @@ pub struct Meta {
     pub pauses: bool,
     /// It is a snapshot of the heap, and no recording.
     pub snapshot: Option<Snapshot>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum HeapKind {
+    #[default]
+    Lua,
+    Malloc,
+    /// Tarantool's, with its indexes.
+    Tuples,
+}
+
+impl HeapKind {
+    /// Every kind, such that `ALL[kind as usize] == kind`.
+    pub const ALL: [Self; 3] = [Self::Lua, Self::Malloc, Self::Tuples];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lua => "lua",
+            Self::Malloc => "malloc",
+            Self::Tuples => "tuples",
+        }
+    }
 }
 
 /// Which allocations a recording holds.
@@ -60,6 +84,11 @@ impl Interval {
             Self::All => Self::All,
             Self::Mean(bytes) => Self::Mean(bytes.saturating_mul(1 << times.min(63))),
         }
+    }
+
+    /// The inverse of `bytes`.
+    pub fn of_bytes(bytes: u64) -> Self {
+        if bytes == 0 { Self::All } else { Self::Mean(bytes) }
     }
 
     /// 0 for all.
@@ -400,6 +429,26 @@ pub enum Event {
         block: Block,
         doublings: u8,
         arrival: Arrival,
+    },
+    /// This heap outside Lua's is watched, so a file with none of its blocks has had none.
+    HeapWatched(HeapKind),
+    /// As `BudgetedBlock`, outside Lua's heap, at the time of the clock. No two blocks of a process
+    /// have one `id`.
+    NativeBlock {
+        heap: HeapKind,
+        id: u64,
+        size: u64,
+        stack: StackId,
+        doublings: u8,
+        is_carried: bool,
+    },
+    NativeFree {
+        heap: HeapKind,
+        id: u64,
+    },
+    /// The process's resident size, whenever it is seen to have changed.
+    Resident {
+        bytes: u64,
     },
     /// The rates from now on, and the cost since the last such event.
     Spending {

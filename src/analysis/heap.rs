@@ -10,12 +10,16 @@ use super::peak::Peak;
 use super::tree::Slot;
 use super::{Blocks, Metric, VmKey, Weights};
 use crate::blocks::BlockMap;
-use crate::event::{Block, Interval, StackId};
+use crate::event::{Block, HeapKind, Interval, StackId};
 use crate::generations::{Age, Generation, Generations};
+
+/// With no collector to judge by, a block is short-lived if it is freed within this time.
+const SHORT_LIFE_NANOS: u64 = 1_000_000_000;
 
 /// What the heaps of one process share.
 #[derive(Default)]
 pub struct Scope<'a> {
+    pub kind: HeapKind,
     pub peak: Peak,
     /// Whether the selected time has begun. Until then blocks are followed, but nothing counts.
     pub has_begun: bool,
@@ -155,7 +159,14 @@ impl Heap {
         self.settle(scope);
         let Some(block) = self.blocks.remove(address) else { return };
         let weight = self.end(block, self.interval, scope);
-        if scope.has_begun && self.age(block) != Age::Retained {
+        let was_short_lived = match scope.kind {
+            HeapKind::Lua => self.age(block) != Age::Retained,
+            _ => {
+                block.generation != Generation::INHERITED
+                    && self.nanos - block.born_nanos < SHORT_LIFE_NANOS
+            }
+        };
+        if scope.has_begun && was_short_lived {
             self.accounts[block.account as usize].garbage += weight;
         }
     }
@@ -229,7 +240,12 @@ impl Heap {
         (self.now, self.allocated_when_marked, self.last_verdict) = Default::default();
         self.nanos = self.nanos.max(nanos);
         self.accounts.iter_mut().for_each(Account::restart);
-        self.blocks.values_mut().for_each(|block| block.born_nanos = self.nanos);
+        for block in self.blocks.values_mut() {
+            block.born_nanos = self.nanos;
+            if scope.kind != HeapKind::Lua && self.generations.has_survived(block.generation) {
+                block.generation = Generation::INHERITED;
+            }
+        }
         for (_, block) in self.blocks.iter() {
             let stack = self.accounts[block.account as usize].stack;
             self.announce(stack, block.heft.weight(self.interval), true, scope);
@@ -257,6 +273,15 @@ impl Heap {
             self.accounts[account as usize].swept(self.now.collections);
         }
         true
+    }
+
+    /// For a heap with no collector: all that is live now counts as retained.
+    pub fn take_stock(&mut self, scope: &mut Scope) {
+        self.marked(scope);
+        self.swept(scope);
+        if let (Some(observer), true) = (&mut scope.observer, scope.has_begun) {
+            observer.heap(self.nanos, self.vm, scope.peak.bytes as u64);
+        }
     }
 
     /// Its blocks stay in the live metrics, but add to no later peak.

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use super::heap::{Heap, Scope};
 use super::peak::Peak;
 use super::{Metric, Observer, Profile, Share, VmKey, Weights};
-use crate::event::{Interval, VmId};
+use crate::event::{HeapKind, Interval, VmId};
 
-/// Holds the CPU samples that belong to no VM. Real ones count from 1.
+/// Holds the CPU samples and the blocks that belong to no VM. Real ones count from 1.
 pub const NO_VM: VmId = VmId(0);
 
 #[derive(Default)]
@@ -22,8 +22,12 @@ pub struct Heaps<'a> {
 }
 
 impl<'a> Heaps<'a> {
-    pub fn new(observer: Option<&'a mut dyn Observer>, keeps_shares: bool) -> Self {
-        Self { scope: Scope { observer, ..Scope::default() }, keeps_shares, ..Self::default() }
+    pub fn new(observer: Option<&'a mut dyn Observer>, keeps_shares: bool, kind: HeapKind) -> Self {
+        Self {
+            scope: Scope { observer, kind, ..Scope::default() },
+            keeps_shares,
+            ..Self::default()
+        }
     }
 
     /// Its index in `open`, until a VM closes.
@@ -65,6 +69,9 @@ impl<'a> Heaps<'a> {
         let Some(place) = self.places.remove(&vm) else { return };
         let mut heap = self.open.swap_remove(place);
         heap.settle(&mut self.scope);
+        if vm == NO_VM && self.scope.kind != HeapKind::Lua {
+            heap.take_stock(&mut self.scope);
+        }
         if let Some(facts) = profile.recording.vms.get_mut(&heap.vm) {
             facts.late |= heap.has_lost_blocks;
         }

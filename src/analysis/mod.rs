@@ -36,7 +36,7 @@ pub use metric::{Blocks, Estimate, Metric, Unit, Weights};
 pub use observer::Observer;
 pub use profile::{Profile, Share, TraceAbort, TraceBarrier};
 pub use recording::{
-    CpuTime, File, Process, Recording, Refusals, Thread, ThreadKey, Usage, Vm, VmKey,
+    CpuTime, File, Process, Recording, Refusals, Sizes, Thread, ThreadKey, Usage, Vm, VmKey,
 };
 pub use selection::Selection;
 pub use spending::{Spending, Spread};

@@ -19,8 +19,11 @@ pub trait Observer {
     /// Once for each `allocation`, but for the blocks that are live at the end.
     fn end(&mut self, _end: End) {}
 
-    /// The heap's size as the collector counts it, whichever frames are selected.
+    /// The Lua heap's size as the collector counts it, whichever frames are selected. For another
+    /// heap it is that of the selected blocks, and the VM is 0.
     fn heap(&mut self, _nanos: u64, _vm: VmKey, _bytes: u64) {}
+
+    fn resident(&mut self, _nanos: u64, _process: usize, _bytes: u64) {}
 
     /// All of a snapshot's VM, whichever paths are selected.
     fn objects(&mut self, _vm: VmKey, _graph: Graph) {}

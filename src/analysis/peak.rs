@@ -7,7 +7,8 @@ use super::Estimate;
 
 #[derive(Default)]
 pub struct Peak {
-    bytes: f64,
+    /// What is live now.
+    pub bytes: f64,
     highest_bytes: f64,
     /// How many times a new peak has been set.
     pub number: u64,

@@ -27,6 +27,8 @@ pub struct Profile {
     pub growth: FxHashMap<StackId, Growth>,
     pub latency: Latency,
     pub holdings: Holdings,
+    /// What `ProfileBuilder::add_heap` has asked for. They hold nothing but memory.
+    pub other_heaps: Vec<Profile>,
     /// The CPU time, the allocated bytes and the waits that are not idle of each set of labels.
     pub by_labels: Vec<(Labels, Weights)>,
     /// By stack number. What came with no stack is under `[unknown]`, so the first is zero.

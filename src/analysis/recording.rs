@@ -5,7 +5,7 @@ use std::ops::{AddAssign, Range};
 
 use super::jit::Compiler;
 use super::spending::Spending;
-use crate::event::{ChunkLoad, Interval, Meta, StackId, Text, Timer, VmId, VmState};
+use crate::event::{ChunkLoad, HeapKind, Interval, Meta, StackId, Text, Timer, VmId, VmState};
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -14,6 +14,10 @@ pub struct Recording {
     pub meta: Meta,
     /// Those of one process are together, the earliest first.
     pub files: Vec<File>,
+    /// The one that the memory metrics are of, and that each `Meta::memory` here tells of.
+    pub heap: HeapKind,
+    /// Those that some file records.
+    pub heaps: BTreeSet<HeapKind>,
     pub processes: Vec<Process>,
     /// The selected time that the files cover, since the start of the earliest.
     pub start_nanos: u64,
@@ -45,6 +49,7 @@ impl Recording {
             started_unix_nanos: origin_unix_nanos,
             cpu_hz: self.files.iter().filter_map(File::cpu_hz).min(),
             memory: self.files.iter().filter_map(File::interval).max(),
+            native: self.files.iter().filter_map(|file| file.meta.native).max(),
             budget: self.spending.map(|spending| spending.budget),
             waits: self.files.iter().any(|file| file.meta.waits),
             pauses: self.files.iter().any(|file| file.meta.pauses),
@@ -64,6 +69,11 @@ impl Recording {
     /// Completed collections, in all VMs.
     pub fn collections(&self) -> u64 {
         self.vms.values().map(|vm| vm.collections).sum()
+    }
+
+    /// Whether nothing has told the garbage among its live blocks from the rest.
+    pub fn lacks_collection(&self) -> bool {
+        self.heap == HeapKind::Lua && self.collections() == 0
     }
 
     /// Whether some VM is older than the recording.
@@ -121,6 +131,30 @@ pub struct Process {
     pub meta: Meta,
     /// When it had the most bytes live.
     pub peak_nanos: Option<u64>,
+    pub resident: Option<Sizes>,
+}
+
+/// What some readings of a size came to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sizes {
+    pub first: u64,
+    pub last: u64,
+    pub largest: u64,
+}
+
+impl Sizes {
+    pub(super) fn note(sizes: &mut Option<Self>, bytes: u64) {
+        let sizes = sizes.get_or_insert(Self { first: bytes, ..Self::default() });
+        (sizes.last, sizes.largest) = (bytes, sizes.largest.max(bytes));
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            first: self.first.saturating_add(other.first),
+            last: self.last.saturating_add(other.last),
+            largest: self.largest.saturating_add(other.largest),
+        }
+    }
 }
 
 impl Process {
@@ -154,9 +188,8 @@ pub struct Vm {
     pub closed: bool,
     pub collections: u64,
     pub cpu: CpuTime,
-    /// The last and the largest size that its collector was seen to count.
-    pub heap_bytes: Option<u64>,
-    pub largest_heap_bytes: Option<u64>,
+    /// As its collector was seen to count.
+    pub heap: Option<Sizes>,
     /// `None` if it has no JIT compiler, or the files do not say.
     pub compiler: Option<Box<Compiler>>,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::event::{Function, Text, VmId};
+use crate::event::{Function, HeapKind, Text, VmId};
 use crate::labels::Label;
 
 pub type FramePattern<'a> = &'a dyn Fn(&Function) -> bool;
@@ -13,6 +13,8 @@ pub struct Selection<'a> {
     /// Since the start of the earliest file.
     pub from_nanos: Option<u64>,
     pub to_nanos: Option<u64>,
+    /// The one that the memory metrics are of.
+    pub heap: HeapKind,
     /// Empty for all.
     pub vms: Vec<VmId>,
     /// Keeps only the stacks that have such a frame.

@@ -9,8 +9,8 @@ use super::limits;
 use super::wire::{self, Columns, Damage, Input, apply_delta, kind};
 use crate::budget::{Cost, Rates};
 use crate::event::{
-    Block, ChunkLoad, Event, Frame, Function, FunctionId, Marker, Marks, Object, StackId, Text,
-    VmId, VmState,
+    Block, ChunkLoad, Event, Frame, Function, FunctionId, HeapKind, Marker, Marks, Object, StackId,
+    Text, VmId, VmState,
 };
 use crate::jit::{Barrier, Counts, Lines, Settings};
 use crate::labels::{Label, Labels, MOST_IN_SET};
@@ -232,6 +232,8 @@ impl Decoder {
                 vm: vm(fields)?,
                 counted: fields.number()?,
             })),
+            kind::HEAP_WATCHED..=kind::NATIVE_FREE => return self.native_event(kind, fields),
+            kind::RESIDENT => Event::Resident { bytes: fields.number()? },
             kind::LOOP_WATCHED => Event::LoopWatched,
             kind::GAP => Event::Gap(self.text(fields)?),
             kind::DROPPED => {
@@ -242,6 +244,24 @@ impl Decoder {
             }
             kind::COMPLETE => Event::Complete,
             _ => return Ok(None),
+        }))
+    }
+
+    /// `None` for a heap from a later release.
+    fn native_event(&self, kind: u8, fields: &mut Input) -> Result<Option<Event>, Damage> {
+        let Some(&heap) = HeapKind::ALL.get(fields.number32()? as usize) else { return Ok(None) };
+        Ok(Some(match kind {
+            _ if heap == HeapKind::Lua => return Err("a native event is of the Lua heap"),
+            kind::HEAP_WATCHED => Event::HeapWatched(heap),
+            kind::NATIVE_FREE => Event::NativeFree { heap, id: fields.number()? },
+            _ => Event::NativeBlock {
+                heap,
+                id: fields.number()?,
+                size: block_size(fields)?,
+                stack: self.stack(fields)?,
+                doublings: doublings(fields)?,
+                is_carried: fields.flag()?,
+            },
         }))
     }
 

@@ -246,6 +246,14 @@ impl Encoder {
                     self.record(kind::OBJECTS_END, &[vm.0.into(), counted])
                 }
             },
+            Event::HeapWatched(heap) => self.record(kind::HEAP_WATCHED, &[heap as u64]),
+            Event::NativeBlock { heap, id, size, stack, doublings, is_carried } => {
+                let fields =
+                    [heap as u64, id, size, stack.0.into(), doublings.into(), is_carried.into()];
+                self.record(kind::NATIVE_BLOCK, &fields);
+            }
+            Event::NativeFree { heap, id } => self.record(kind::NATIVE_FREE, &[heap as u64, id]),
+            Event::Resident { bytes } => self.record(kind::RESIDENT, &[bytes]),
             Event::LoopWatched => self.record(kind::LOOP_WATCHED, &[]),
             Event::Gap(ref text) => {
                 let text = self.number_texts([text]);

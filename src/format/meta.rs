@@ -21,6 +21,7 @@ const BUDGETED_INTERVAL: u64 = 10;
 const WAITS: u64 = 11;
 const PAUSES: u64 = 12;
 const SNAPSHOT: u64 = 13;
+const NATIVE_INTERVAL: u64 = 14;
 
 pub fn encode(meta: &Meta) -> Vec<u8> {
     let mut out = Vec::new();
@@ -30,6 +31,7 @@ pub fn encode(meta: &Meta) -> Vec<u8> {
         (STARTED, Some(meta.started_unix_nanos)),
         (CPU_HZ, meta.cpu_hz.map(u64::from)),
         (interval_tag, meta.memory.map(Interval::bytes)),
+        (NATIVE_INTERVAL, meta.native.map(Interval::bytes)),
         (BUDGET, meta.budget.map(|budget| budget.millionths.into())),
         (WAITS, meta.waits.then_some(1)),
         (PAUSES, meta.pauses.then_some(1)),
@@ -91,11 +93,9 @@ pub fn decode(bytes: &[u8]) -> Result<Meta, Damage> {
                 })
             }
             MEMORY_INTERVAL | BUDGETED_INTERVAL => {
-                meta.memory = Some(match value.number()? {
-                    0 => Interval::All,
-                    bytes => Interval::Mean(bytes),
-                });
+                meta.memory = Some(Interval::of_bytes(value.number()?))
             }
+            NATIVE_INTERVAL => meta.native = Some(Interval::of_bytes(value.number()?)),
             _ => {}
         }
     }

@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{CaptureReader, Encoder, MAGIC, chunk, limits, wire};
 use crate::budget::{Budget, Cost, Rates};
+use crate::event::HeapKind;
 use crate::event::*;
 use crate::jit::{Barrier, Counts, Settings};
 use crate::source::{ReadError, Source};
@@ -72,6 +73,7 @@ fn any_meta() -> impl Strategy<Value = Meta> {
                 started_unix_nanos,
                 cpu_hz,
                 memory,
+                native: memory.filter(|_| pid % 3 == 0),
                 budget: (pid % 2 == 0).then_some(Budget { millionths: pid }),
             }
         },
@@ -123,6 +125,17 @@ fn any_event() -> impl Strategy<Value = Event> {
             Event::Unsampled { thread: id, name: text.clone(), nanos: number },
             Event::ChunkLoaded(ChunkLoad { chunk: text.clone(), directory: b"/srv"[..].into() }),
             Event::VmClosed { vm },
+            Event::HeapWatched(HeapKind::Tuples),
+            Event::NativeBlock {
+                heap: HeapKind::Malloc,
+                id: number,
+                size: block.size,
+                stack: StackId::EMPTY,
+                doublings: 3,
+                is_carried: flag,
+            },
+            Event::NativeFree { heap: HeapKind::Tuples, id: other },
+            Event::Resident { bytes: number },
             Event::Continued { vm },
             Event::Sample { thread: id, vm: flag.then_some(vm), state, stack, nanos: number },
             Event::Alloc { vm, stack, block },

@@ -52,6 +52,10 @@ pub mod kind {
     pub const OBJECTS: u8 = 41;
     pub const ORIGIN: u8 = 42;
     pub const OBJECTS_END: u8 = 43;
+    pub const HEAP_WATCHED: u8 = 44;
+    pub const NATIVE_BLOCK: u8 = 45;
+    pub const NATIVE_FREE: u8 = 46;
+    pub const RESIDENT: u8 = 47;
 }
 
 // A value is written as its place in one of these tables, so they only ever grow at the end.

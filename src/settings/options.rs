@@ -13,6 +13,8 @@ pub struct Options {
     pub cpu: bool,
     pub memory: bool,
     pub waits: bool,
+    /// Whether `malloc` and Tarantool's tuples are sampled, at `interval` too.
+    pub native: bool,
     /// CPU samples a second.
     pub hz: u32,
     pub interval: Interval,
@@ -33,6 +35,7 @@ impl Default for Options {
             cpu: true,
             memory: true,
             waits: false,
+            native: false,
             // A prime, so that sampling does not fall into step with the host's own timers.
             hz: 997,
             interval: Interval::Mean(32 << 10),
@@ -46,9 +49,13 @@ impl Default for Options {
 }
 
 impl Options {
+    pub fn has_heap(&self) -> bool {
+        self.memory || self.native
+    }
+
     /// Whoever asks for every allocation wants exact figures, at a cost that no rate can lower.
     pub fn budget_in_force(&self) -> Option<Budget> {
-        self.budget.filter(|_| !(self.memory && self.interval == Interval::All))
+        self.budget.filter(|_| !(self.has_heap() && self.interval == Interval::All))
     }
 
     /// Applies one option, or says what is accepted and changes nothing.
@@ -56,8 +63,12 @@ impl Options {
     pub fn set(&mut self, key: &str, value: &OsStr, directory: &Path) -> Result<(), String> {
         match key {
             "mode" => {
-                values::Mode { cpu: self.cpu, memory: self.memory, waits: self.waits } =
-                    values::mode(value)?;
+                values::Mode {
+                    cpu: self.cpu,
+                    memory: self.memory,
+                    waits: self.waits,
+                    native: self.native,
+                } = values::mode(value)?;
             }
             "out" => self.out = OutPattern::parse(value, directory)?,
             "hz" => self.hz = values::hz(value)?,

@@ -16,6 +16,7 @@ pub struct Mode {
     pub cpu: bool,
     pub memory: bool,
     pub waits: bool,
+    pub native: bool,
 }
 
 /// When the first recording starts.
@@ -72,7 +73,6 @@ pub fn switch(value: &OsStr) -> Result<bool, &'static str> {
     (is_on(value) || is_off(value)).then(|| is_on(value)).ok_or("expected on or off")
 }
 
-/// Whether to record CPU time, and whether to record memory.
 pub fn mode(value: &OsStr) -> Result<Mode, &'static str> {
     if is_on(value) {
         return Ok(Mode { cpu: true, memory: true, ..Mode::default() });
@@ -81,8 +81,9 @@ pub fn mode(value: &OsStr) -> Result<Mode, &'static str> {
         "cpu" => Ok(Mode { cpu: true, ..mode }),
         "mem" | "memory" => Ok(Mode { memory: true, ..mode }),
         "wait" | "waits" => Ok(Mode { waits: true, ..mode }),
-        "all" => Ok(Mode { cpu: true, memory: true, waits: true }),
-        _ => Err("expected all, or any of cpu, mem and wait with commas between them"),
+        "native" => Ok(Mode { native: true, ..mode }),
+        "all" => Ok(Mode { cpu: true, memory: true, waits: true, native: true }),
+        _ => Err("expected all, or any of cpu, mem, wait and native with commas between them"),
     })
 }
 
@@ -220,6 +221,9 @@ mod tests {
         assert_eq!(parts(" Mem , CPU"), Ok((true, true, false)));
         assert_eq!(parts("wait,mem"), Ok((false, true, true)));
         assert_eq!(parts("ALL"), Ok((true, true, true)));
+        let has_native =
+            ["all", "cpu, Native", "on"].map(|text| mode(text.as_ref()).unwrap().native);
+        assert_eq!(has_native, [true, true, false]);
         for bad in ["", "cpu,", "disk", "off"] {
             assert!(mode(bad.as_ref()).is_err(), "{bad}");
         }

@@ -12,6 +12,7 @@ mod footprint;
 mod instructions;
 mod measure;
 mod modes;
+mod native;
 mod overhead;
 mod pairs;
 mod scaling;
@@ -24,12 +25,13 @@ use std::process::ExitCode;
 
 const SHOWS_COMMANDS: bool = false;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("overhead", overhead::run),
     ("instructions", instructions::run),
     ("nginx", server::one_worker),
     ("reloads", server::reloads),
     ("waits", waits::run),
+    ("native", native::run),
     ("snapshots", snapshots::run),
     ("attach", attach::run),
     ("tracing", tracing::run),

@@ -13,7 +13,7 @@ pub const BUDGET: Mode = Mode { name: "1% budget", variable: Some(("LJPROF_BUDGE
 pub const CPU: Mode = Mode { name: "CPU", variable: Some(("LJPROF", "cpu")) };
 pub const MEMORY: Mode = Mode { name: "memory", variable: Some(("LJPROF", "mem")) };
 pub const DEFAULT: Mode = Mode { name: "default", variable: None };
-pub const WAITS: Mode = Mode { name: "with waits", variable: Some(("LJPROF", "all")) };
+pub const WAITS: Mode = Mode { name: "with waits", variable: Some(("LJPROF", "cpu,mem,wait")) };
 pub const EVERY_EVENT: Mode =
     Mode { name: "every event", variable: Some(("LJPROF_MEM_INTERVAL", "all")) };
 

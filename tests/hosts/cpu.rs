@@ -2,7 +2,7 @@
 
 use ljprof_core::event::{Event, Timer};
 
-use crate::harness::{Capture, Host, Launch, assert_near, cc, cores};
+use crate::harness::{Capture, Host, Launch, assert_near, cc};
 
 fn check_split(launch: Launch) -> Capture {
     let outcome = launch.run();
@@ -39,10 +39,9 @@ fn phases_get_their_shares(host: &Host) {
 test_on!(main: phases_get_their_shares_without_perf_events);
 fn phases_get_their_shares_without_perf_events(host: &Host) {
     let launcher = cc::program("refuse_perf", &[]);
-    // On a shared core the ticks favour some phases, as docs/limits.md says.
-    cores::wait_for_quiet();
-    // There is one sample a kernel tick.
-    let script = host.script("tests/workloads/cpu_split.lua").arg("16");
+    // There is one sample a kernel tick, and no gap can be varied: a phase as short as a few ticks
+    // can keep in step with them, as docs/limits.md says.
+    let script = host.script("tests/workloads/cpu_split.lua").args(["10", "40"]);
     let capture = check_split(script.through([launcher]));
     let threads = |wanted| {
         capture.count(|event| matches!(event, Event::Thread { timer, .. } if *timer == wanted))

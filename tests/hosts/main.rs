@@ -39,6 +39,7 @@ mod memory;
 mod misc;
 mod mixed_stacks;
 mod names;
+mod native;
 mod page;
 mod rotation;
 mod run_command;

@@ -31,6 +31,7 @@ fn the_host_survives(host: &Host) {
         launch.args([seconds, cycles].map(|number| number.to_string())).args(&plugins).arg(&churn)
     };
     let process = script(seconds)
+        .env("LJPROF", "all")
         .env("LJPROF_HZ", "10000")
         .env("LJPROF_MEM_INTERVAL", "all")
         .env("LJPROF_ROTATE", "3s")

@@ -2,7 +2,7 @@
 
 use ljprof_core::analysis::{Metric, Recording, Spread, Unit};
 use ljprof_core::budget::{Budget, Cost};
-use ljprof_core::event::{Meta, Timer, VmState};
+use ljprof_core::event::{HeapKind, Meta, Timer, VmState};
 use ljprof_core::latency::StallKind;
 
 use crate::text::{clock_time, counted, plain, quantity, time};
@@ -98,6 +98,14 @@ pub fn describe_metric(metric: Metric) -> &'static str {
         Metric::Wall => "CPU time and time waited",
         Metric::HeldBytes => "Bytes held",
         Metric::HeldCount => "Objects held",
+    }
+}
+
+pub fn describe_heap(heap: HeapKind) -> &'static str {
+    match heap {
+        HeapKind::Lua => "Lua heap",
+        HeapKind::Malloc => "malloc",
+        HeapKind::Tuples => "Tuples and indexes",
     }
 }
 

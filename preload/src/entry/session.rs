@@ -12,11 +12,13 @@ use once_cell::sync::OnceCell;
 use super::last_thread::LastThread;
 use crate::api::control::{Server, SharedListener};
 use crate::api::tarantool::{PROFILERS, Profilers};
+use crate::hooks::allocators::Allocators;
 use crate::hooks::libc::signals;
 use crate::hooks::state::{HOOKS, Hooks};
 use crate::pipeline::{Launch, PIPELINE, Pipeline};
 use crate::registry::objects::{OBJECTS, Objects};
 use crate::sources::lifecycle;
+use crate::sources::native_heap::{NATIVE_HEAP, NativeHeap};
 use crate::sys::current::Current;
 use crate::sys::process::{PROCESS, Process, Startup};
 use crate::sys::{log, task_limits};
@@ -31,6 +33,7 @@ pub struct Session {
     objects: Objects,
     hooks: Hooks,
     profilers: Profilers,
+    native_heap: NativeHeap,
     listener: SharedListener,
     last_thread: LastThread,
     launched: OnceCell<()>,
@@ -61,7 +64,7 @@ impl Session {
     }
 
     fn publish(process: Process, objects: Objects, hooks: Hooks) -> &'static Self {
-        let (pipeline, profilers, listener, last_thread, launched, has_finished) =
+        let (pipeline, profilers, native_heap, listener, last_thread, launched, has_finished) =
             Default::default();
         let session: &Self = Box::leak(Box::new(Self {
             process,
@@ -69,6 +72,7 @@ impl Session {
             objects,
             hooks,
             profilers,
+            native_heap,
             listener,
             last_thread,
             launched,
@@ -79,6 +83,7 @@ impl Session {
         OBJECTS.publish(&session.objects);
         HOOKS.publish(&session.hooks);
         PROFILERS.publish(&session.profilers);
+        NATIVE_HEAP.publish(&session.native_heap);
         SESSION.publish(session);
         session.last_thread.watch_main();
         session
@@ -94,6 +99,7 @@ impl Session {
             self.pipeline.launch(Launch {
                 first: options().map(|options| self.pipeline.process_plan(options)),
                 is_after_fork: self.process.is_forked,
+                allocators: Box::new(Allocators),
                 companion: Box::new(Server::new(&self.listener)),
             });
             then();

@@ -14,6 +14,7 @@ use once_cell::sync::OnceCell;
 
 use super::flush::Flush;
 use super::message::{Message, Reply};
+use super::native_feed::NativeFeed;
 use super::sinks::SharedLedger;
 use super::source::{Costs, Demand, News, Sampling, Timing};
 use crate::sys::credentials::Credentials;
@@ -37,6 +38,7 @@ pub struct Pipeline {
     pub waker: Waker,
     pub sampling: Sampling,
     pub timing: Timing,
+    pub native: NativeFeed,
     /// How many snapshots of the heap are under way, and a bit for each occasion that has had its one.
     pub snapshots: AtomicU32,
     pub snapshot_occasions: AtomicU32,

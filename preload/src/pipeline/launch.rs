@@ -10,6 +10,7 @@ use super::handle::Pipeline;
 use super::message::{Message, Restart};
 use super::plan::{self, Plan};
 use super::sinks::Paused;
+use super::source::NativeControl;
 use super::worker::Worker;
 use crate::sys::credentials::Credentials;
 use crate::sys::errno::describe;
@@ -28,6 +29,7 @@ const LAST_MESSAGE: Duration = Duration::from_millis(100);
 pub struct Launch {
     pub first: Option<Plan>,
     pub is_after_fork: bool,
+    pub allocators: Box<dyn NativeControl>,
     pub companion: Box<dyn Companion>,
 }
 
@@ -56,12 +58,18 @@ pub struct Threads {
 }
 
 impl Pipeline {
-    pub fn launch(&'static self, Launch { mut first, is_after_fork, companion }: Launch) {
+    pub fn launch(
+        &'static self,
+        Launch { mut first, is_after_fork, allocators, companion }: Launch,
+    ) {
         let (sender, inbox) = unbounded();
         let (started, answer) = bounded(1);
         // The rings hold what happens until the thread is up.
         let wants = first.iter().map(|plan| (&plan.terms, &*plan.subscriber));
         self.first_demand.store(plan::demand(wants, None).pack(), SeqCst);
+        self.native
+            .interval
+            .store(plan::native_interval(first.iter().map(|plan| &plan.terms)), SeqCst);
         self.is_recording.store(first.is_some(), SeqCst);
         if let Some(plan) = &mut first {
             plan.waits_for_lua = is_after_fork;
@@ -74,7 +82,8 @@ impl Pipeline {
         let relay = Box::new(|line: &str| self.send(Message::Log(line.into())));
         PROCESS.get().map(|process| process.own_threads.relay.set(relay));
         let is_awaited = first.is_some() && !is_after_fork;
-        let crew = Crew { worker: Worker::new(self), inbox, companion, writers: Vec::new() };
+        let crew =
+            Crew { worker: Worker::new(self, allocators), inbox, companion, writers: Vec::new() };
         crew.spawn(Box::new(move |worker| {
             if is_after_fork {
                 std::thread::sleep(FORK_GRACE);

@@ -15,6 +15,7 @@ mod inputs;
 mod launch;
 mod loads;
 mod message;
+mod native_feed;
 mod plan;
 mod progress;
 pub mod recording;
@@ -38,8 +39,8 @@ pub use self::plan::Plan;
 pub use self::recording::describe_process;
 pub use self::requests::{current, running};
 pub use self::source::{
-    Activity, Demand, HEARTBEAT, JitGauge, News, Sampling, TaskControl, ThreadControl,
-    ThreadSource, Unsampled, VmControl, VmSource,
+    Activity, Demand, HEARTBEAT, JitGauge, NativeControl, News, Sampling, TaskControl,
+    ThreadControl, ThreadSource, Unsampled, VmControl, VmSource,
 };
 pub use self::status::{Answer, Refusal, Summary};
 pub use self::stopwatch::Stopwatch;

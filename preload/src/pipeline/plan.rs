@@ -34,8 +34,9 @@ pub fn demand<'a>(
     wants: impl Iterator<Item = (&'a Terms, &'a dyn Subscriber)>,
     vm: Option<VmId>,
 ) -> Demand {
-    let mut demand = Demand::default();
+    let (mut demand, mut has_native) = (Demand::default(), false);
     for (terms, subscriber) in wants.filter(|(terms, _)| terms.covers(vm)) {
+        has_native |= terms.options.native;
         match terms.memory() {
             None => {}
             Some(Interval::All) => {
@@ -47,9 +48,16 @@ pub fn demand<'a>(
         }
     }
     // The hook must be in place to see the heap grow, though it samples nothing.
-    if demand == Demand::default() && process::settings().is_some_and(|it| it.heap_above.is_some())
+    // The same holds for telling the VM's calls of `malloc` from the host's.
+    if demand == Demand::default()
+        && (has_native || process::settings().is_some_and(|it| it.heap_above.is_some()))
     {
         demand.interval = 1 << 56;
     }
     demand
+}
+
+/// As [`NativeFeed::interval`](super::native_feed::NativeFeed::interval) has it.
+pub fn native_interval<'a>(wants: impl Iterator<Item = &'a Terms>) -> u64 {
+    wants.filter_map(Terms::native).map(|interval| interval.bytes().max(1)).min().unwrap_or(0)
 }

@@ -5,7 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use ljprof_core::event::{Text, VmId};
+use ljprof_core::event::{Event, Text, VmId};
 use ljprof_core::jit::{Counts, Settings};
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::luajit::trace::aborts::Setback;
@@ -44,6 +44,7 @@ pub enum News {
     VmOpened(VmSource),
     VmRecords(VmId, RecordReader),
     Setback(VmId, Box<Setback>),
+
     ThreadStarted(ThreadSource),
     /// With its key.
     ThreadEnded(u64),
@@ -72,6 +73,13 @@ pub trait VmControl: Send {
     fn gc_state(&self) -> Option<GcState>;
     /// While the VM is recorded, this goes up for each [`HEARTBEAT`] that it allocates.
     fn beats(&self) -> u64;
+}
+
+/// The allocators outside Lua. Called on the pipeline's thread.
+pub trait NativeControl: Send {
+    /// Patches them. Gives what a file is to be told: each heap that is watched, and each gap.
+    fn watch(&self) -> Vec<Event>;
+    fn unwatch(&self);
 }
 
 /// A ring of CPU samples. When its thread ends, a new one may take it over, and says so in the ring.

@@ -71,6 +71,14 @@ fn thread(id: u32) -> SampledThread {
 
 struct Alone;
 
+impl super::NativeControl for Alone {
+    fn watch(&self) -> Vec<Event> {
+        Vec::new()
+    }
+
+    fn unwatch(&self) {}
+}
+
 impl Companion for Alone {
     fn start(&mut self) {}
 
@@ -109,7 +117,12 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let pipeline: &Pipeline = Box::leak(Box::default());
-        pipeline.launch(Launch { first: None, is_after_fork: false, companion: Box::new(Alone) });
+        pipeline.launch(Launch {
+            first: None,
+            is_after_fork: false,
+            allocators: Box::new(Alone),
+            companion: Box::new(Alone),
+        });
         let asked = Asked::default();
         let (version, control) = (b"LuaJIT"[..].into(), Box::new(asked.clone()));
         pipeline.tell(News::VmOpened(VmSource {

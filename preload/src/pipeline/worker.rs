@@ -18,6 +18,7 @@ use super::progress::{Progress, answer};
 use super::recording::{Output, Recording};
 use super::rest::Rest;
 use super::sinks::{Failure, Paused, Report};
+use super::source::NativeControl;
 use super::status::{Answer, Refusal, Summary};
 use crate::sys::background::CpuMeter;
 use crate::sys::{clock, failure, guard, log, process};
@@ -51,10 +52,10 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(pipeline: &'static Pipeline) -> Self {
+    pub fn new(pipeline: &'static Pipeline, allocators: Box<dyn NativeControl>) -> Self {
         Self {
             pipeline,
-            inputs: Inputs::default(),
+            inputs: Inputs::new(&pipeline.native, allocators),
             recordings: Vec::new(),
             writers: BTreeMap::new(),
             latest: BTreeMap::new(),

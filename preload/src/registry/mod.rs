@@ -9,7 +9,7 @@ pub mod lua_api;
 pub mod objects;
 pub mod runtimes;
 mod slot_index;
-mod spares;
+pub mod spares;
 pub mod tasks;
 pub mod threads;
 pub mod visits;

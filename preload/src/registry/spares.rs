@@ -5,12 +5,16 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const SLOTS: usize = 1024;
-
 /// Each slot is null, or a box. A value must not be tied to the thread that left it.
-pub struct Spares<T>([AtomicPtr<T>; SLOTS]);
+pub struct Spares<T, const SLOTS: usize = 1024>([AtomicPtr<T>; SLOTS]);
 
-impl<T> Spares<T> {
+impl<T, const SLOTS: usize> Default for Spares<T, SLOTS> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, const SLOTS: usize> Spares<T, SLOTS> {
     pub const fn new() -> Self {
         Self([const { AtomicPtr::new(null_mut()) }; SLOTS])
     }

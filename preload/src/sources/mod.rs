@@ -5,6 +5,8 @@ pub mod cpu;
 pub mod jit;
 pub mod lifecycle;
 pub mod lua_heap;
+pub mod native_heap;
+mod nesting;
 pub mod snapshots;
 pub mod stacks;
 pub mod tasks;

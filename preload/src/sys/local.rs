@@ -2,7 +2,9 @@
 //! through `__tls_get_addr`, which can allocate.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{
+    AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
+};
 
 use super::arch;
 
@@ -21,6 +23,21 @@ pub struct Local {
     pub mask: Mask,
     pub stacks: Stacks,
     pub faults: Faults,
+    pub native: Native,
+}
+
+/// For the source of native allocations.
+pub struct Native {
+    /// The bytes that may be allocated before a call must be looked at.
+    pub countdown: AtomicU64,
+    /// The mean gap that it was drawn for, or 0.
+    pub interval: AtomicU64,
+    pub seed: AtomicU64,
+    /// Whether it ends before the gap does.
+    pub is_cut: AtomicBool,
+    /// Whether another allocator is at work, which has been asked for these bytes itself.
+    pub is_nested: AtomicBool,
+    pub is_in_table: AtomicBool,
 }
 
 /// For `faults`.

@@ -17,6 +17,7 @@ pub mod faults;
 pub mod frozen_copy;
 pub mod guard;
 pub mod heap;
+pub mod live_patch;
 pub mod local;
 pub mod log;
 pub mod manifest;

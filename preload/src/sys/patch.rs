@@ -36,7 +36,7 @@ impl Patcher {
     /// # Safety
     /// `code` must be the text of a loaded object.
     pub unsafe fn near(code: Range<u64>) -> Result<Self, String> {
-        let page = map_near(&code).ok_or("no memory is free near its code")?;
+        let page = map_near(&code, PAGE)?;
         Ok(Self { code, page, stubs: Vec::new(), jumps: Vec::new() })
     }
 
@@ -106,7 +106,7 @@ pub fn commit(places: &[u64]) -> Result<bool, String> {
     Ok(true)
 }
 
-fn refusal(error: io::Error) -> String {
+pub(super) fn refusal(error: io::Error) -> String {
     format!("{CODE_IS_SEALED} ({})", describe(&error))
 }
 
@@ -122,7 +122,7 @@ fn write(jumps: &Jumps, is_real: bool) -> Result<(), String> {
 }
 
 /// The pages stay executable throughout.
-fn protect(range: Range<u64>, more: i32) -> io::Result<()> {
+pub(super) fn protect(range: Range<u64>, more: i32) -> io::Result<()> {
     let start = range.start & !(PAGE - 1);
     let access = libc::PROT_READ | libc::PROT_EXEC | more;
     // SAFETY: these are pages of code, and keep every right that they had.
@@ -133,16 +133,16 @@ fn protect(range: Range<u64>, more: i32) -> io::Result<()> {
 }
 
 /// Looks below the code first: above an executable lies the heap, which must be free to grow.
-fn map_near(code: &Range<u64>) -> Option<u64> {
+pub(super) fn map_near(code: &Range<u64>, bytes: u64) -> Result<u64, String> {
     const REACH: u64 = arch::JUMP_REACH;
     let distances = (20..REACH.ilog2()).map(|bits| 1_u64 << bits);
     let below = distances.clone().filter_map(|distance| code.start.checked_sub(distance));
-    below.chain(distances.rev().map(|distance| code.end + distance)).find_map(|hint| {
+    let page = below.chain(distances.rev().map(|distance| code.end + distance)).find_map(|hint| {
         let (access, kind) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: without MAP_FIXED, the kernel replaces no mapping.
         let page =
-            unsafe { libc::mmap((hint & !(PAGE - 1)) as _, PAGE as usize, access, kind, -1, 0) };
+            unsafe { libc::mmap((hint & !(PAGE - 1)) as _, bytes as usize, access, kind, -1, 0) };
         if page == libc::MAP_FAILED {
             return None;
         }
@@ -150,7 +150,8 @@ fn map_near(code: &Range<u64>) -> Option<u64> {
             return Some(page as u64);
         }
         // SAFETY: we mapped it just now.
-        unsafe { libc::munmap(page, PAGE as usize) };
+        unsafe { libc::munmap(page, bytes as usize) };
         None
-    })
+    });
+    page.ok_or_else(|| "no memory is free near its code".into())
 }

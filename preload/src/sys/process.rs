@@ -94,6 +94,13 @@ pub fn is_current() -> bool {
     PROCESS.get().is_some_and(|process| process.pid.load(Relaxed) == std::process::id())
 }
 
+/// Allocates, and takes a descriptor.
+pub fn resident_bytes() -> Option<u64> {
+    // `/proc/self` shows no memory once the main thread has ended.
+    let pages = std::fs::read_to_string("/proc/thread-self/statm").ok()?;
+    Some(pages.split(' ').nth(1)?.parse::<u64>().ok()? * super::arch::PAGE as u64)
+}
+
 /// The executable's path, and the arguments that it was started with. The first call allocates.
 pub fn command_line() -> &'static (OsString, Vec<OsString>) {
     // Servers write their status over their arguments, so the first look is the one to keep.

@@ -102,9 +102,15 @@ test_on!([luajit]: blocking_calls_are_not_interrupted);
 fn blocking_calls_are_not_interrupted(host: &Host) {
     let launch = script(host, "blocking.lua").env("LJPROF_HZ", "10000");
     for launch in [launch.clone(), launch.through([cc::program("refuse_perf", &[])])] {
-        let outcome = launch.run();
-        assert_eq!(outcome.stdout, "0\n");
-        assert!(outcome.capture().samples() > 10);
+        // A thread that wakes in step with the kernel's tick can miss nearly all of its own.
+        let mut samples = 0;
+        let is_enough = |_| {
+            let outcome = launch.run();
+            assert_eq!(outcome.stdout, "0\n");
+            samples += outcome.capture().samples();
+            samples > 10
+        };
+        assert!((0..20).any(is_enough), "{samples} samples");
     }
 }
 

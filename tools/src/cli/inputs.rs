@@ -1,13 +1,13 @@
 //! What every command that reads captures takes.
 
-use ljprof_core::event::Text;
+use ljprof_core::event::{HeapKind, Text};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use regex_lite::Regex;
 
-use super::values::{folder_parser, parse_time};
+use super::values::{folder_parser, heap_parser, parse_time};
 use crate::debug_files::DebugFolders;
 use crate::input::{Filters, Inputs};
 
@@ -45,6 +45,9 @@ impl From<DebugArgs> for DebugFolders {
 
 #[derive(Args)]
 pub struct FilterArgs {
+    /// Which heap the memory figures are of [default: lua, if it was recorded]
+    #[arg(long, value_parser = heap_parser(), ignore_case = true, help_heading = HEADING)]
+    heap: Option<HeapKind>,
     /// Start this long after the start of the earliest file, such as 90s or 1m30s
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
     from: Option<Duration>,
@@ -74,6 +77,7 @@ pub struct FilterArgs {
 impl From<FilterArgs> for Filters {
     fn from(args: FilterArgs) -> Self {
         Self {
+            heap: args.heap,
             from: args.from,
             to: args.to,
             pid: args.pid,

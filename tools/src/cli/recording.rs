@@ -37,7 +37,8 @@ pub struct RecordingArgs {
     #[arg(short, long, value_name = "FILE", value_parser = like_path("LJPROF_OUT"))]
     out: Option<Assignment>,
 
-    /// What to record: any of cpu, mem and wait with commas between them, or all [default: cpu,mem]
+    /// What to record: any of cpu, mem, wait and native with commas between them, or all
+    /// [default: cpu,mem]
     #[arg(long, value_parser = like("LJPROF"))]
     mode: Option<Assignment>,
 

@@ -22,6 +22,7 @@ Examples:
   ljprof report app.ljprof --metric retained-bytes --by line
   ljprof report app.ljprof --jit
   ljprof report app.ljprof --leaks
+  ljprof report app.ljprof --leaks --heap malloc
   ljprof report app.ljprof --waits
   ljprof report app.ljprof --stalls 100ms
   ljprof report app.ljprof --group-by procedure

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use ljprof_core::analysis::Metric;
+use ljprof_core::event::HeapKind;
 
-use crate::facts::describe_metric;
+use crate::facts::{describe_heap, describe_metric};
 
 /// Makes a plain enum the value of a flag, with a name and a help text for each variant.
 macro_rules! choices {
@@ -36,6 +37,17 @@ pub fn metric_parser() -> impl TypedValueParser<Value = Metric> {
         Metric::ALL.map(|metric| PossibleValue::new(metric.name()).help(describe_metric(metric)));
     PossibleValuesParser::new(values).try_map(|name| {
         Metric::ALL.into_iter().find(|metric| metric.name() == name).ok_or("unknown metric")
+    })
+}
+
+pub fn heap_parser() -> impl TypedValueParser<Value = HeapKind> {
+    let values =
+        HeapKind::ALL.map(|heap| PossibleValue::new(heap.name()).help(describe_heap(heap)));
+    PossibleValuesParser::new(values).try_map(|name| {
+        HeapKind::ALL
+            .into_iter()
+            .find(|heap| name.eq_ignore_ascii_case(heap.name()))
+            .ok_or("unknown heap")
     })
 }
 

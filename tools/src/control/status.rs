@@ -55,13 +55,18 @@ fn details(recording: &Recording) -> Vec<String> {
         let (samples, dropped) = (counted(recording.samples, "sample"), recording.dropped_samples);
         format!("CPU at {hz} Hz: {samples}, {dropped} dropped")
     });
+    let heaps = match (recording.memory, recording.native) {
+        (_, None) => "memory",
+        (None, _) => "native memory",
+        _ => "Lua and native memory",
+    };
     let memory = interval.map(|interval| {
         let every = match interval {
             Interval::All => "allocation".into(),
             Interval::Mean(bytes) => quantity(bytes as f64, Unit::Bytes),
         };
         let events = counted(recording.memory_events, "event");
-        format!("memory at every {every}: {events}, {} dropped", recording.dropped_memory_events)
+        format!("{heaps} at every {every}: {events}, {} dropped", recording.dropped_memory_events)
     });
     let budget = recording.budget.map(|(budget, _, cost)| budget_outcome(budget, cost));
     let waits = recording.waits.map(|waits| counted(waits, "wait"));
@@ -69,7 +74,10 @@ fn details(recording: &Recording) -> Vec<String> {
 }
 
 /// Those in force, which a budget may have lowered.
-fn rates(&Recording { hz, memory, budget, .. }: &Recording) -> (Option<u32>, Option<Interval>) {
+fn rates(
+    &Recording { hz, memory, native, budget, .. }: &Recording,
+) -> (Option<u32>, Option<Interval>) {
+    let memory = memory.or(native);
     let Some((_, rates, _)) = budget else { return (hz, memory) };
     (hz.and(Some(rates.cpu_hz)), memory.map(|interval| interval.doubled(rates.doublings)))
 }
@@ -91,6 +99,7 @@ fn as_json(pid: u32, response: &Response) -> Value {
             "rotate_us": recording.rotate.map(micros),
             "cpu_hz": recording.hz,
             "memory_interval": recording.memory.map(Interval::bytes),
+            "native_interval": recording.native.map(Interval::bytes),
             "budget": recording.budget.map(|(budget, _, cost)| json!({
                 "limit_ppm": budget.millionths,
                 "cost_us": cost.nanos / 1000,

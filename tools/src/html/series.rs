@@ -1,11 +1,11 @@
 //! Lays the slices out as the page reads them. `page/data.js` describes each field.
 
 use ljprof_core::analysis::{Blocks, Estimate, Metric, Profile, Recording, StallAt};
-use ljprof_core::event::StackId;
+use ljprof_core::event::{HeapKind, Meta, StackId};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::slices::{Birth, Cells, Cohort, Slices};
+use super::slices::{Birth, Cells, Cohort, Sizes, Slices};
 use crate::facts::{STATE_GROUPS, describe_metric, describe_stall};
 use crate::text::{label_list, unit_name};
 use crate::view::View;
@@ -48,6 +48,8 @@ pub struct Timeline {
     end_us: f64,
     states: Vec<State>,
     heap: Vec<Option<f64>>,
+    heap_name: &'static str,
+    resident: Vec<Option<f64>>,
     collections: Vec<u64>,
     waiting_us: Vec<f64>,
     stalls: Vec<Stall>,
@@ -98,7 +100,9 @@ impl Axis {
             Metric::AllocCount => (self.allocated(|blocks| blocks.count), "spending"),
             Metric::LiveBytes => (self.live(|blocks| blocks.bytes), "birth"),
             Metric::LiveCount => (self.live(|blocks| blocks.count), "birth"),
-            Metric::RetainedBytes if profile.recording.vms.len() == 1 => {
+            Metric::RetainedBytes
+                if profile.recording.vms.len() == 1 || profile.recording.heap != HeapKind::Lua =>
+            {
                 (self.retained(profile), "birth")
             }
             Metric::RetainedBytes | Metric::PeakBytes | Metric::HeldBytes | Metric::HeldCount => {
@@ -170,7 +174,8 @@ impl Axis {
             }
             us.iter().any(|&us| us > 0.0).then_some(State { name, us })
         };
-        let mut collections = vec![0; self.count];
+        let is_lua = recording.heap == HeapKind::Lua;
+        let mut collections = vec![0; if is_lua { self.count } else { 0 }];
         for (&((), slice), count) in &self.slices.collections {
             collections[self.index(slice)] += count;
         }
@@ -195,24 +200,31 @@ impl Axis {
             start_us: us(self.start_nanos),
             end_us: us(self.end_nanos),
             states: STATE_GROUPS.iter().filter_map(state).collect(),
-            heap: self.heap(recording),
+            heap: self.sizes(&self.slices.heaps, recording, |meta| meta.memory.is_some()),
+            heap_name: if is_lua { "Heap" } else { recording.heap.name() },
+            resident: self.sizes(&self.slices.resident, recording, |_| true),
             collections,
         }
     }
 
     /// The sum of each VM's largest size in a slice. Between two readings a VM keeps its last size,
     /// but only while it is open and some file records it.
-    fn heap(&self, recording: &Recording) -> Vec<Option<f64>> {
-        if self.slices.heaps.is_empty() {
+    fn sizes(
+        &self,
+        sizes: &Sizes,
+        recording: &Recording,
+        records: fn(&Meta) -> bool,
+    ) -> Vec<Option<f64>> {
+        if sizes.is_empty() {
             return Vec::new();
         }
         let mut is_recorded = vec![vec![false; self.count]; recording.processes.len()];
-        for file in recording.files.iter().filter(|file| file.meta.memory.is_some()) {
+        for file in recording.files.iter().filter(|file| records(&file.meta)) {
             let slices = self.index_at(file.start_nanos)..=self.index_at(file.end_nanos());
             is_recorded[file.process][slices].fill(true);
         }
         let mut sums = vec![None; self.count];
-        let mut readings = self.slices.heaps.iter().peekable();
+        let mut readings = sizes.iter().peekable();
         while let Some((&(vm, slice), size)) = readings.next() {
             let index = self.index(slice);
             let until = match readings.peek() {

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 
 use ljprof_core::analysis::observer::{Allocation, CpuSample, End, WaitSample};
 use ljprof_core::analysis::{Blocks, Estimate, Observer, Urgency, VmKey};
-use ljprof_core::event::{StackId, VmState};
+use ljprof_core::event::{StackId, VmId, VmState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const FINEST_NANOS: u64 = 1_000_000;
@@ -17,6 +17,8 @@ const FEW_SLICES: u64 = 32;
 
 /// By a key and by the number of a slice, which counts from the start of the earliest file.
 pub type Cells<K, V> = FxHashMap<(K, u64), V>;
+
+pub type Sizes = BTreeMap<(VmKey, u64), HeapSize>;
 
 #[derive(Clone, Copy)]
 pub struct HeapSize {
@@ -60,7 +62,9 @@ pub struct Slices {
     pub cohorts: Cells<Birth, Cohort>,
     pub state_us: Cells<VmState, f64>,
     pub collections: Cells<(), u64>,
-    pub heaps: BTreeMap<(VmKey, u64), HeapSize>,
+    pub heaps: Sizes,
+    /// Each process has VM 0.
+    pub resident: Sizes,
     /// When each VM was given blocks that are older than the recording.
     inheritances: FxHashSet<(VmKey, u64)>,
     last_allocations: FxHashMap<VmKey, u64>,
@@ -95,8 +99,10 @@ impl Slices {
         merge_pairs(&mut self.cohorts);
         merge_pairs(&mut self.state_us);
         merge_pairs(&mut self.collections);
-        for ((vm, slice), size) in std::mem::take(&mut self.heaps) {
-            self.note_heap(vm, slice / 2, size);
+        for sizes in [&mut self.heaps, &mut self.resident] {
+            std::mem::take(sizes)
+                .into_iter()
+                .for_each(|((vm, slice), size)| note_size(sizes, vm, slice / 2, size));
         }
     }
 
@@ -108,11 +114,11 @@ impl Slices {
         let slice = self.cover(born_nanos);
         self.cohorts.entry((Birth { stack, inherited }, slice)).or_default()
     }
+}
 
-    fn note_heap(&mut self, vm: VmKey, slice: u64, size: HeapSize) {
-        let known = self.heaps.entry((vm, slice)).or_insert(size);
-        *known = HeapSize { largest: known.largest.max(size.largest), ..size };
-    }
+fn note_size(sizes: &mut Sizes, vm: VmKey, slice: u64, size: HeapSize) {
+    let known = sizes.entry((vm, slice)).or_insert(size);
+    *known = HeapSize { largest: known.largest.max(size.largest), ..size };
 }
 
 fn merge_pairs<K: Eq + Hash, V: Default + AddAssign>(cells: &mut Cells<K, V>) {
@@ -169,7 +175,12 @@ impl Observer for Slices {
 
     fn heap(&mut self, nanos: u64, vm: VmKey, bytes: u64) {
         let slice = self.cover(nanos);
-        self.note_heap(vm, slice, HeapSize { largest: bytes, last: bytes });
+        note_size(&mut self.heaps, vm, slice, HeapSize { largest: bytes, last: bytes });
+    }
+
+    fn resident(&mut self, nanos: u64, process: usize, bytes: u64) {
+        let (slice, size) = (self.cover(nanos), HeapSize { largest: bytes, last: bytes });
+        note_size(&mut self.resident, VmKey { process, id: VmId(0) }, slice, size);
     }
 
     fn collection(&mut self, nanos: u64, _vm: VmKey) {

@@ -1,7 +1,7 @@
 //! What a reader has to know of the files, lest the figures mislead.
 
 use ljprof_core::analysis::{File, Holdings, Metric, Unit};
-use ljprof_core::event::{Interval, Meta};
+use ljprof_core::event::{HeapKind, Interval, Meta};
 use ljprof_core::tarantool::ASSUMED_HZ;
 
 use super::warning::{
@@ -102,7 +102,7 @@ impl Input {
             if recording.began_late() {
                 warn(Code::BeganLate, "the recording began after the VM: older blocks are unknown");
             }
-            if recording.collections() == 0 && self.origin == Origin::Ljprof {
+            if recording.lacks_collection() && self.origin == Origin::Ljprof {
                 warn(Code::NoCollection, "no collection was seen: garbage counts as live");
             }
         }
@@ -152,10 +152,10 @@ impl Input {
     /// such estimates is then far above the truth.
     fn peak_message(&self) -> Option<String> {
         let recording = &self.profile.recording;
-        let heaps = recording.vms.values().filter_map(|vm| vm.largest_heap_bytes);
+        let heaps = recording.vms.values().filter_map(|vm| Some(vm.heap?.largest));
         let counted = heaps.reduce(u64::saturating_add)? as f64;
         let peak = self.profile.total(Metric::PeakBytes).value;
-        (recording.spending.is_some() && peak > 1.5 * counted).then(|| {
+        (recording.heap == HeapKind::Lua && recording.spending.is_some() && peak > 1.5 * counted).then(|| {
             format!(
                 "the budget left too few samples to find the peak: it is estimated at {}, but the \
                  largest heap that the collector was seen to count is {}",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ljprof_core::analysis::{Profile, Selection};
-use ljprof_core::event::{Function, Text, VmId};
+use ljprof_core::event::{Function, HeapKind, Text, VmId};
 use regex_lite::Regex;
 
 use super::Origin;
@@ -20,6 +20,7 @@ const MOST_LISTED: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Filters {
+    pub heap: Option<HeapKind>,
     pub from: Option<Duration>,
     pub to: Option<Duration>,
     pub pid: Vec<u32>,
@@ -50,7 +51,10 @@ impl Filters {
         );
         let labels =
             self.labels.iter().map(|(key, it)| format!("--label {}={}", plain(key), as_typed(it)));
-        let flags: Vec<_> = times.chain(numbers).chain(patterns).chain(labels).collect();
+        let heap =
+            self.heap.filter(|&it| it != HeapKind::Lua).map(|it| format!("--heap {}", it.name()));
+        let flags: Vec<_> =
+            heap.into_iter().chain(times).chain(numbers).chain(patterns).chain(labels).collect();
         (!flags.is_empty()).then(|| flags.join(" "))
     }
 
@@ -84,6 +88,31 @@ impl Filters {
         });
         ensure!(!files.is_empty(), "the files of those processes all start after --to");
         Ok(())
+    }
+
+    /// The heap that was asked for, or else the first that the files have.
+    pub(super) fn choose_heap(&self, files: &[Found]) -> Result<HeapKind> {
+        let has = |interval: fn(&Found) -> bool| files.iter().any(interval);
+        let has_only_native =
+            has(|it| it.meta.native.is_some()) && !has(|it| it.meta.memory.is_some());
+        match self.heap {
+            None if has_only_native && self.vm.is_empty() => Ok(HeapKind::Malloc),
+            None | Some(HeapKind::Lua) => Ok(HeapKind::Lua),
+            Some(heap) => {
+                let name = heap.name();
+                ensure!(
+                    self.vm.is_empty(),
+                    WrongUsage::new(format!(
+                        "--heap {name} belongs to no VM, so --vm does not apply"
+                    ))
+                );
+                ensure!(
+                    has(|it| it.meta.native.is_some()),
+                    "--heap {name} was not recorded; use LJPROF=native, or LJPROF=all"
+                );
+                Ok(heap)
+            }
+        }
     }
 
     pub(super) fn patterns(&self) -> [Pattern<'_>; 2] {
@@ -132,6 +161,22 @@ impl Filters {
     /// An empty report would hide a mistake in these flags.
     pub(super) fn check(&self, profile: &Profile) -> Result<()> {
         let recording = &profile.recording;
+        if let Some(heap) =
+            self.heap.filter(|it| *it != HeapKind::Lua && !recording.heaps.contains(it))
+        {
+            let gap = profile
+                .latency
+                .gaps
+                .iter()
+                .map(|gap| plain(gap))
+                .find(|gap| gap.contains(heap.name()));
+            let usual = if heap == HeapKind::Tuples {
+                "only Tarantool has them"
+            } else {
+                "its files end too early"
+            };
+            bail!("--heap {} was not recorded: {}", heap.name(), gap.as_deref().unwrap_or(usual));
+        }
         self.labels
             .iter()
             .map(|(key, _)| key)

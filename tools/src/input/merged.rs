@@ -22,6 +22,9 @@ pub struct Input {
     /// The filters that were given, fit to print.
     pub filters: Option<String>,
     pub group_by: Vec<Text>,
+    /// Whether some heap, VM or stack may have been left out.
+    pub is_part: bool,
+    pub(super) names_heap: bool,
     pub(super) skipped: Vec<Warning>,
     pub(super) debug: DebugFolders,
     pub(super) other_builds: BTreeSet<PathBuf>,
@@ -40,17 +43,26 @@ impl Input {
         View::new(&self.profile, options, &self.debug)
     }
 
+    pub fn views_of_other_heaps(&self, options: ViewOptions) -> Vec<View<'_>> {
+        self.profile
+            .other_heaps
+            .iter()
+            .map(|profile| View::new(profile, options, &self.debug))
+            .collect()
+    }
+
     pub fn each_file(&self) -> impl Iterator<Item = (&InputFile, &File)> {
         self.files.iter().zip(&self.profile.recording.files)
     }
 
-    /// The metric asked for, or else every one that was recorded. Never empty.
+    /// The metric asked for, or else every one that was recorded, the likeliest first. Never empty.
     pub fn metrics(&self, asked: Option<Metric>) -> Result<Vec<Metric>> {
         let name = &self.name;
-        let recorded: Vec<_> = (Metric::ALL.into_iter())
+        let mut recorded: Vec<_> = (Metric::ALL.into_iter())
             .filter(|metric| metric.is_recorded(&self.profile.recording.meta))
             .filter(|&metric| self.origin == Origin::Ljprof || metric != Metric::RetainedBytes)
             .collect();
+        recorded.sort_by_key(|metric| self.names_heap && !metric.is_memory());
         match asked {
             None if recorded.is_empty() => bail!("{name}: it records neither CPU time nor memory"),
             None => Ok(recorded),

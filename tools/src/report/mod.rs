@@ -22,6 +22,7 @@ use crate::style;
 use crate::view::jit::Jit;
 use crate::view::memory::{Answer, Question};
 use crate::view::{By, Frames, View, ViewOptions};
+use ljprof_core::event::HeapKind;
 use topic::Topic;
 
 pub struct Report {
@@ -102,6 +103,10 @@ impl Subject {
             }
             Self::Collector => {
                 needs_collections("gc")?;
+                ensure!(
+                    profile.recording.heap == HeapKind::Lua,
+                    "{name}: only the Lua heap has a collector; use --heap lua"
+                );
                 Topic::Collector(Box::new(Collector::new(view)))
             }
         })
@@ -123,7 +128,12 @@ impl Report {
                 "name a capture to read, as in `ljprof report app.ljprof --stalls`"
             ));
         }
-        let input = self.inputs.open()?;
+        let input = match self.subject {
+            Subject::Functions(None) | Subject::Memory(Question::Leaks) => {
+                self.inputs.open_every_heap()
+            }
+            _ => self.inputs.open(),
+        }?;
         let (metrics, top) = (input.metrics(self.subject.metric())?, self.top);
         let view = input.view(self.view);
         let topic = self.subject.topic(&input, &view)?;

@@ -32,7 +32,7 @@ impl Feed {
     pub fn start(pid: u32, variables: &[Assignment]) -> Result<Self> {
         let is_kept = variables.iter().any(|it| it.variable == "LJPROF_OUT");
         let ((stream, capture), (tell, news)) =
-            (Stream::start(pid, &[("LJPROF", "all")], variables, is_kept)?, channel());
+            (Stream::start(pid, &[("LJPROF", "cpu,mem,wait")], variables, is_kept)?, channel());
         let (reader, (tables, batches)) =
             (std::thread::spawn(move || read(capture, &tell)), Default::default());
         Ok(Self {

@@ -59,7 +59,7 @@ impl Picture {
             .vms
             .values()
             .filter(|it| !it.closed)
-            .filter_map(|it| it.heap_bytes)
+            .filter_map(|it| Some(it.heap?.last))
             .reduce(|a, b| a + b);
         let parts = [
             Some(format!("Last {:.1} s", self.seconds)),

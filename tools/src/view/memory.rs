@@ -60,7 +60,7 @@ impl Row {
 
 impl<'a> Answer<'a> {
     pub fn new(question: Question, view: &View<'a>) -> Self {
-        let is_unjudged = question == Question::Leaks && view.profile.recording.collections() == 0;
+        let is_unjudged = question == Question::Leaks && view.profile.recording.lacks_collection();
         let not_freed = is_unjudged.then(|| Box::new(Self::of(question, Metric::LiveBytes, view)));
         Self { not_freed, ..Self::of(question, question.metric(), view) }
     }

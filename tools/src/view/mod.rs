@@ -11,6 +11,7 @@ pub mod namesakes;
 mod native_lines;
 mod options;
 mod paths;
+pub mod resident;
 pub mod stalls;
 mod tables;
 mod tree;

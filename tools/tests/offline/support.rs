@@ -89,6 +89,7 @@ impl Capture {
             started_unix_nanos: 1_700_000_000_000_000_000,
             cpu_hz: Some(997),
             memory: Some(Interval::All),
+            native: None,
             budget: None,
             waits: false,
             pauses: false,

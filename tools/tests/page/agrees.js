@@ -7,9 +7,9 @@ import { withPage } from "./browser.js";
 
 const { metrics } = JSON.parse(readFileSync("report.json"));
 
-/** The report's figures are rounded to whole units, which can tip the last digit shown. */
+/** The report rounds to whole units, and the page each of its terms, which can tip the last digit. */
 function assertShows(cell, value, unit) {
-  const near = [-0.5, 0, 0.499].map((error) => quantity(value + error, unit));
+  const near = [-0.6, 0, 0.6].map((error) => quantity(value + error, unit));
   assert.ok(near.includes(cell.replace(/ ±.*/, "") || quantity(0, unit)), `${cell} is not ${value} ${unit}`);
 }
 

@@ -76,5 +76,6 @@ pub fn recording(summary: Summary) -> Recording {
         dropped_memory_events: dropped.memory_events,
         budget,
         waits: options.waits.then_some(recorded.waits),
+        native: options.native.then_some(options.interval),
     }
 }

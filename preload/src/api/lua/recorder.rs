@@ -120,7 +120,7 @@ fn path(summary: &Summary) -> Value {
 }
 
 fn describe(summary: &Summary, is_recording: bool) -> Value {
-    let Options { cpu, memory, hz, interval, .. } = summary.options;
+    let Options { cpu, hz, interval, .. } = summary.options;
     let (hz, interval, percent) =
         summary.budget.map_or((hz, interval, None), |(_, rates, cost)| {
             let percent = 100.0 * cost.nanos as f64 / cost.process_nanos.max(1) as f64;
@@ -128,7 +128,10 @@ fn describe(summary: &Summary, is_recording: bool) -> Value {
         });
     Value::record([
         ("hz", if cpu { u64::from(hz).into() } else { Value::Nil }),
-        ("mem_interval", if memory { interval.bytes().into() } else { Value::Nil }),
+        (
+            "mem_interval",
+            if summary.options.has_heap() { interval.bytes().into() } else { Value::Nil },
+        ),
         ("cost_percent", percent.map_or(Value::Nil, Value::Number)),
         ("recording", Value::Boolean(is_recording)),
         ("path", path(summary)),

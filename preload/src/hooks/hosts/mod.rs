@@ -15,3 +15,7 @@ pub fn recognize(elf: &ElfFile) -> Option<&'static Host> {
         .into_iter()
         .find(|host| host.signs.iter().all(|it| elf.may_export(it)))
 }
+
+pub fn is_tarantool(elf: &ElfFile) -> bool {
+    recognize(elf).is_some_and(|host| std::ptr::eq(host, &tarantool::HOST))
+}

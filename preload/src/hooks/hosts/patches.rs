@@ -1,11 +1,9 @@
 //! Patches what it can of one host, and says what goes unrecorded for want of the rest.
 
-use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
-use rustc_hash::FxHashMap;
-
+use crate::hooks::symbols::{self, Addresses};
 use crate::pipeline::coverage;
 use crate::registry::objects::Loaded;
-use crate::sys::elf::debug_file::debug_file;
+
 use crate::sys::elf::file::ElfFile;
 use crate::sys::log;
 use crate::sys::patch::{self, Patcher};
@@ -38,8 +36,6 @@ pub struct Hook {
     /// In the order of the host's.
     pub helpers: Vec<Option<Original>>,
 }
-
-type Addresses = FxHashMap<&'static str, u64>;
 
 pub fn install(host: &Host, object: &Loaded, elf: &ElfFile) {
     let Some(addresses) = find(host, object, elf) else { return };
@@ -75,18 +71,11 @@ fn find(host: &Host, object: &Loaded, elf: &ElfFile) -> Option<Addresses> {
     let functions = || host.parts.iter().flat_map(|part| part.functions);
     let patched = functions().flat_map(|(names, _)| *names);
     let names: Vec<_> = patched.chain(host.helpers).chain(&host.signs[..1]).copied().collect();
-    let mut found: Addresses = elf.table(SHT_DYNSYM)?.find(&names).into_iter().collect();
+    let mut found = symbols::exported(object, elf, &names);
     found.get(host.signs[0])?;
     if !functions().all(|(names, _)| names.iter().any(|name| found.contains_key(name))) {
-        let local = |elf: &ElfFile| Some(elf.table(SHT_SYMTAB)?.find(&names));
-        found.extend(
-            local(elf)
-                .or_else(|| local(&debug_file(object.file, Some(elf))?))
-                .into_iter()
-                .flatten(),
-        );
+        found.extend(symbols::local(object, elf, &names));
     }
-    found.values_mut().for_each(|address| *address += object.bias);
     Some(found)
 }
 

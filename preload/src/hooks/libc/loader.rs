@@ -11,7 +11,7 @@ use ljprof_core::notes::Fact;
 
 use super::{fork, rebinding};
 use crate::hooks::state::{HOOKS, Origin};
-use crate::hooks::{hosts, luajit};
+use crate::hooks::{allocators, hosts, luajit};
 use crate::registry::objects::OBJECTS;
 use crate::registry::{epochs, runtimes, threads, visits};
 use crate::sys::elf::file::ElfFile;
@@ -84,6 +84,7 @@ pub fn catch_up() {
             .collect();
         // A host can be listed before the LuaJIT that it needs.
         if runtimes::all().next().is_some() {
+            allocators::note_objects(all);
             new.iter().for_each(|(object, host, elf)| hosts::install(host, object, elf));
         }
         runtimes::all().next().is_some()

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use self::meter::Meter;
 use super::inputs::{self, Inputs};
+use super::plan;
 use super::recording::{Recording, Spent, Terms};
 use super::source::Costs;
 
@@ -45,8 +46,11 @@ impl Budgets {
         let spent = self.meter.read(self.costs);
         let period = recordings.iter().filter_map(|it| it.terms().period()).min();
         let demand = inputs::demand(recordings, None);
+        let intervals =
+            [demand.interval, plan::native_interval(recordings.iter().map(Recording::terms))];
+        let interval = intervals.into_iter().filter(|&bytes| bytes > 0).min().unwrap_or(0);
         for Recording { output, .. } in recordings {
-            let mut part = part(spent, &output.terms, period.unwrap_or(0), demand.interval);
+            let mut part = part(spent, &output.terms, period.unwrap_or(0), interval);
             // Our threads then work for the recording that wants every allocation.
             part.own_threads *= f64::from(u8::from(!demand.every));
             output.governor.iter_mut().for_each(|governor| governor.charge(part));
@@ -62,7 +66,7 @@ impl Budgets {
 /// What a recording would have spent alone, when the sources serve this `period` and `interval`.
 fn part(all: Spent, terms: &Terms, period: u64, interval: u64) -> Spent {
     let cpu = terms.period().map_or(0.0, |own| all.cpu * period as f64 / own as f64);
-    let own_interval = terms.memory().map(|own| own.bytes().max(1));
+    let own_interval = terms.memory().or(terms.native()).map(|own| own.bytes().max(1));
     let memory = own_interval.map_or(0.0, |own| all.memory * interval as f64 / own as f64);
     let share =
         if all.cpu + all.memory > 0.0 { (cpu + memory) / (all.cpu + all.memory) } else { 1.0 };

@@ -1,6 +1,8 @@
 //! Recordings of the whole process, in our own format.
 
 mod live_blocks;
+mod native_blocks;
+mod resident;
 mod spans;
 mod subscriber;
 mod thinning;

@@ -12,10 +12,12 @@ use ljprof_core::luajit::trace::aborts::{Kind, Setback};
 use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::live_blocks::BlocksByVm;
-use super::thinning::{BlockThinning, CpuThinning};
+use super::native_blocks::NativeBlocks;
+use super::resident::Resident;
+use super::thinning::{BlockThinning, CpuThinning, own_interval};
 use crate::pipeline::aborts;
 use crate::pipeline::gc_cycles::{GcReport, Milestone};
-use crate::pipeline::recording::{Output, Subscriber};
+use crate::pipeline::recording::{NativeCall, Output, Subscriber};
 use crate::pipeline::records::{CpuTick, Record, Span};
 
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub struct CaptureSubscriber {
     cpu: CpuThinning,
     memory: BlockThinning,
     blocks: BlocksByVm,
+    native: NativeBlocks,
+    resident: Resident,
     /// The open VMs that it has seen from their start.
     whole_vms: BTreeSet<VmId>,
     coverage: Told,
@@ -88,6 +92,15 @@ impl Subscriber for CaptureSubscriber {
         while let Some(event) = self.coverage.news() {
             output.note(&event);
         }
+        self.resident.follow(output);
+    }
+
+    fn last_look(&mut self, output: &mut Output) {
+        self.resident.last_look(output);
+    }
+
+    fn native(&mut self, output: &mut Output, call: NativeCall, stacks: &Stacks) {
+        self.native.record(output, call, stacks);
     }
 
     fn memory(
@@ -107,10 +120,7 @@ impl Subscriber for CaptureSubscriber {
             Some(own) => own,
         };
         let is_budgeted = output.governor.is_some();
-        // The VM may have chosen these before it heard of a narrower interval.
-        let lag = (0..u8::MAX).find(|&lag| !is_budgeted || own.doubled(lag).bytes() >= interval);
-        let lag = lag.unwrap_or(0);
-        let (own, doublings) = (own.doubled(lag), output.terms.rates.doublings + lag);
+        let (own, doublings) = own_interval(output, own, interval);
         for &record in records {
             let (freed, made) = match record {
                 Record::Alloc { stack, block, is_sampled: true } => (None, Some((stack, block))),
@@ -212,7 +222,9 @@ impl Subscriber for CaptureSubscriber {
     /// Gives the new file the blocks that are still live.
     fn rotated(&mut self, output: &mut Output, stacks: &Stacks) {
         self.coverage = Told::default();
+        self.resident.carry_over(output);
         self.catch_up(output);
+        self.native.carry_over(output, stacks);
         let is_budgeted = output.governor.is_some();
         for (vm, blocks) in self.blocks.each() {
             for (block, stack, doublings, retained) in blocks.iter() {
@@ -227,5 +239,6 @@ impl Subscriber for CaptureSubscriber {
 
     fn renumber(&mut self, renumbering: &mut Renumbering) {
         self.blocks.each().for_each(|(_, blocks)| blocks.renumber(renumbering));
+        self.native.renumber(renumbering);
     }
 }

@@ -3,6 +3,7 @@
 use ljprof_core::event::Interval;
 use rustc_hash::FxHashMap;
 
+use crate::pipeline::recording::Output;
 use crate::sys::clock;
 
 /// For each thread, the CPU time of the ticks that were passed over.
@@ -56,4 +57,13 @@ impl BlockThinning {
         let gathered = Interval::Mean(gathered.max(1));
         own == gathered || self.0.f64() * gathered.chance(size) < own.chance(size)
     }
+}
+
+/// The interval that a recording takes a block at, and how often the file's has been doubled for
+/// that. Under a budget, the source may have chosen it before it heard of a narrower one.
+pub fn own_interval(output: &Output, own: Interval, gathered: u64) -> (Interval, u8) {
+    let is_budgeted = output.governor.is_some();
+    let lag =
+        (0..u8::MAX).find(|&lag| !is_budgeted || own.doubled(lag).bytes() >= gathered).unwrap_or(0);
+    (own.doubled(lag), output.terms.rates.doublings + lag)
 }

@@ -1,5 +1,6 @@
 //! The VMs and threads that recordings draw on. News of one costs no work on the others.
 
+mod native;
 mod thread;
 mod threads;
 mod vms;
@@ -11,20 +12,21 @@ use ljprof_core::event::VmId;
 use ljprof_core::luajit::heap::GcState;
 use ljprof_core::stacks::{Renumbering, Stacks};
 
+use self::native::Native;
 use self::thread::Reading;
 use self::threads::Threads;
 use self::vms::Vms;
 pub use self::vms::demand;
 use super::loads::Loads;
+use super::native_feed::NativeFeed;
 use super::recording::Recording;
 use super::records::Names;
-use super::source::News;
+use super::source::{NativeControl, News};
 
 /// Past these, the stacks that nothing holds are forgotten, so that memory stays flat.
 const FIRST_STACK_LIMIT: usize = 100_000;
 const FIRST_FUNCTION_LIMIT: usize = 10_000;
 
-#[derive(Default)]
 pub struct Inputs {
     pub stacks: Stacks,
     /// How many stacks and functions the last renumbering kept.
@@ -33,9 +35,15 @@ pub struct Inputs {
     loads: Loads,
     vms: Vms,
     threads: Threads,
+    native: Native,
 }
 
 impl Inputs {
+    pub fn new(feed: &'static NativeFeed, allocators: Box<dyn NativeControl>) -> Self {
+        let (stacks, kept, names, loads, vms, threads) = Default::default();
+        Self { stacks, kept, names, loads, vms, threads, native: Native::new(feed, allocators) }
+    }
+
     pub fn has_vms(&self) -> bool {
         self.vms.count() > 0
     }
@@ -64,7 +72,9 @@ impl Inputs {
         // Once the last has closed, samples are no longer taken in.
         if self.vms.count() == 1 {
             self.drain_threads(recordings);
+            self.native.drain(true, &mut self.stacks, &mut self.names, recordings);
             self.end_spans(recordings);
+            recordings.iter_mut().for_each(|it| it.subscriber.last_look(&mut it.output));
             self.threads.check_silence(None, recordings);
         }
         self.vms.close(id, last_look, &mut self.stacks, &mut self.names, recordings);
@@ -74,6 +84,7 @@ impl Inputs {
     pub fn introduce(&mut self, recording: &mut Recording) {
         self.vms.introduce(&mut self.stacks, recording);
         self.loads.introduce(recording);
+        self.native.introduce(recording);
         self.threads.introduce_again();
         self.names.begin_file();
     }
@@ -84,6 +95,7 @@ impl Inputs {
         // The file's account of CPU time has begun, so the timers come first.
         let has_changed = self.threads.hurry_to(period, recordings);
         self.vms.serve(recordings);
+        self.native.serve(recordings);
         if has_changed {
             self.threads.settle();
         }
@@ -112,6 +124,7 @@ impl Inputs {
         self.loads.drain(recordings);
         self.drain_threads(recordings);
         self.vms.drain(&mut self.stacks, &mut self.names, recordings);
+        self.native.drain(self.has_vms(), &mut self.stacks, &mut self.names, recordings);
     }
 
     fn drain_threads(&mut self, recordings: &mut [Recording]) {
@@ -133,6 +146,9 @@ impl Inputs {
         self.drain(recordings);
         self.end_spans(recordings);
         self.vms.look(recordings);
+        if self.has_vms() {
+            recordings.iter_mut().for_each(|it| it.subscriber.last_look(&mut it.output));
+        }
         self.threads.check_silence(None, recordings);
     }
 
@@ -153,6 +169,7 @@ impl Inputs {
         }
         let mut renumbering = Renumbering::new(&self.stacks);
         self.threads.renumber(&mut renumbering);
+        self.native.renumber(&mut renumbering);
         self.vms.readers().for_each(|records| records.renumber(&mut renumbering));
         for Recording { subscriber, output, .. } in recordings {
             subscriber.renumber(&mut renumbering);

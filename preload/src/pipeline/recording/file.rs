@@ -165,6 +165,7 @@ fn meta(terms: &Terms) -> Meta {
     Meta {
         cpu_hz: terms.options.cpu.then_some(terms.options.hz),
         memory: terms.options.memory.then_some(terms.options.interval),
+        native: terms.options.native.then_some(terms.options.interval),
         budget: terms.options.budget_in_force(),
         waits: terms.options.waits,
         pauses: terms.has_spans(),

@@ -100,7 +100,7 @@ impl Governor {
             room: AIM * budget.share(),
             since_new_hz: 0.0,
         };
-        let kinds = if options.memory { 2.0 } else { 1.0 };
+        let kinds = if options.has_heap() { 2.0 } else { 1.0 };
         governor.rates.cpu_hz = governor.hz_within(governor.room / kinds);
         Some(governor)
     }

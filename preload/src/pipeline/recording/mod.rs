@@ -9,7 +9,7 @@ mod terms;
 pub use self::file::describe_process;
 pub use self::governor::Spent;
 pub use self::output::{Counts, Output};
-pub use self::subscriber::Subscriber;
+pub use self::subscriber::{NativeCall, Subscriber};
 pub use self::terms::Terms;
 
 pub struct Recording {

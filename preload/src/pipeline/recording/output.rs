@@ -51,6 +51,11 @@ impl Output {
         self.touch();
     }
 
+    /// Has the writer's thread do some work that needs a descriptor, out of the host's sight.
+    pub fn delegate(&self, work: impl FnOnce() + Send + 'static) {
+        self.writer.send(Command::Run(Box::new(work)));
+    }
+
     pub fn is_congested(&self) -> bool {
         self.is_congested
     }
@@ -206,7 +211,7 @@ impl Output {
         }
         for counts in [&mut self.dropped, &mut self.unreported] {
             counts.samples += samples * u64::from(self.terms.options.cpu);
-            counts.memory_events += memory_events * u64::from(self.terms.options.memory);
+            counts.memory_events += memory_events * u64::from(self.terms.options.has_heap());
         }
     }
 
@@ -282,7 +287,8 @@ impl Output {
         self.writer.send(Command::End);
     }
 
-    fn touch(&mut self) {
+    /// Has what has gathered flushed soon.
+    pub fn touch(&mut self) {
         self.unflushed_since.get_or_insert_with(clock::now);
     }
 

@@ -8,7 +8,14 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::output::Output;
 use crate::pipeline::gc_cycles::GcReport;
-use crate::pipeline::records::{Record, Span};
+use crate::pipeline::native_feed::NativeFree;
+use crate::pipeline::records::{NativeBlock, Record, Span};
+
+#[derive(Clone, Copy)]
+pub enum NativeCall {
+    Made(NativeBlock),
+    Freed(NativeFree),
+}
 
 /// Called on the pipeline's thread. A recording of one VM hears of no other, but for CPU time.
 #[expect(unused_variables, reason = "a subscriber passes over what it does not ask for")]
@@ -45,6 +52,11 @@ pub trait Subscriber: Send {
 
     /// At each turn of the pipeline.
     fn catch_up(&mut self, output: &mut Output) {}
+
+    /// For a file that may be about to end.
+    fn last_look(&mut self, output: &mut Output) {}
+
+    fn native(&mut self, output: &mut Output, call: NativeCall, stacks: &Stacks) {}
 
     /// `interval` is the one that the VM samples at.
     fn memory(

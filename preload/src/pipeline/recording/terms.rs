@@ -32,6 +32,10 @@ impl Terms {
         self.options.memory.then(|| self.options.interval.doubled(self.rates.doublings))
     }
 
+    pub fn native(&self) -> Option<Interval> {
+        self.options.native.then(|| self.options.interval.doubled(self.rates.doublings))
+    }
+
     /// The CPU time between two samples.
     pub fn period(&self) -> Option<u64> {
         self.options.cpu.then(|| clock::SECOND / u64::from(self.rates.cpu_hz))

@@ -19,11 +19,14 @@ pub use self::allowance::Standing;
 pub use self::names::Names;
 pub use self::natives::Whereabouts;
 pub use self::reader::RecordReader;
-pub use self::record::{CpuTick, Record, Sampled, SampledThread, Span, SpanKind};
+pub use self::record::{CpuTick, NativeBlock, Record, Sampled, SampledThread, Span, SpanKind};
 pub use self::wire::{SLOT_BITS, SLOTS};
 pub use self::writer::RecordWriter;
 use crate::sys::ring;
 use crate::sys::waker::Waker;
+
+/// Denser sampling can outrun the pipeline, and like a full recording it then waits.
+pub const DENSE_INTERVAL: u64 = 4096;
 
 pub fn channel(bytes: usize, reader: &'static Waker) -> io::Result<(RecordWriter, RecordReader)> {
     let (producer, consumer) = ring::new(bytes, reader)?;

@@ -4,7 +4,8 @@ use super::labelled::Labelled;
 use super::names::Names;
 use arrayvec::ArrayVec;
 use ljprof_core::event::{
-    Block, Frame, Function, FunctionId, Marker, Marks, Role, StackId, Text, Timer, VmId, VmState,
+    Block, Frame, Function, FunctionId, HeapKind, Marker, Marks, Role, StackId, Text, Timer, VmId,
+    VmState,
 };
 use ljprof_core::jit::Lines;
 use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
@@ -13,7 +14,7 @@ use ljprof_core::stacks::{Renumbering, Stacks};
 
 use super::allowance::Ledger;
 use super::natives::{Kind, Side, Whereabouts, is_same_code};
-use super::record::{CpuTick, Record, Sampled, SampledThread, Span, SpanKind};
+use super::record::{CpuTick, NativeBlock, Record, Sampled, SampledThread, Span, SpanKind};
 use super::wire::{SLOT_BITS, SLOTS, Tag};
 use crate::sys::elf::identity::ObjectFile;
 use crate::sys::ring::Consumer;
@@ -175,9 +176,13 @@ impl RecordReader {
         value: u64,
     ) -> Option<Record> {
         let stack = match tag {
-            Tag::Sample | Tag::Realloc | Tag::OutOfMemory | Tag::Wait | Tag::Run | Tag::Pause => {
-                self.stack(stacks)
-            }
+            Tag::Sample
+            | Tag::NativeBlock
+            | Tag::Realloc
+            | Tag::OutOfMemory
+            | Tag::Wait
+            | Tag::Run
+            | Tag::Pause => self.stack(stacks),
             _ => self.bare_stack(),
         };
         if matches!(tag, Tag::Keep | Tag::Push) {
@@ -234,6 +239,18 @@ impl RecordReader {
                     estimate,
                 };
                 return Some(Record::Gc { time, state });
+            }
+            Tag::NativeBlock => {
+                let (heap, [id, interval, time]) =
+                    (HeapKind::ALL[usize::from(flags)], [(); 3].map(|()| ring.take()));
+                return Some(Record::Native(NativeBlock {
+                    heap,
+                    id,
+                    size: value,
+                    interval,
+                    time,
+                    stack,
+                }));
             }
             Tag::Interval => return Some(Record::Interval(ring.take())),
             Tag::Labels => {

@@ -1,6 +1,6 @@
 //! What a source has seen, once its stack has a number.
 
-use ljprof_core::event::{Block, StackId, Timer, VmId, VmState};
+use ljprof_core::event::{Block, HeapKind, StackId, Timer, VmId, VmState};
 use ljprof_core::latency::{PauseCause, StallKind, WaitKind};
 use ljprof_core::luajit::heap::GcState;
 
@@ -38,6 +38,7 @@ pub enum Record {
     /// The ticks that follow are this thread's.
     Thread(SampledThread),
     Span(Span),
+    Native(NativeBlock),
 }
 
 #[derive(Clone, Copy)]
@@ -96,4 +97,16 @@ pub enum SpanKind {
         cause: PauseCause,
         weight: u32,
     },
+}
+
+/// A sampled block outside the Lua heap.
+#[derive(Clone, Copy)]
+pub struct NativeBlock {
+    pub heap: HeapKind,
+    pub id: u64,
+    pub size: u64,
+    /// The mean bytes between samples that it was chosen at.
+    pub interval: u64,
+    pub time: u64,
+    pub stack: StackId,
 }

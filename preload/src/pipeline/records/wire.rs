@@ -60,6 +60,8 @@ pub enum Tag {
     Run,
     /// One that was asked for. [start, end, 0, weight]
     Pause,
+    /// Flags: a heap. Value: the size. [id, interval, time]
+    NativeBlock,
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use ljprof_core::luajit::heap::GcState;
 
 use super::allowance::Allowance;
 use super::natives::Whereabouts;
-use super::record::{Sampled, SampledThread, SpanKind};
+use super::record::{NativeBlock, Sampled, SampledThread, SpanKind};
 use super::wire::{SLOT_BITS, Tag, header};
 use crate::sys::ring::Producer;
 
@@ -213,6 +213,14 @@ impl RecordWriter {
     #[inline(always)]
     pub fn try_sweep(&mut self, block: Block) -> bool {
         self.ring.try_event(free(block, false, false))
+    }
+
+    /// False if it was dropped.
+    pub fn native(
+        &mut self,
+        NativeBlock { heap, id, size, interval, time, .. }: NativeBlock,
+    ) -> bool {
+        self.event([header(Tag::NativeBlock, heap as u8, size), id, interval, time])
     }
 
     pub fn out_of_memory(&mut self, size: u64) {

@@ -21,6 +21,7 @@ pub enum Command {
     Open,
     Write(Vec<u8>),
     Sync,
+    Run(Box<dyn FnOnce() + Send>),
     Close,
     /// Closes the file, if one is open, and ends the thread.
     End,
@@ -202,6 +203,7 @@ impl WriterThread {
                     self.report(Report::Full);
                 }
             }
+            Command::Run(work) => work(),
             Command::Sync => self.report(Report::Synced),
             Command::Close | Command::End if is_open => {
                 self.destination.close()?;

@@ -38,6 +38,12 @@ impl Loaded {
         Some(self.bias + info.function_at(address - self.bias)?.start)
     }
 
+    /// The code of the function that starts at `entry`, in an object that is never unloaded.
+    pub fn function_at(&self, entry: u64) -> Option<Range<u64>> {
+        let end = self.unwind_info?.function_at(entry - self.bias)?.end;
+        Some(entry..self.code.end.min(self.bias + end))
+    }
+
     /// Every process under the preload would otherwise pay to search the libraries that we need.
     pub fn may_hold_lua(&self) -> bool {
         const SYSTEM: [&str; 7] = [

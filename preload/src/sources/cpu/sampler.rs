@@ -22,7 +22,7 @@ use crate::sources::stacks::{StackSender, View, Workspace};
 use crate::sources::visitor::Visited;
 use crate::sys::arch::Interrupt;
 use crate::sys::errno::Errno;
-use crate::sys::{clock, local, process, signal_mask};
+use crate::sys::{clock, live_patch, local, process, signal_mask};
 use std::sync::atomic::Ordering::Relaxed;
 
 const RING_BYTES: usize = 2 << 20;
@@ -159,7 +159,7 @@ impl Sampler {
         at: Interrupt,
         interrupted: Interrupted,
     ) -> u64 {
-        let frame = NativeFrame::interrupted(at.pc, at.general);
+        let frame = NativeFrame::interrupted(live_patch::unwindable(at.pc), at.general);
         let registers = frame.registers;
         let time = clock::now();
 

@@ -29,6 +29,10 @@ pub fn behind(allocator: usize) -> usize {
     hook.map_or(allocator, |hook| hook.original.load(SeqCst))
 }
 
+pub fn is_in_stub(address: u64) -> bool {
+    (address as usize).wrapping_sub(&raw const ljprof_stubs as usize) < (OWN_STUBS + 1) * STUB_SIZE
+}
+
 /// Where a VM points to its allocator.
 pub fn address_in(vm: &Vm) -> u64 {
     vm.global + vm.build.layout.global.allocator()

@@ -10,6 +10,7 @@ use super::chain::{self, OWN_STUBS};
 use super::hook::{Entry, HOOKS, Hook};
 use crate::pipeline::{Demand, PIPELINE};
 use crate::registry::context::{InVm, Walking};
+use crate::sources::nesting::nested;
 use crate::sources::threads;
 use crate::sys::{arch, guard};
 
@@ -75,7 +76,7 @@ unsafe extern "C-unwind" fn stopped(
         if !hook.lets_pass(in_vm, block as u64, new_size as u64) {
             return recording(data, block, old_size, new_size, hook);
         }
-        let new = hook.original()(data, block, old_size, new_size);
+        let new = nested(|| hook.original()(data, block, old_size, new_size));
         if new.is_null() && new_size != 0 { refused(new_size, hook, in_vm) } else { new }
     }
 }
@@ -138,7 +139,7 @@ unsafe extern "C-unwind" fn recalling_stack(
         return unsafe { recording(data, block, old_size, new_size, hook) };
     }
     // SAFETY: the same.
-    let new = unsafe { hook.original()(data, block, old_size, new_size) };
+    let new = nested(|| unsafe { hook.original()(data, block, old_size, new_size) });
     if new_size != 0 {
         if new.is_null() {
             return refused(new_size, hook, in_vm);
@@ -183,7 +184,7 @@ unsafe extern "C-unwind" fn recording(
     // The block that moves may be the Lua stack itself, so that is walked first.
     let prepared = (!block.is_null())
         .then(|| hook.record(in_vm, |recorder, call| recorder.prepare(call, old.address, size)));
-    let new = pass_on();
+    let new = nested(pass_on);
     if new.is_null() {
         return refused(new_size, hook, in_vm);
     }

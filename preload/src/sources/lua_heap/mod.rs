@@ -13,5 +13,5 @@ mod hook;
 mod recorder;
 mod tracked;
 
-pub use self::chain::behind;
+pub use self::chain::{behind, is_in_stub};
 pub use self::control::{abandon, connect, install, release, remove, shown_allocator};

@@ -9,7 +9,7 @@ use ljprof_core::luajit::walk::cache::{Reach, Site, StackCache};
 use ljprof_core::luajit::walk::{self, Frames, MAX_DEPTH, RawFrame, Start, VmSlot};
 
 use super::tracked::Tracked;
-use crate::pipeline::records::{self, Sampled};
+use crate::pipeline::records::{self, DENSE_INTERVAL, Sampled};
 use crate::pipeline::{Demand, HEARTBEAT, News, PIPELINE, Stopwatch};
 use crate::registry::context::{InAllocator, Walking};
 use crate::registry::coroutines;
@@ -24,8 +24,6 @@ const RING_BYTES: usize = 4 << 20;
 const VMS_WITH_FULL_RINGS: VmSlot = 8;
 const SMALL_RING_BYTES: usize = 1 << 20;
 const HEAP_PERIOD_NANOS: u64 = 2_000_000;
-/// Denser sampling can outrun the pipeline, and like a full recording it then waits.
-const DENSE_INTERVAL: u64 = 4096;
 /// How many walks may rely on a page having been readable.
 const WALKS_BETWEEN_CHECKS: u64 = 4096;
 

@@ -11,6 +11,7 @@ pub(crate) use self::x86_64::{
     allocator_stubs::{STUB_SIZE, allocator_stubs},
     code::{JUMP_REACH, JUMP_SIZE, PADDING, jump, move_entry, stub},
     context::{Interrupt, registers},
+    detour::{Detour, FILTER_SHIFT, Gate, replace_at_site},
     entries::{THUNK_SIZE, thunks, with_listed_arguments, with_prelude},
     loads::{fail_load, is_refused_instruction, load},
     platform::{

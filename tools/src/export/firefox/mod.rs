@@ -18,7 +18,7 @@ use ljprof_core::event::{Role, StackId};
 use rustc_hash::FxHashMap;
 
 use super::category::Category;
-use crate::facts::{cpu_period_nanos, describe_stall};
+use crate::facts::{cpu_period_nanos, describe_heap, describe_stall};
 use crate::text::{base_name, label_list, plain};
 use crate::view::{Label, Placed, Rounding, Traces, Tree, View};
 use markers::{Collection, Span};
@@ -30,7 +30,11 @@ pub fn write(out: &mut dyn Write, view: &View, timeline: Timeline) -> Result<()>
     let mut builder = FirefoxBuilder::new(view);
     builder.add_samples(timeline.samples);
     builder.add_allocations(timeline.cohorts);
-    builder.add_heap_sizes(&timeline.heap_sizes);
+    builder.add_sizes(
+        [describe_heap(builder.recording.heap), "The size of the heap"],
+        &timeline.heap_sizes,
+    );
+    builder.add_sizes(["Resident", "The resident size of the process"], &timeline.resident_sizes);
     for (vm, nanos) in timeline.collections {
         let marker = Collection { vm: vm.id.0, category: builder.category(Category::Collector) };
         let timing = fx::MarkerTiming::Instant(builder.time(nanos));
@@ -191,13 +195,13 @@ impl<'a> FirefoxBuilder<'a> {
     }
 
     /// One counter for each process, over the VMs that are open.
-    fn add_heap_sizes(&mut self, sizes: &[(VmKey, u64, u64)]) {
+    fn add_sizes(&mut self, [name, meaning]: [&str; 2], sizes: &[(VmKey, u64, u64)]) {
         let (mut counters, mut latest) = (FxHashMap::default(), BTreeMap::new());
         for &(vm, nanos, bytes) in sizes {
             let time = self.time(nanos);
             let counter = *counters.entry(vm.process).or_insert_with(|| {
-                let (process, meaning) = (self.processes[vm.process].0, "The size of the Lua heap");
-                let counter = self.out.add_counter(process, "Lua heap", "Memory", meaning);
+                let counter =
+                    self.out.add_counter(self.processes[vm.process].0, name, "Memory", meaning);
                 // The Profiler measures a counter from its lowest point.
                 self.out.add_counter_sample(counter, time, 0.0, 0);
                 counter

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use ljprof_core::analysis::observer::{Allocation, CpuSample, End, WaitSample};
 use ljprof_core::analysis::{Metric, Observer, Urgency, VmKey};
-use ljprof_core::event::StackId;
+use ljprof_core::event::{StackId, VmId};
 use rustc_hash::FxHashMap;
 
 /// Beyond this many, the browser would be slow to open the file.
@@ -23,6 +23,8 @@ pub struct Timeline {
     /// Each with its time, and then its bytes.
     pub heap_sizes: Vec<(VmKey, u64, u64)>,
     pub collections: Vec<(VmKey, u64)>,
+    /// As `heap_sizes`, with VM 0.
+    pub resident_sizes: Vec<(VmKey, u64, u64)>,
     /// The bytes of each.
     pub cohorts: FxHashMap<Cohort, f64>,
     /// How many blocks are live that were allocated before the timeline, and so are not in it.
@@ -52,6 +54,7 @@ impl Timeline {
             samples: Vec::new(),
             heap_sizes: Vec::new(),
             collections: Vec::new(),
+            resident_sizes: Vec::new(),
             cohorts: FxHashMap::default(),
             inherited: FxHashMap::default(),
             step_nanos: FINEST_STEP_NANOS,
@@ -130,6 +133,10 @@ impl Observer for Timeline {
         self.heap_sizes.push((vm, nanos, bytes));
     }
 
+    fn resident(&mut self, nanos: u64, process: usize, bytes: u64) {
+        self.resident_sizes.push((VmKey { process, id: VmId(0) }, nanos, bytes));
+    }
+
     fn collection(&mut self, nanos: u64, vm: VmKey) {
         self.collections.push((vm, nanos));
     }
@@ -138,7 +145,6 @@ impl Observer for Timeline {
 #[cfg(test)]
 mod tests {
     use ljprof_core::analysis::{Blocks, Estimate};
-    use ljprof_core::event::VmId;
 
     use super::*;
 

@@ -64,7 +64,7 @@ impl Tally {
     }
 
     fn add_to_heap(&mut self, vm: VmKey, stack: StackId, values: Values) {
-        let owner = Owner { process: vm.process, vm: Some(vm.id) };
+        let owner = Owner { process: vm.process, vm: Some(vm.id).filter(|id| id.0 != 0) };
         add(self.heap.entry((owner, stack)).or_default(), values);
     }
 }

@@ -47,6 +47,8 @@
  * @property {number} endUs
  * @property {{name: string, us: number[]}[]} states
  * @property {(number | null)[]} heap
+ * @property {string} heapName
+ * @property {(number | null)[]} resident
  * @property {number[]} collections
  * @property {number[]} waitingUs The waits that are not idle.
  * @property {Stall[]} stalls In order of time.

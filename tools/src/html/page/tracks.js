@@ -80,11 +80,11 @@ function cpuTrack({ states }) {
   };
 }
 
-/** @param {Timeline} timeline @returns {Track} */
-function heapTrack({ heap }) {
-  const largest = (/** @type {Slices} */ { from, to }) => Math.max(-1, ...heap.slice(from, to).map((bytes) => bytes ?? -1));
+/** @param {string} name @param {(number | null)[]} sizes @returns {Track} */
+function sizeTrack(name, sizes) {
+  const largest = (/** @type {Slices} */ { from, to }) => Math.max(-1, ...sizes.slice(from, to).map((bytes) => bytes ?? -1));
   return {
-    name: "Heap",
+    name,
     height: 40,
     paint({ pen, top, height, colour }, columns) {
       const most = Math.max(1, ...columns.map(largest));
@@ -102,7 +102,7 @@ function heapTrack({ heap }) {
       pen.stroke();
       return quantity(most, "bytes");
     },
-    describe: (column) => (largest(column) < 0 ? [] : [fact("Heap", `up to ${quantity(largest(column), "bytes")}`)]),
+    describe: (column) => (largest(column) < 0 ? [] : [fact(name, `up to ${quantity(largest(column), "bytes")}`)]),
   };
 }
 
@@ -195,7 +195,8 @@ export function tracksOf(timeline) {
   if (timeline.waitingUs.length) tracks.push(waitingTrack(timeline));
   if (timeline.stalls.length) tracks.push(stallTrack(timeline));
   if (allocated) tracks.push(allocationTrack(timeline, allocated));
-  if (timeline.heap.length) tracks.push(heapTrack(timeline));
-  if (allocated) tracks.push(collectionTrack(timeline));
+  if (timeline.resident.length) tracks.push(sizeTrack("Resident", timeline.resident));
+  if (timeline.heap.length) tracks.push(sizeTrack(timeline.heapName, timeline.heap));
+  if (allocated && timeline.collections.length) tracks.push(collectionTrack(timeline));
   return tracks;
 }

@@ -18,6 +18,7 @@ use crate::facts::timer_name;
 use crate::input::{Input, InputFile, Origin, Warning};
 use crate::text::{plain, unit_name};
 use crate::view::memory::Question;
+use crate::view::resident::Resident;
 use crate::view::{FunctionRow, View, groups};
 
 const SCHEMA: u32 = 1;
@@ -61,6 +62,19 @@ pub fn write(
     let groups =
         (!input.group_by.is_empty()).then(|| groups::by_keys(&input.profile, &input.group_by));
     report["groups"] = groups.map(|groups| latency::groups(&groups, recording, most)).into();
+    report["resident"] = Resident::new(&input.profile).map(|it| resident(&it)).into();
+    let other_heap = |view: &View| {
+        let metrics = Metric::ALL.into_iter().filter(|metric| metric.is_memory());
+        let metrics: Map<_, _> =
+            metrics.map(|metric| (metric.name().into(), table(view, metric, top))).collect();
+        (view.profile.recording.heap.name().into(), json!({ "metrics": metrics }))
+    };
+    report["other_heaps"] = input
+        .views_of_other_heaps(view.options)
+        .iter()
+        .map(other_heap)
+        .collect::<Map<_, _>>()
+        .into();
     match topic {
         Topic::Functions(_) => {}
         Topic::Memory(answer) => report[answer.question.name()] = memory::value(answer, top),
@@ -97,6 +111,15 @@ fn origin((input, file): (&InputFile, &File)) -> Value {
     })
 }
 
+fn resident(resident: &Resident) -> Value {
+    json!({
+        "first_bytes": resident.sizes.first,
+        "last_bytes": resident.sizes.last,
+        "largest_bytes": resident.sizes.largest,
+        "outgrows_lua": resident.lua.map(|_| resident.outgrows_lua()),
+    })
+}
+
 fn budget(spending: Spending) -> Value {
     let range =
         |[least, mean, most]: [u64; 3]| json!({ "least": least, "mean": mean, "most": most });
@@ -119,8 +142,8 @@ fn vms(recording: &Recording) -> Value {
             "late": vm.late,
             "closed": vm.closed,
             "collections": vm.collections,
-            "heap_bytes": vm.heap_bytes,
-            "largest_heap_bytes": vm.largest_heap_bytes,
+            "heap_bytes": vm.heap.map(|it| it.last),
+            "largest_heap_bytes": vm.heap.map(|it| it.largest),
             "samples": vm.cpu.samples,
             "cpu_us": micros(vm.cpu.nanos),
         })
@@ -163,6 +186,7 @@ fn cpu(recording: &Recording) -> Value {
 
 fn memory_facts(recording: &Recording, interval: Interval) -> Value {
     json!({
+        "heap": recording.heap.name(),
         "sampled": interval != Interval::All,
         "events": recording.memory_events,
         "dropped_events": recording.dropped_memory_events,

@@ -39,7 +39,7 @@ pub fn write(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Re
 
 fn leaks(out: &mut dyn Write, answer: &Answer, top: Option<usize>) -> io::Result<()> {
     write!(out, "Retained: {}", bytes(answer.bytes()))?;
-    if answer.profile.recording.collections() == 0 {
+    if answer.profile.recording.lacks_collection() {
         writeln!(out, "; only a collection can show growth, so record for longer")?;
     } else if answer.rows_of(Trend::Growing).is_empty() {
         writeln!(out, ", and none of it is seen to keep growing")?;

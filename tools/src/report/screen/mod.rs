@@ -5,6 +5,7 @@ mod groups;
 mod holders;
 mod jit;
 mod memory;
+mod resident;
 mod stalls;
 mod table;
 mod waits;
@@ -16,17 +17,18 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use ljprof_core::analysis::{Metric, Recording, Unit};
-use ljprof_core::event::Interval;
+use ljprof_core::event::{HeapKind, Interval};
 
 use super::topic::Topic;
 use crate::facts::{
-    STATE_GROUPS, budget_outcome, budgeted_rate, describe_metric, heading_facts, other_programs,
-    sampling_interval, timer_name,
+    STATE_GROUPS, budget_outcome, budgeted_rate, describe_heap, describe_metric, heading_facts,
+    other_programs, sampling_interval, timer_name,
 };
 use crate::input::{Input, Origin};
 use crate::style::{ALARM, TITLE};
 use crate::text::{command_line, counted, estimate, grouped, percent, quantity, time};
 use crate::view::memory::{Answer, Question};
+use crate::view::resident::Resident;
 use crate::view::{FunctionRow, Kind, Site, View};
 
 const HOTTEST_ROWS: usize = 9;
@@ -76,7 +78,15 @@ pub fn write(
             screen.memory_summary(recording.meta.memory.unwrap_or(Interval::All))?;
             memory::write(screen.out, answer, top)?;
             writeln!(screen.out)?;
-            return screen.memory_gaps(answer.question.metric());
+            screen.memory_gaps(answer.question.metric())?;
+            for view in &input.views_of_other_heaps(view.options) {
+                screen.of(view).growth_elsewhere()?;
+            }
+            return if answer.question == Question::Leaks {
+                screen.resident(input)
+            } else {
+                Ok(())
+            };
         }
     };
     if recording.meta.cpu_hz.is_some() && metric.is_none_or(|metric| metric == Metric::Cpu) {
@@ -104,7 +114,17 @@ pub fn write(
             screen.functions(metric, top.unwrap_or(METRIC_ROWS))
         }
         Some(_) => Ok(()),
-        None => screen.latency(),
+        None => {
+            for view in &input.views_of_other_heaps(view.options) {
+                let mut screen = screen.of(view);
+                screen
+                    .memory_summary(view.profile.recording.meta.memory.unwrap_or(Interval::All))?;
+                screen.allocated_and_live(top.unwrap_or(MEMORY_ROWS))?;
+                screen.memory_gaps(Metric::AllocBytes)?;
+            }
+            screen.resident(input)?;
+            screen.latency()
+        }
     }
 }
 
@@ -116,6 +136,29 @@ struct Screen<'a> {
 }
 
 impl Screen<'_> {
+    fn of<'a>(&'a mut self, view: &'a View<'a>) -> Screen<'a> {
+        Screen { out: self.out, view, origin: self.origin, recording: &view.profile.recording }
+    }
+
+    fn resident(&mut self, input: &Input) -> io::Result<()> {
+        let Some(all) = Resident::new(self.view.profile) else { return Ok(()) };
+        resident::write(self.out, &all, self.recording, input.is_part)
+    }
+
+    /// For the heap that was not asked about.
+    fn growth_elsewhere(&mut self) -> io::Result<()> {
+        let (growing, heap) =
+            (Answer::new(Question::Leaks, self.view).growing(), self.recording.heap.name());
+        if growing.value > 0.0 {
+            let growing = estimate(growing, Unit::Bytes);
+            writeln!(
+                self.out,
+                "{ALARM}Keeps growing in {heap}:{ALARM:#} {growing}; --heap {heap} shows where"
+            )?;
+        }
+        Ok(())
+    }
+
     fn heading(&mut self) -> io::Result<()> {
         let Recording { meta, files, .. } = self.recording;
         if self.origin == Origin::Tarantool {
@@ -259,6 +302,13 @@ impl Screen<'_> {
                 )
             }
         };
+        if self.recording.heap != HeapKind::Lua {
+            let title = describe_heap(self.recording.heap);
+            return writeln!(
+                self.out,
+                "\n{TITLE}{title}:{TITLE:#} {method}; sizes as requested, older blocks unknown"
+            );
+        }
         let collections = match self.recording.collections() {
             _ if self.origin == Origin::Tarantool => "collections are not recorded".into(),
             0 => "no collection seen, so garbage counts as live".into(),
@@ -282,19 +332,29 @@ impl Screen<'_> {
             1 => format!("peak {peak}"),
             _ => format!("the processes' peaks add up to {peak}"),
         };
-        if self.origin == Origin::Tarantool {
+        let heap = self.recording.heap;
+        if self.origin == Origin::Tarantool || heap != HeapKind::Lua {
             writeln!(self.out, "Live at the end: {live}; {peak}")?;
-            return self.sites([("live", Metric::LiveBytes), ("blocks", Metric::LiveCount)], count);
+            self.sites([("live", Metric::LiveBytes), ("blocks", Metric::LiveCount)], count)?;
+        } else {
+            writeln!(self.out, "Live at the end: {live}, of which retained {retained}; {peak}")?;
+            self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)?;
         }
-        writeln!(self.out, "Live at the end: {live}, of which retained {retained}; {peak}")?;
-        self.sites([("live", Metric::LiveBytes), ("retained", Metric::RetainedBytes)], count)?;
         if self.view.profile.growth.is_empty() {
             return Ok(());
         }
         let growing = Answer::new(Question::Leaks, self.view).growing();
         if growing.value > 0.0 {
             let growing = estimate(growing, Unit::Bytes);
-            writeln!(self.out, "  {ALARM}Keeps growing:{ALARM:#} {growing}; --leaks shows where")?;
+            let flag = if heap == HeapKind::Lua {
+                String::new()
+            } else {
+                format!("--heap {} ", heap.name())
+            };
+            writeln!(
+                self.out,
+                "  {ALARM}Keeps growing:{ALARM:#} {growing}; {flag}--leaks shows where"
+            )?;
         }
         Ok(())
     }

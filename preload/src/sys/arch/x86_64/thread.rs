@@ -3,7 +3,7 @@
 use std::arch::{asm, global_asm};
 use std::ffi::c_void;
 
-pub const THREAD_BLOCK_BYTES: usize = 96;
+pub const THREAD_BLOCK_BYTES: usize = 128;
 
 // A preloaded library may use the initial-exec model of thread-locals, which is one load.
 global_asm!(
@@ -29,6 +29,14 @@ pub fn thread_block() -> *mut c_void {
         );
     }
     block
+}
+
+/// Each thread's block lies at the same distance from this.
+pub fn thread_pointer() -> u64 {
+    let pointer;
+    // SAFETY: the first word there is its own address.
+    unsafe { asm!("mov {}, qword ptr fs:0", out(reg) pointer, options(nostack, pure, readonly)) };
+    pointer
 }
 
 /// # Safety

@@ -1,24 +1,28 @@
 //! Folds the events of one file after another into a profile, in one pass.
 
-use super::Share;
-use super::Weights;
-use super::holders::Pending;
-use crate::event::SnapshotPart;
+mod native;
+mod objects;
+mod spans;
+
+use crate::analysis::holders::Pending;
+
 use std::ops::Range;
 
-use super::heap::Sampled;
-use super::heaps::{Heaps, NO_VM};
-use super::jit::Repeated;
-use super::limits::{self, Limits};
-use super::observer::{CpuSample, Observer};
-use super::tree::Tree;
-use super::waits::{Books, Piece, WaitSums};
-use super::{
-    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Spending, StallAt,
+use crate::analysis::heap::Sampled;
+use crate::analysis::heaps::{Heaps, NO_VM};
+use crate::analysis::jit::Repeated;
+use crate::analysis::limits::{self, Limits};
+use crate::analysis::observer::{CpuSample, Observer};
+use crate::analysis::tree::Tree;
+use crate::analysis::waits::{Books, WaitSums};
+use crate::analysis::{
+    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Sizes, Spending,
     ThreadKey, TraceAbort, TraceBarrier, Usage, Vm, VmKey,
 };
 use crate::budget;
-use crate::event::{Arrival, Event, Function, Interval, Marker, Meta, StackId, VmId, VmState};
+use crate::event::{
+    Arrival, Event, Function, HeapKind, Interval, Marker, Meta, StackId, VmId, VmState,
+};
 use crate::source::{ReadError, Source};
 
 /// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
@@ -41,6 +45,10 @@ pub struct ProfileBuilder<'a> {
     barriers: Repeated<TraceBarrier>,
     waits: WaitSums,
     reading: Reading,
+    /// When the last stock was taken of a heap with no collector, and when the first.
+    stock_nanos: Option<[u64; 2]>,
+    /// Each gets every event, for another heap.
+    others: Vec<Self>,
     pub(super) limits: Limits,
 }
 
@@ -73,7 +81,7 @@ impl<'a> ProfileBuilder<'a> {
             times: selection.times(),
             origin_unix_nanos,
             tree: Tree::new(&selection),
-            heaps: Heaps::new(observer, selection.by_vm),
+            heaps: Heaps::new(observer, selection.by_vm, selection.heap),
             selection,
             current: None,
             last_vm: NO_VM,
@@ -81,32 +89,67 @@ impl<'a> ProfileBuilder<'a> {
             barriers: Repeated::new(),
             waits: WaitSums::default(),
             reading: Reading::default(),
+            stock_nanos: None,
+            others: Vec::new(),
             limits: Limits::default(),
         }
+    }
+
+    /// Has it fill one of `Profile::other_heaps` in the same pass. It must not have read yet.
+    pub fn add_heap(&mut self, heap: HeapKind) {
+        let selection = Selection { heap, ..self.selection.clone() };
+        self.others.push(Self::new(self.origin_unix_nanos, selection, None));
     }
 
     /// Adds as much of `source` as can be read, and gives the error that stopped it, if any.
     /// The files of one process have to come together, the earliest first.
     pub fn read(&mut self, source: &mut dyn Source) -> (&File, Option<ReadError>) {
-        self.tree.whole_stacks = self.limits.whole_stacks;
         let mut events = Vec::new();
         let mut outcome = source.read(&mut events);
         self.begin_file(source.meta().clone(), &events);
-        while let Some(last) = events.last() {
-            self.reading.file.complete = matches!(last, Event::Complete);
-            self.reading.file.events += events.len() as u64;
-            events.iter().for_each(|event| self.push(event));
+        while !events.is_empty() {
+            let within_limits = self.push_all(&events);
             events.clear();
-            outcome =
-                outcome.and_then(|()| self.check_limits()).and_then(|()| source.read(&mut events));
+            outcome = outcome.and(within_limits).and_then(|()| source.read(&mut events));
         }
-        self.reading.file.complete &= outcome.is_ok();
-        (self.end_file(), outcome.err())
+        (self.end_file(outcome.is_ok()), outcome.err())
+    }
+
+    fn push_all(&mut self, events: &[Event]) -> Result<(), ReadError> {
+        self.note_count(events);
+        if self.selection.heap == HeapKind::Lua {
+            events.iter().for_each(|event| self.push(event));
+        } else {
+            events.iter().for_each(|event| self.push_for_native_heap(event));
+        }
+        for other in &mut self.others {
+            other.note_count(events);
+            let is_of_time = |event: &&Event| {
+                matches!(
+                    event,
+                    Event::Sample { .. }
+                        | Event::Wait { .. }
+                        | Event::Stall { .. }
+                        | Event::Pause { .. }
+                )
+            };
+            events
+                .iter()
+                .filter(|it| !is_of_time(it))
+                .for_each(|event| other.push_for_native_heap(event));
+        }
+        self.check_limits().and_then(|()| self.others.iter_mut().try_for_each(Self::check_limits))
+    }
+
+    fn note_count(&mut self, events: &[Event]) {
+        self.reading.file.complete = matches!(events.last(), Some(Event::Complete));
+        self.reading.file.events += events.len() as u64;
     }
 
     pub fn finish(mut self) -> Profile {
         self.end_process();
         let recording = &mut self.profile.recording;
+        recording.heap = self.selection.heap;
         recording.summarize_files(self.origin_unix_nanos, self.times);
         // The kernel's account cannot be split by time, VM or stack.
         recording.usage = recording.usage.filter(|_| self.selection.is_everything());
@@ -114,7 +157,12 @@ impl<'a> ProfileBuilder<'a> {
             self.heaps.scope.by_labels.into_iter().chain(std::iter::repeat(Default::default()));
         let by_labels = self.tree.labelling.sets.into_iter().zip(weights);
         self.profile.latency.stalls.sort_by_key(|stall| stall.start_nanos);
-        Profile { stacks: self.tree.stacks, by_labels: by_labels.collect(), ..self.profile }
+        Profile {
+            stacks: self.tree.stacks,
+            by_labels: by_labels.collect(),
+            other_heaps: self.others.into_iter().map(Self::finish).collect(),
+            ..self.profile
+        }
     }
 
     fn check_limits(&mut self) -> Result<(), ReadError> {
@@ -140,7 +188,13 @@ impl<'a> ProfileBuilder<'a> {
         within(self.heaps.bytes(), self.limits.heap_bytes, limits::HEAP_BYTES)
     }
 
-    fn begin_file(&mut self, meta: Meta, first_events: &[Event]) {
+    fn begin_file(&mut self, mut meta: Meta, first_events: &[Event]) {
+        self.others.iter_mut().for_each(|other| other.begin_file(meta.clone(), first_events));
+        self.tree.whole_stacks = self.limits.whole_stacks;
+        self.profile.recording.heaps.extend(meta.memory.map(|_| HeapKind::Lua));
+        if self.selection.heap != HeapKind::Lua {
+            meta.memory = meta.native;
+        }
         // A process id can be used again, and in a container it always is.
         let is_reborn = first_events.iter().any(
             |event| matches!(*event, Event::VmStarted { vm, late: false, .. } if vm <= self.last_vm),
@@ -159,7 +213,7 @@ impl<'a> ProfileBuilder<'a> {
             }
         } else {
             self.end_process();
-            let process = Process { meta: meta.clone(), peak_nanos: None };
+            let process = Process { meta: meta.clone(), peak_nanos: None, resident: None };
             self.profile.recording.processes.push(process);
         }
         let start_nanos = meta.started_unix_nanos.saturating_sub(self.origin_unix_nanos);
@@ -171,7 +225,9 @@ impl<'a> ProfileBuilder<'a> {
         self.tree.renumber();
     }
 
-    fn end_file(&mut self) -> &File {
+    fn end_file(&mut self, is_read_whole: bool) -> &File {
+        self.others.iter_mut().for_each(|other| _ = other.end_file(is_read_whole));
+        self.reading.file.complete &= is_read_whole;
         let Reading { file, cpu_nanos, mut usage, .. } = std::mem::take(&mut self.reading);
         let (waits, mut books) = self.books();
         waits.end_file(file.duration_nanos, &mut books);
@@ -199,7 +255,7 @@ impl<'a> ProfileBuilder<'a> {
     fn end_process(&mut self) {
         self.heaps.end_process(&mut self.profile);
         self.waits.end_process(&mut self.profile, self.selection.by_vm);
-        self.last_vm = NO_VM;
+        (self.last_vm, self.stock_nanos) = (NO_VM, None);
         self.aborts.end_process(&mut self.profile.trace_aborts);
         self.barriers.end_process(&mut self.profile.trace_barriers);
     }
@@ -337,6 +393,11 @@ impl<'a> ProfileBuilder<'a> {
                 self.reading.damage = self.push_objects(part).err()
             }
             Event::Snapshot(_) => {}
+            Event::HeapWatched(heap) => _ = recording.heaps.insert(heap),
+            Event::NativeBlock { .. } | Event::NativeFree { .. } => {
+                self.reading.clock_is_taken = true
+            }
+            Event::Resident { bytes } => self.note_resident(bytes),
             Event::LoopWatched => self.profile.latency.is_loop_watched = true,
             Event::Gap(ref text) => {
                 self.reading.text_bytes += text.len();
@@ -352,94 +413,6 @@ impl<'a> ProfileBuilder<'a> {
                 self.reading.usage = Some(Usage { process_nanos, profiler_nanos, sampled_nanos });
                 self.reading.clock_is_taken = true;
             }
-        }
-    }
-
-    fn push_span(&mut self, event: &Event) {
-        self.reading.clock_is_taken = true;
-        let (end_nanos, process) = (self.reading.clock, self.reading.file.process);
-        let (vm, stack, nanos) = match *event {
-            Event::Wait { vm, stack, wait, .. } => (Some(vm), stack, wait.nanos),
-            Event::Stall { vm, stack, stall, .. } => (vm, stack, stall.nanos),
-            Event::Pause { vm, stack, pause } => (Some(vm), stack, pause.nanos),
-            _ => return,
-        };
-        let (slot, start_nanos) = (*self.tree.slot(stack), end_nanos.saturating_sub(nanos));
-        let overlaps = end_nanos > self.times.start && start_nanos < self.times.end;
-        if !(overlaps && slot.is_selected() && self.selection.has_vm(vm)) {
-            return;
-        }
-        let (latency, stack) = (&mut self.profile.latency, slot.stack);
-        match *event {
-            Event::Wait { thread: id, vm, wait, .. } => {
-                let piece = Piece { thread: ThreadKey { process, id }, vm, slot, end_nanos, wait };
-                let file_nanos = self.reading.file.duration_nanos;
-                self.vm(vm);
-                let (waits, mut books) = self.books();
-                waits.add(piece, file_nanos, &mut books);
-            }
-            Event::Stall { thread: id, stall, .. } => {
-                let labels = self.tree.labelling.sets[slot.labels as usize].clone();
-                let thread = ThreadKey { process, id };
-                latency
-                    .add_stall(StallAt { start_nanos, thread, stack, labels, stall }, SEAM_NANOS);
-            }
-            Event::Pause { pause, .. } => {
-                latency.pauses.entry((pause.cause, stack)).or_default().add(nanos, pause.weight);
-            }
-            _ => {}
-        }
-    }
-
-    fn push_objects(&mut self, part: &SnapshotPart) -> Result<(), ReadError> {
-        let (pending, damaged) =
-            (&mut self.reading.snapshot, |cause| ReadError::Damaged { offset: 0, cause });
-        match *part {
-            SnapshotPart::Objects(ref bytes) => {
-                pending.reader.read(bytes, &mut pending.graph).map_err(damaged)?;
-                pending
-                    .graph
-                    .is_within_limits()
-                    .then_some(())
-                    .ok_or(ReadError::TooLarge("2,147,483,648 objects or references in one VM"))?;
-            }
-            SnapshotPart::Origin { object, stack, bytes } => {
-                pending.origins.push((object, self.tree.slot(stack).stack, bytes))
-            }
-            SnapshotPart::End { vm, counted } => {
-                let pending = std::mem::take(pending);
-                pending
-                    .graph
-                    .is_whole()
-                    .then_some(())
-                    .ok_or(damaged("a reference leads to no object"))?;
-                if self.selection.has_vm(Some(vm)) {
-                    self.add_holders(vm, counted, pending);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn add_holders(&mut self, id: VmId, counted: u64, pending: Pending) {
-        let (Selection { focus, ignore, by_vm, .. }, process) =
-            (self.selection.clone(), self.reading.file.process);
-        let marks = |function: &Function| {
-            [focus.is_none_or(|it| it(function)), ignore.is_some_and(|it| it(function))]
-        };
-        let holdings = &mut self.profile.holdings;
-        holdings.counted = holdings.counted.saturating_add(counted);
-        for (stack, amount) in pending
-            .add_to(holdings, &marks, |below, function| self.tree.push_holder(below, function))
-        {
-            let mut weights = Weights::default();
-            (weights[Metric::HeldBytes].value, weights[Metric::HeldCount].value) =
-                (amount.bytes as f64, amount.objects as f64);
-            self.profile.add(Share { process, vm: Some(id), stack, weights }, by_vm);
-        }
-        self.vm(id).heap_bytes = Some(counted);
-        if let Some(observer) = &mut self.heaps.scope.observer {
-            observer.objects(VmKey { process, id }, pending.graph);
         }
     }
 
@@ -516,8 +489,7 @@ impl<'a> ProfileBuilder<'a> {
                 scope.observer.iter_mut().for_each(|it| it.collection(heap.nanos, heap.vm));
             }
             Event::Heap { bytes, .. } if scope.has_begun => {
-                facts.heap_bytes = Some(bytes);
-                facts.largest_heap_bytes = facts.largest_heap_bytes.max(Some(bytes));
+                Sizes::note(&mut facts.heap, bytes);
                 scope.observer.iter_mut().for_each(|it| it.heap(heap.nanos, heap.vm, bytes));
             }
             _ => {}
