@@ -13,6 +13,7 @@ mod latency;
 mod manual;
 mod memory;
 mod merging;
+mod native;
 mod output;
 mod pprof;
 mod report;

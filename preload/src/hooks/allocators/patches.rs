@@ -115,10 +115,8 @@ fn patches(mut found: Vec<Found>, left_out: &mut Vec<&'static str>) -> Result<Ve
                 (shape.treatment(), &*Box::leak(Box::<Original>::default()));
             let hook = [replacement as usize as u64, std::ptr::from_ref(original) as u64];
             // SAFETY: it is the function of that name, in an object that was loaded at the start.
-            match object
-                .function_at(address)
-                .and_then(|code| unsafe { detours.add(code, arity, gate, hook) })
-            {
+            let add = |code| unsafe { detours.add(code, arity, gate, hook) };
+            match object.function_at(address).and_then(add) {
                 Some(patch) => {
                     original.0.store(patch.original, SeqCst);
                     patches.insert(if shape.frees() { 0 } else { patches.len() }, patch);

@@ -13,7 +13,8 @@ fn bytes(bytes: u64) -> String {
 }
 
 fn course(Sizes { first, last, largest }: Sizes) -> String {
-    let peak = (largest / 10 * 9 > first.max(last)).then(|| format!(" (up to {})", bytes(largest)));
+    let peak =
+        (largest / 50 * 49 > first.max(last)).then(|| format!(" (up to {})", bytes(largest)));
     format!("{} to {}{}", bytes(first), bytes(last), peak.unwrap_or_default())
 }
 
