@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::event::{Frame, Function, FunctionId, Role, StackId};
 
 /// A tree of stacks. Its numbers are those of `Event::Function` and `Event::Stack`.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Stacks {
     functions: Vec<Function>,
     function_ids: FxHashMap<Function, FunctionId>,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::account::Account;
 use super::growth::Moment;
 use super::labelling::SetId;
-use super::observer::{Allocation, End, Observer};
+use super::observer::{Allocation, End, HeldObserver};
 use super::peak::Peak;
 use super::tree::Slot;
 use super::{Blocks, Metric, VmKey, Weights};
@@ -23,7 +23,7 @@ pub struct Scope<'a> {
     pub peak: Peak,
     /// Whether the selected time has begun. Until then blocks are followed, but nothing counts.
     pub has_begun: bool,
-    pub observer: Option<&'a mut dyn Observer>,
+    pub observer: Option<HeldObserver<'a>>,
     pub by_labels: Vec<Weights>,
 }
 

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::heap::{Heap, Scope};
+use super::observer::HeldObserver;
 use super::peak::Peak;
-use super::{Metric, Observer, Profile, Share, VmKey, Weights};
+use super::{Metric, Profile, Share, VmKey, Weights};
 use crate::event::{HeapKind, Interval, VmId};
 
 /// Holds the CPU samples and the blocks that belong to no VM. Real ones count from 1.
@@ -22,7 +23,7 @@ pub struct Heaps<'a> {
 }
 
 impl<'a> Heaps<'a> {
-    pub fn new(observer: Option<&'a mut dyn Observer>, keeps_shares: bool, kind: HeapKind) -> Self {
+    pub fn new(observer: Option<HeldObserver<'a>>, keeps_shares: bool, kind: HeapKind) -> Self {
         Self {
             scope: Scope { observer, kind, ..Scope::default() },
             keeps_shares,

@@ -32,6 +32,9 @@ pub trait Observer {
     fn collection(&mut self, _nanos: u64, _vm: VmKey) {}
 }
 
+/// Borrowed or owned.
+pub(super) type HeldObserver<'a> = Box<dyn std::ops::DerefMut<Target = dyn Observer + 'a> + 'a>;
+
 #[derive(Clone, Copy, Debug)]
 pub struct CpuSample {
     pub nanos: u64,
@@ -54,6 +57,7 @@ pub struct WaitSample {
     /// Their microseconds.
     pub total: Estimate,
     pub thread: ThreadKey,
+    pub vm: VmId,
     pub stack: StackId,
     pub urgency: Urgency,
 }

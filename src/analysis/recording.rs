@@ -107,11 +107,11 @@ pub struct File {
 }
 
 impl File {
-    fn cpu_hz(&self) -> Option<u32> {
+    pub(super) fn cpu_hz(&self) -> Option<u32> {
         self.spending.and_then(|it| it.cpu_hz()).map(|[_, mean, _]| mean).or(self.meta.cpu_hz)
     }
 
-    fn interval(&self) -> Option<Interval> {
+    pub(super) fn interval(&self) -> Option<Interval> {
         self.spending.and_then(|it| it.mean_interval()).or(self.meta.memory)
     }
 

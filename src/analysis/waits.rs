@@ -116,8 +116,16 @@ impl WaitSums {
         if urgency != Urgency::Idle {
             scope.of_labels(slot.labels)[Metric::Wait] += total;
         }
-        let sample =
-            WaitSample { start_nanos, nanos, weight: wait.weight, total, thread, stack, urgency };
+        let sample = WaitSample {
+            start_nanos,
+            nanos,
+            weight: wait.weight,
+            total,
+            thread,
+            vm,
+            stack,
+            urgency,
+        };
         scope.observer.iter_mut().for_each(|observer| observer.wait(sample));
     }
 }

@@ -57,6 +57,22 @@ impl Decoder {
         self.unread.kinds.is_empty()
     }
 
+    /// The latest clock of the chunk last given to `begin_chunk`, and whether it ends a recording.
+    /// Neither takes the chunks before it.
+    pub fn skim(&self, chunk: &[u8]) -> Result<(Option<u64>, bool), Damage> {
+        let kinds = &chunk[self.unread.kinds.clone()];
+        let (mut records, mut clock, mut latest) =
+            (Input(&chunk[self.unread.records.clone()]), 0, None);
+        for &kind in kinds.iter().filter(|&&kind| kind > kind::REALLOC) {
+            let mut fields = Input(records.bytes()?);
+            if kind == kind::CLOCK {
+                clock = apply_delta(clock, fields.number()?);
+                latest = latest.max(Some(clock));
+            }
+        }
+        Ok((latest, kinds.last() == Some(&kind::COMPLETE)))
+    }
+
     /// Appends some more events of the chunk last given to `begin_chunk`.
     pub fn decode(&mut self, chunk: &[u8], events: &mut Vec<Event>) -> Result<(), Damage> {
         let mut columns = Columns::<Input>::default();

@@ -4,6 +4,7 @@ mod blocks;
 mod chunk;
 mod decoder;
 mod encoder;
+mod ending;
 mod meta;
 pub mod objects;
 mod reader;
@@ -12,6 +13,7 @@ mod tests;
 mod wire;
 
 pub use encoder::Encoder;
+pub use ending::Ending;
 pub use reader::CaptureReader;
 
 /// The high bit and the newline catch transfers that treat the file as text.

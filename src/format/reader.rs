@@ -9,11 +9,14 @@ use super::{MAGIC, VERSION, meta};
 use crate::event::{Event, Meta};
 use crate::source::{ReadError, Source};
 
+/// It can be read again after its end, or after a cut, and then goes on with what has been added.
 pub struct CaptureReader<R> {
     input: R,
+    version: u32,
     offset: u64,
     chunk_offset: u64,
-    /// The bytes last read, as the file has them.
+    /// As much of the current chunk as has been read.
+    header: Vec<u8>,
     stored: Vec<u8>,
     /// The contents of the current chunk.
     plain: Vec<u8>,
@@ -26,8 +29,10 @@ impl<R: Read> CaptureReader<R> {
     pub fn new(input: R) -> Result<Self, ReadError> {
         let mut reader = Self {
             input,
+            version: 0,
             offset: 0,
             chunk_offset: 0,
+            header: Vec::new(),
             stored: Vec::new(),
             plain: Vec::new(),
             meta: Meta::default(),
@@ -45,6 +50,10 @@ impl<R: Read> CaptureReader<R> {
         Ok(reader)
     }
 
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
     fn check_file_header(&mut self) -> Result<(), ReadError> {
         self.read_up_to(MAGIC.len())?;
         if self.stored.is_empty() {
@@ -54,7 +63,8 @@ impl<R: Read> CaptureReader<R> {
             return Err(ReadError::Foreign);
         }
         self.read_up_to(size_of::<u32>())?;
-        match u32::from_le_bytes(self.stored[..].try_into().map_err(|_| self.cut())?) {
+        self.version = u32::from_le_bytes(self.stored[..].try_into().map_err(|_| self.cut())?);
+        match self.version {
             0 => Err(self.damaged("there is no format version 0")),
             1..=VERSION => Ok(()),
             found => Err(ReadError::Newer { found, known: VERSION }),
@@ -63,24 +73,28 @@ impl<R: Read> CaptureReader<R> {
 
     /// Leaves the chunk's verified body in `stored`.
     fn next_chunk(&mut self) -> Result<Option<Header>, ReadError> {
-        self.chunk_offset = self.offset;
-        self.read_up_to(chunk::HEADER_BYTES)?;
-        if self.stored.is_empty() {
+        if self.header.is_empty() {
+            self.chunk_offset = self.offset;
+            self.stored.clear();
+        }
+        self.offset += fill(&mut self.input, &mut self.header, chunk::HEADER_BYTES)?;
+        if self.header.is_empty() {
             return Ok(None);
         }
-        let bytes = self.stored[..].try_into().map_err(|_| self.cut())?;
+        let bytes = self.header[..].try_into().map_err(|_| self.cut())?;
         let header = Header::parse(bytes).map_err(|cause| self.damaged(cause))?;
-        self.read_up_to(header.stored_bytes)?;
+        self.offset += fill(&mut self.input, &mut self.stored, header.stored_bytes)?;
         if self.stored.len() < header.stored_bytes {
             return Err(self.cut());
         }
         header.verify(&self.stored).map_err(|cause| self.damaged(cause))?;
+        self.header.clear();
         Ok(Some(header))
     }
 
     fn read_up_to(&mut self, bytes: usize) -> Result<(), ReadError> {
         self.stored.clear();
-        self.offset += self.input.by_ref().take(bytes as u64).read_to_end(&mut self.stored)? as u64;
+        self.offset += fill(&mut self.input, &mut self.stored, bytes)?;
         Ok(())
     }
 
@@ -94,6 +108,11 @@ impl<R: Read> CaptureReader<R> {
         }
         ReadError::Damaged { offset: self.chunk_offset, cause }
     }
+}
+
+/// Makes `bytes` as long as `length`, if there is so much. Gives how many it has added.
+fn fill(input: impl Read, bytes: &mut Vec<u8>, length: usize) -> std::io::Result<u64> {
+    Ok(input.take((length - bytes.len()) as u64).read_to_end(bytes)? as u64)
 }
 
 impl<R: Read> Source for CaptureReader<R> {

@@ -12,7 +12,7 @@ pub use out_pattern::{NameFacts, OutPattern};
 pub use values::{Children, LogLevel, Start, size};
 
 /// Every variable that a user may set.
-pub const VARIABLES: [&str; 15] = [
+pub const VARIABLES: [&str; 17] = [
     "LJPROF",
     "LJPROF_START",
     "LJPROF_OUT",
@@ -23,12 +23,18 @@ pub const VARIABLES: [&str; 15] = [
     "LJPROF_DURATION",
     "LJPROF_ROTATE",
     "LJPROF_MAX_DISK",
+    "LJPROF_KEEP",
+    "LJPROF_MAX_FOLDER",
     "LJPROF_CHILDREN",
     "LJPROF_HEAP_ABOVE",
     "LJPROF_MODULES",
     "LJPROF_LOG",
     "LJPROF_LOG_FILE",
 ];
+
+/// The credentials of `ljprof push`, which can share an environment with its hosts.
+pub const PUSH_VARIABLES: [&str; 3] =
+    ["LJPROF_PUSH_USER", "LJPROF_PUSH_PASSWORD", "LJPROF_PUSH_TOKEN"];
 
 /// Set by `ljprof run`; see [`Settings::manifest`].
 pub const MANIFEST_VARIABLE: &str = "LJPROF_MANIFEST";
@@ -114,6 +120,8 @@ impl Settings {
             "LJPROF_DURATION" => self.recording.set("duration", value, directory)?,
             "LJPROF_ROTATE" => self.recording.set("rotate", value, directory)?,
             "LJPROF_MAX_DISK" => self.recording.set("max_disk", value, directory)?,
+            "LJPROF_KEEP" => self.recording.set("keep", value, directory)?,
+            "LJPROF_MAX_FOLDER" => self.recording.set("max_folder", value, directory)?,
             "LJPROF_CHILDREN" => self.children = values::children(value)?,
             "LJPROF_HEAP_ABOVE" => {
                 self.heap_above = Some(values::disk_limit(value)?).filter(|&it| it != u64::MAX)
@@ -123,6 +131,7 @@ impl Settings {
             "LJPROF_LOG_FILE" => self.log_file = Some(directory.join(value)),
             MANIFEST_VARIABLE => self.manifest = Some(directory.join(value)),
             ANCESTOR_VARIABLE => {}
+            _ if PUSH_VARIABLES.contains(&variable) => {}
             _ => return Err(format!("no such variable; expected {}", VARIABLES.join(", "))),
         }
         Ok(())
@@ -165,6 +174,9 @@ mod tests {
             ("LJPROF_DURATION", "30s"),
             ("LJPROF_ROTATE", "5M"),
             ("LJPROF_MAX_DISK", "2MiB"),
+            ("LJPROF_KEEP", "2 days"),
+            ("LJPROF_MAX_FOLDER", "5GiB"),
+            ("LJPROF_PUSH_TOKEN", "secret"),
             ("LJPROF_CHILDREN", "fork"),
             ("LJPROF_MODULES", " Off"),
             ("LJPROF_LOG", "debug"),
@@ -187,6 +199,10 @@ mod tests {
         assert_eq!(recording.rotate, Some(Duration::from_secs(300)));
         assert_eq!(recording.budget.map(|budget| budget.millionths), Some(20_000));
         assert_eq!(recording.max_disk, 2 << 20);
+        assert_eq!(
+            (recording.keep, recording.max_folder),
+            (Some(Duration::from_secs(48 * 3600)), 5 << 30)
+        );
     }
 
     #[test]

@@ -27,6 +27,10 @@ pub struct Options {
     pub rotate: Option<Duration>,
     /// The bytes of disk that one process may use; `u64::MAX` for no limit.
     pub max_disk: u64,
+    /// The age past which a finished capture in the folder is deleted, whoever wrote it.
+    pub keep: Option<Duration>,
+    /// As `max_disk`, for all the captures in the folder.
+    pub max_folder: u64,
 }
 
 impl Default for Options {
@@ -44,6 +48,8 @@ impl Default for Options {
             duration: None,
             rotate: None,
             max_disk: 1 << 30,
+            keep: None,
+            max_folder: u64::MAX,
         }
     }
 }
@@ -51,6 +57,11 @@ impl Default for Options {
 impl Options {
     pub fn has_heap(&self) -> bool {
         self.memory || self.native
+    }
+
+    /// The tighter of the two limits on disk, and its variable.
+    pub fn disk_limit(&self) -> (u64, &'static str) {
+        (self.max_disk, "LJPROF_MAX_DISK").min((self.max_folder, "LJPROF_MAX_FOLDER"))
     }
 
     /// Whoever asks for every allocation wants exact figures, at a cost that no rate can lower.
@@ -77,8 +88,10 @@ impl Options {
             "duration" => self.duration = values::duration(value)?,
             "rotate" => self.rotate = values::duration(value)?,
             "max_disk" => self.max_disk = values::disk_limit(value)?,
+            "keep" => self.keep = values::duration(value)?,
+            "max_folder" => self.max_folder = values::disk_limit(value)?,
             _ => {
-                let keys = "mode, out, hz, mem_interval, budget, duration, rotate or max_disk";
+                let keys = "mode, out, hz, mem_interval, budget, duration, rotate, max_disk, keep or max_folder";
                 return Err(format!("no such option; expected {keys}"));
             }
         }

@@ -8,6 +8,7 @@ mod harness;
 
 mod attach;
 mod files;
+mod fleet;
 mod footprint;
 mod instructions;
 mod measure;
@@ -25,7 +26,7 @@ use std::process::ExitCode;
 
 const SHOWS_COMMANDS: bool = false;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: [(&str, fn()); 15] = [
     ("overhead", overhead::run),
     ("instructions", instructions::run),
     ("nginx", server::one_worker),
@@ -36,6 +37,7 @@ const PARTS: [(&str, fn()); 14] = [
     ("attach", attach::run),
     ("tracing", tracing::run),
     ("files", files::run),
+    ("fleet", fleet::run),
     ("start", footprint::start_up),
     ("pauses", footprint::pauses),
     ("memory", footprint::memory),

@@ -17,6 +17,7 @@ mod doctor;
 mod embedders;
 mod endings;
 mod faults;
+mod fleet;
 mod hard_stacks;
 mod harm_faults;
 mod harm_files;

@@ -5,7 +5,7 @@ use ljprof_core::budget::{Budget, Cost};
 use ljprof_core::event::{HeapKind, Meta, Timer, VmState};
 use ljprof_core::latency::StallKind;
 
-use crate::text::{clock_time, counted, plain, quantity, time};
+use crate::text::{clock_range, clock_time, counted, plain, quantity, time};
 
 /// The VM's states, grouped as a Lua programmer thinks of them.
 pub const STATE_GROUPS: [(&str, &[VmState]); 9] = [
@@ -44,6 +44,18 @@ pub fn heading_facts(recording: &Recording) -> Vec<String> {
     });
     facts.extend((!recording.complete).then(|| "ended early".into()));
     facts
+}
+
+/// The start and the end of what a recording's figures cover, in nanoseconds since 1970.
+pub fn covered(recording: &Recording) -> Option<[u64; 2]> {
+    let Meta { started_unix_nanos: origin, snapshot, .. } = recording.meta;
+    let start = origin.saturating_add(recording.start_nanos);
+    (origin != 0 && snapshot.is_none())
+        .then_some([start, start.saturating_add(recording.duration_nanos)])
+}
+
+pub fn covered_text(recording: &Recording) -> Option<String> {
+    covered(recording).map(|[start, end]| clock_range(start, end))
 }
 
 /// `212 Hz on average (106 to 997)`, if a budget has chosen the rate.

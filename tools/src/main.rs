@@ -23,6 +23,7 @@ mod library;
 mod manifest;
 mod out_of_memory;
 mod output;
+mod push;
 mod report;
 mod run;
 mod style;

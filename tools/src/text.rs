@@ -72,7 +72,14 @@ pub fn label_list<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
 /// In the reader's time zone, as `strftime` has it.
 pub fn clock_time(unix_nanos: u64, format: &str) -> String {
     let time = jiff::Timestamp::from_nanosecond(unix_nanos.into()).unwrap_or_default();
-    time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+/// `2026-12-24 14:00:00 to 15:00:00 UTC`
+pub fn clock_range(start: u64, end: u64) -> String {
+    let is_one_day = clock_time(start, "%F %Z") == clock_time(end, "%F %Z");
+    let [first, last] = if is_one_day { ["%F %T", "%T %Z"] } else { ["%F %T %Z"; 2] };
+    format!("{} to {}", clock_time(start, first), clock_time(end, last))
 }
 
 /// `1,234,567`

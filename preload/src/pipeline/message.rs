@@ -37,7 +37,7 @@ pub enum Message {
 
 /// Each names a recording.
 pub enum Request {
-    Start(Plan),
+    Start(Box<Plan>),
     Stop(&'static str),
     Rotate(&'static str),
     Status(&'static str),

@@ -38,7 +38,7 @@ impl Pipeline {
 
     /// Returns when the file is open and the hooks are set.
     pub fn start(&self, plan: Plan) -> Answer {
-        self.request(Request::Start(plan))
+        self.request(Request::Start(Box::new(plan)))
     }
 
     /// Returns when the file is complete.

@@ -45,7 +45,7 @@ pub enum News {
     VmRecords(VmId, RecordReader),
     Setback(VmId, Box<Setback>),
 
-    ThreadStarted(ThreadSource),
+    ThreadStarted(Box<ThreadSource>),
     /// With its key.
     ThreadEnded(u64),
 }

@@ -138,12 +138,12 @@ impl Rig {
         let (mut cpu, records) = records::channel(1 << 16, &pipeline.waker).unwrap();
         cpu.thread(thread(7));
         let control = Box::new(asked.clone());
-        pipeline.tell(News::ThreadStarted(ThreadSource {
+        pipeline.tell(News::ThreadStarted(Box::new(ThreadSource {
             key: 1,
             records,
             control,
             tasks: Box::new(Alone),
-        }));
+        })));
         Self { pipeline, asked, heap, cpu, folder: TempDir::new().unwrap() }
     }
 

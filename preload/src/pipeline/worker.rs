@@ -166,7 +166,7 @@ impl Worker {
 
     fn grant(&mut self, request: Request, reply: Reply<Answer>) {
         match request {
-            Request::Start(plan) => self.start(plan, Some(reply)),
+            Request::Start(plan) => self.start(*plan, Some(reply)),
             Request::Stop(name) => match self.finishing(name) {
                 Some(progress) if progress.is_unattended => progress.on_end.push(reply),
                 _ => self.stop(name, Some(reply)),
@@ -402,15 +402,19 @@ impl Worker {
             }
             Report::Closed => progress.closed(),
             // A file that is already being closed needs nothing more.
-            Report::Full if !progress.on_close.is_empty() => {}
-            Report::Full => {
+            Report::Full(_) if !progress.on_close.is_empty() => {}
+            Report::Full(reason) => {
                 let Some(index) = index else { return };
                 let recording = &self.recordings[index];
-                let reason = if recording.terms().options.rotate.is_none() {
-                    "this process has used the disk that LJPROF_MAX_DISK allows"
+                let options = &recording.terms().options;
+                let reason = if options.rotate.is_none() {
+                    reason.into()
                 } else if progress.is_mostly_carried(recording.output.recorded) {
                     // The next file would be full at once too, and so on without end.
-                    "the live blocks alone fill each file; raise LJPROF_MAX_DISK or LJPROF_MEM_INTERVAL"
+                    let limit = options.disk_limit().1;
+                    format!(
+                        "the live blocks alone fill each file; raise {limit} or LJPROF_MEM_INTERVAL"
+                    )
                 } else {
                     return self.rotate(index, None);
                 };

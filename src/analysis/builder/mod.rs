@@ -1,5 +1,6 @@
 //! Folds the events of one file after another into a profile, in one pass.
 
+mod growing;
 mod native;
 mod objects;
 mod spans;
@@ -81,7 +82,11 @@ impl<'a> ProfileBuilder<'a> {
             times: selection.times(),
             origin_unix_nanos,
             tree: Tree::new(&selection),
-            heaps: Heaps::new(observer, selection.by_vm, selection.heap),
+            heaps: Heaps::new(
+                observer.map(|it| Box::new(it) as _),
+                selection.by_vm,
+                selection.heap,
+            ),
             selection,
             current: None,
             last_vm: NO_VM,

@@ -8,9 +8,11 @@ mod folded;
 pub mod hosts;
 mod launch;
 mod luajit_source;
+pub mod made_up;
 pub mod nginx;
 mod process;
 pub mod product;
+pub mod pyroscope;
 mod remote;
 
 use std::path::{Path, PathBuf};

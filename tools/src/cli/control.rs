@@ -124,9 +124,11 @@ impl RecordArgs {
 #[command(
     after_help = "Where stdout is no terminal, it prints the tables at each interval.",
     mut_arg("out", |it| it.help("Also keep the capture, in this file or folder")),
-    mut_arg("mode", |it| it.help("What to record: any of cpu, mem and wait with commas between them [default: all]")),
+    mut_arg("mode", |it| it.help("What to record: any of cpu, mem and wait with commas between them [default: cpu,mem,wait]")),
     mut_arg("rotate", |it| it.hide(true)),
-    mut_arg("max_disk", |it| it.hide(true))
+    mut_arg("max_disk", |it| it.hide(true)),
+    mut_arg("keep", |it| it.hide(true)),
+    mut_arg("max_folder", |it| it.hide(true))
 )]
 pub struct TopArgs {
     #[command(flatten)]

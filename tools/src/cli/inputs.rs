@@ -7,9 +7,10 @@ use std::time::Duration;
 use clap::Args;
 use regex_lite::Regex;
 
+use super::clock;
 use super::values::{folder_parser, heap_parser, parse_time};
 use crate::debug_files::DebugFolders;
-use crate::input::{Filters, Inputs};
+use crate::input::{Filters, Inputs, Scope};
 
 const HEADING: &str = "Filters";
 
@@ -54,6 +55,22 @@ pub struct FilterArgs {
     /// End this long after the start of the earliest file
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
     to: Option<Duration>,
+    /// Start at this time of the clock, such as 14:00, 'yesterday 14:00', -1h or an ISO date
+    #[arg(long, value_name = "WHEN", value_parser = clock::parse, allow_hyphen_values = true, conflicts_with_all = ["from", "to"], help_heading = HEADING)]
+    since: Option<u64>,
+
+    /// End at this time of the clock
+    #[arg(long, value_name = "WHEN", value_parser = clock::parse, allow_hyphen_values = true, conflicts_with_all = ["from", "to"], help_heading = HEADING)]
+    until: Option<u64>,
+
+    /// Only the captures of these machines
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = HEADING)]
+    host: Vec<String>,
+
+    /// Also read the folders within a folder
+    #[arg(short, long, help_heading = HEADING)]
+    recursive: bool,
+
     /// Only these processes
     #[arg(long, value_name = "PID", value_delimiter = ',', help_heading = HEADING)]
     pid: Vec<u32>,
@@ -77,6 +94,12 @@ pub struct FilterArgs {
 impl From<FilterArgs> for Filters {
     fn from(args: FilterArgs) -> Self {
         Self {
+            scope: Scope {
+                since: args.since,
+                until: args.until,
+                hosts: args.host,
+                recursive: args.recursive,
+            },
             heap: args.heap,
             from: args.from,
             to: args.to,

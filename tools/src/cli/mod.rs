@@ -1,5 +1,6 @@
 //! The command line. Only this folder knows clap: it hands each subcommand a plain struct.
 
+mod clock;
 mod control;
 mod diff;
 mod doctor;
@@ -8,6 +9,7 @@ mod heap;
 mod html;
 mod inputs;
 mod manual;
+mod push;
 mod recording;
 mod report;
 mod run;
@@ -68,6 +70,8 @@ enum Command {
     Export(export::ExportArgs),
     /// Write a page with a flame graph, a timeline and the source
     Html(html::HtmlArgs),
+    /// Send a folder's captures to Grafana Pyroscope
+    Push(Box<push::PushArgs>),
     /// Print the report of Tarantool's memprof parser
     Memprof(tarantool::MemprofArgs),
     /// Print folded stacks, as Tarantool's sysprof parser does
@@ -99,6 +103,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(args) => Diff::from(*args).run(),
         Command::Export(args) => Export::from(args).run(),
         Command::Html(args) => Html::from(args).run(),
+        Command::Push(args) => args.run(),
         Command::Memprof(args) => Memprof::from(args).run(),
         Command::Sysprof(args) => Sysprof::from(args).run(),
         Command::Doctor(args) => Doctor::from(args).run(),

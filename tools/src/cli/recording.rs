@@ -65,13 +65,32 @@ pub struct RecordingArgs {
     /// The disk that one process may use, or `none` [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = like("LJPROF_MAX_DISK"))]
     max_disk: Option<Assignment>,
+
+    /// Delete the finished captures in the output folder that are older than this, such as 48h
+    #[arg(long, value_name = "TIME", value_parser = like("LJPROF_KEEP"))]
+    keep: Option<Assignment>,
+
+    /// Delete the oldest finished captures in the output folder, to keep them all within this size
+    #[arg(long, value_name = "SIZE", value_parser = like("LJPROF_MAX_FOLDER"))]
+    max_folder: Option<Assignment>,
 }
 
 impl RecordingArgs {
     /// The flags that were given.
     pub fn assignments(self) -> Vec<Assignment> {
-        let Self { out, mode, hz, mem_interval, budget, duration, rotate, max_disk } = self;
-        [out, mode, hz, mem_interval, budget, duration, rotate, max_disk]
+        let Self {
+            out,
+            mode,
+            hz,
+            mem_interval,
+            budget,
+            duration,
+            rotate,
+            max_disk,
+            keep,
+            max_folder,
+        } = self;
+        [out, mode, hz, mem_interval, budget, duration, rotate, max_disk, keep, max_folder]
             .into_iter()
             .flatten()
             .collect()

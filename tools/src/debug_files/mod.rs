@@ -9,5 +9,5 @@ mod search;
 mod symbols;
 
 pub use folding::is_lua_api;
-pub use names::{Named, Names};
+pub use names::{Named, Names, Numbering};
 pub use search::{DebugFolders, Found, Search};

@@ -51,8 +51,9 @@ pub struct Named<N> {
     numbering: Numbering,
 }
 
+/// The naming of one file's frames.
 #[derive(Default)]
-struct Numbering {
+pub struct Numbering {
     /// By the file's numbers.
     functions: Vec<Defined>,
     /// By a function of the file and the address of a symbol.
@@ -113,16 +114,24 @@ impl<N: BorrowMut<Names>> Source for Named<N> {
     }
 
     fn read(&mut self, events: &mut Vec<Event>) -> Result<(), ReadError> {
-        let mut index = events.len();
+        let before = events.len();
         let outcome = self.source.read(events);
+        self.numbering.name(events, before, self.names.borrow_mut());
+        outcome
+    }
+}
+
+impl Numbering {
+    /// Takes the file's next events, which are those from `index` on.
+    pub fn name(&mut self, events: &mut Vec<Event>, mut index: usize, names: &mut Names) {
         while let Some(event) = events.get_mut(index) {
             match event {
-                Event::Function(function) => self.numbering.define(function),
-                Event::Renumber => self.numbering = Numbering::default(),
+                Event::Function(function) => self.define(function),
+                Event::Renumber => *self = Self::default(),
                 Event::Stack { parent, frame } => {
-                    let added = self.numbering.rewrite(frame, self.names.borrow_mut());
-                    added.iter().for_each(|function| self.numbering.folding.define(function));
-                    self.numbering.folding.fold(*parent, frame);
+                    let added = self.rewrite(frame, names);
+                    added.iter().for_each(|function| self.folding.define(function));
+                    self.folding.fold(*parent, frame);
                     if let Some(function) = added {
                         events.insert(index, Event::Function(Box::new(function)));
                         index += 1;
@@ -132,6 +141,5 @@ impl<N: BorrowMut<Names>> Source for Named<N> {
             }
             index += 1;
         }
-        outcome
     }
 }

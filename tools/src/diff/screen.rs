@@ -9,6 +9,7 @@ use super::change::Change;
 use super::comparison::{Row, Yardstick};
 use super::limit::Verdict;
 use super::outcome::Outcome;
+use crate::facts::covered_text;
 use crate::facts::describe_metric;
 use crate::style::{ALARM, COLUMNS, TITLE};
 use crate::text::{counted, plain, quantity};
@@ -20,6 +21,11 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome, top: Option<usize>) -> io::
     let Outcome { inputs: [before, after], comparison, .. } = outcome;
     let unit = comparison.metric.unit();
     writeln!(out, "{} -> {}", before.name, after.name)?;
+    let ranges =
+        [before, after].map(|it| it.filters.as_ref().and(covered_text(&it.profile.recording)));
+    if let [Some(before), Some(after)] = ranges {
+        writeln!(out, "{before} -> {after}")?;
+    }
     if let Some(scaling) = scaling(outcome) {
         writeln!(out, "Before is {scaling}")?;
     }

@@ -5,7 +5,7 @@ mod firefox;
 mod folded;
 mod heapsnapshot;
 mod json;
-mod pprof;
+pub mod pprof;
 mod speedscope;
 mod svg;
 

@@ -18,7 +18,7 @@ use ljprof_core::event::Interval;
 use serde::Serialize;
 
 use crate::facts::{
-    budget_outcome, budgeted_rate, heading_facts, other_programs, sampling_interval,
+    budget_outcome, budgeted_rate, covered_text, heading_facts, other_programs, sampling_interval,
 };
 use crate::input::{Input, Inputs, Origin, Warning, check_key, print_warning};
 use crate::output::{Content, Output};
@@ -122,6 +122,7 @@ fn facts(input: &Input) -> Vec<String> {
     let mut facts = Vec::new();
     if input.origin == Origin::Ljprof {
         facts = heading_facts(recording);
+        facts.extend(covered_text(recording));
     }
     if recording.meta.cpu_hz.is_some() {
         let samples = counted(recording.cpu.samples, "CPU sample");

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 use std::fs;
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
+use std::io::{ErrorKind, Read};
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,8 +13,10 @@ use ljprof_core::format::MAGIC;
 use ljprof_core::source::ReadError;
 use rustc_hash::FxHashSet;
 
+use super::listing::{Listing, identity};
 use super::origin::{BoxedSource, is_stdin, name};
 use super::progress::{Meter, Progress};
+use super::scope::{Offered, Scope};
 use super::{Code, Opened, Origin, Warning};
 
 pub struct Found {
@@ -30,10 +32,14 @@ pub struct Found {
 }
 
 impl Found {
-    fn new(path: &Path, bytes: Option<u64>) -> Result<Self, ReadError> {
+    /// With `only`, a file of another origin is foreign.
+    fn new(path: &Path, bytes: Option<u64>, only: Option<Origin>) -> Result<Self, ReadError> {
         let meter = Meter::default();
         let opened = Opened::counted(path, &meter)?;
         let (name, origin) = (opened.name.clone(), opened.origin);
+        if only.is_some_and(|only| only != origin) {
+            return Err(ReadError::Foreign);
+        }
         let source = opened.into_source()?;
         let meta = source.meta().clone();
         let pipe = bytes.is_none().then_some(source);
@@ -53,11 +59,15 @@ impl Found {
         Some(extent)
     }
 
-    pub fn source(&mut self, progress: &Progress) -> Result<BoxedSource> {
+    /// `None` if it has been deleted since it was found, as the oldest of a history are.
+    pub fn source(&mut self, progress: &Progress) -> Result<Option<BoxedSource>> {
         self.meter.connect(progress);
-        match self.pipe.take() {
-            Some(source) => Ok(source),
-            None => Opened::counted(&self.path, &self.meter).context(self.name.clone())?.source(),
+        if self.pipe.is_some() {
+            return Ok(self.pipe.take());
+        }
+        match Opened::counted(&self.path, &self.meter) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            opened => opened.context(self.name.clone())?.source().map(Some),
         }
     }
 }
@@ -70,7 +80,8 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn find(paths: &[PathBuf]) -> Result<Self> {
+    pub fn find(paths: &[PathBuf], scope: &Scope) -> Result<Self> {
+        scope.check_order()?;
         let (mut files, mut seen) = (Self::default(), FxHashSet::default());
         for path in paths {
             let is_stdin = is_stdin(path);
@@ -80,41 +91,51 @@ impl Files {
                 continue;
             }
             if facts.as_ref().is_some_and(|facts| facts.is_dir()) {
-                files.add_folder(path, &mut seen)?;
+                files.add_folder(path, scope.recursive, &mut seen)?;
             } else {
                 let bytes = facts.filter(|facts| facts.is_file()).map(|facts| facts.len());
-                files.found.push(Found::new(path, bytes).with_context(|| name(path))?);
+                files.found.push(Found::new(path, bytes, None).with_context(|| name(path))?);
             }
         }
+        files.narrow(scope)?;
         files.found.sort_by(|a, b| order(&a.meta).cmp(&order(&b.meta)));
         files.skip_copies();
         files.choose_snapshots(paths)?;
         Ok(files)
     }
 
+    fn narrow(&mut self, scope: &Scope) -> Result<()> {
+        if let Some(file) = self.found.iter().find(|file| file.origin == Origin::Tarantool) {
+            ensure!(
+                !scope.has_times() && scope.hosts.is_empty(),
+                "{}: Tarantool's files hold no times or host names to filter by",
+                file.name
+            );
+        }
+        let mut offered = Offered::default();
+        self.found.retain(|it| {
+            scope.admits(&it.meta, it.bytes.map(|bytes| (&*it.path, bytes)), &mut offered)
+        });
+        scope.check_hosts(&offered)?;
+        ensure!(!self.found.is_empty(), scope.took_nothing(&offered));
+        Ok(())
+    }
+
     /// Takes ljprof's captures alone. A file of Tarantool's beside them may be an export of one.
     fn add_folder(
         &mut self,
         folder: &Path,
+        is_recursive: bool,
         seen: &mut FxHashSet<Option<(u64, u64)>>,
     ) -> Result<()> {
-        let entries = fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = entries.with_context(|| name(folder))?;
-        paths.sort();
+        let listing = Listing::of(folder, is_recursive).with_context(|| name(folder))?;
+        listing
+            .unreadable
+            .iter()
+            .for_each(|(path, error)| self.skip(name(path), &error.to_string()));
         let mut has_capture = false;
-        for path in paths {
-            let Some(facts) = fs::metadata(&path).ok().filter(|facts| facts.is_file()) else {
-                continue;
-            };
-            let is_ours = Opened::counted(&path, &Meter::default())
-                .map_or(true, |opened| opened.origin == Origin::Ljprof);
-            let found = if is_ours {
-                Found::new(&path, Some(facts.len()))
-            } else {
-                Err(ReadError::Foreign)
-            };
-            match found {
+        for (path, facts) in listing.files {
+            match Found::new(&path, Some(facts.len()), Some(Origin::Ljprof)) {
                 Ok(found) => {
                     has_capture = true;
                     self.found.extend(seen.insert(Some(identity(&facts))).then_some(found));
@@ -122,6 +143,8 @@ impl Files {
                 Err(error @ (ReadError::Newer { .. } | ReadError::Damaged { .. })) => {
                     return Err(error).with_context(|| name(&path));
                 }
+                // It has been deleted to make room.
+                Err(ReadError::Io(error)) if error.kind() == ErrorKind::NotFound => {}
                 // One that has only just been made has no description yet.
                 Err(error @ ReadError::Cut { .. }) => self.skip(name(&path), &error.to_string()),
                 Err(error) if is_named_as_capture(&path) => {
@@ -135,9 +158,14 @@ impl Files {
         });
         ensure!(
             has_capture,
-            "{}: no capture in this folder{}",
+            "{}: no capture in this folder{}{}",
             name(folder),
-            cause.unwrap_or_default()
+            cause.unwrap_or_default(),
+            if listing.has_folders && !is_recursive {
+                "; --recursive reads those within it"
+            } else {
+                ""
+            }
         );
         Ok(())
     }
@@ -203,10 +231,6 @@ impl Files {
     }
 }
 
-fn identity(file: &fs::Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
-}
-
 fn order(meta: &Meta) -> impl Ord {
     (Process::identity(meta), meta.started_unix_nanos)
 }
@@ -232,7 +256,7 @@ pub fn recording_in(path: &Path) -> Option<Origin> {
     }
 }
 
-fn is_named_as_capture(path: &Path) -> bool {
+pub fn is_named_as_capture(path: &Path) -> bool {
     let name = path.as_os_str().as_encoded_bytes();
     name.ends_with(b".ljprof") || name.ends_with(b".ljprof.gz")
 }

@@ -9,8 +9,8 @@ use ljprof_core::analysis::{Profile, Selection};
 use ljprof_core::event::{Function, HeapKind, Text, VmId};
 use regex_lite::Regex;
 
-use super::Origin;
 use super::files::Found;
+use super::{Origin, Scope};
 use crate::errors::WrongUsage;
 use crate::text::{plain, plain_code, time};
 use crate::view::{Kind, Label, namesakes};
@@ -20,6 +20,7 @@ const MOST_LISTED: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Filters {
+    pub scope: Scope,
     pub heap: Option<HeapKind>,
     pub from: Option<Duration>,
     pub to: Option<Duration>,
@@ -53,8 +54,14 @@ impl Filters {
             self.labels.iter().map(|(key, it)| format!("--label {}={}", plain(key), as_typed(it)));
         let heap =
             self.heap.filter(|&it| it != HeapKind::Lua).map(|it| format!("--heap {}", it.name()));
-        let flags: Vec<_> =
-            heap.into_iter().chain(times).chain(numbers).chain(patterns).chain(labels).collect();
+        let flags: Vec<_> = heap
+            .into_iter()
+            .chain(self.scope.flags())
+            .chain(times)
+            .chain(numbers)
+            .chain(patterns)
+            .chain(labels)
+            .collect();
         (!flags.is_empty()).then(|| flags.join(" "))
     }
 
@@ -143,12 +150,19 @@ impl Filters {
 
     pub(super) fn selection<'a>(
         &self,
+        files: &[Found],
+        origin_unix_nanos: u64,
         patterns: &'a [Pattern; 2],
         admits: &'a dyn Fn(&[labels::Label]) -> bool,
     ) -> Selection<'a> {
+        // A snapshot is taken whole, or not at all.
+        let is_timed = files.iter().all(|file| file.meta.snapshot.is_none());
+        let elapsed = |time: Option<u64>| {
+            time.filter(|_| is_timed).map(|it| it.saturating_sub(origin_unix_nanos))
+        };
         Selection {
-            from_nanos: self.from.map(nanos),
-            to_nanos: self.to.map(nanos),
+            from_nanos: self.from.map(nanos).or(elapsed(self.scope.since)),
+            to_nanos: self.to.map(nanos).or(elapsed(self.scope.until)),
             vms: self.vm.iter().copied().map(VmId).collect(),
             focus: patterns[0].as_deref(),
             ignore: patterns[1].as_deref(),
@@ -183,6 +197,11 @@ impl Filters {
             .chain(&self.group_by)
             .try_for_each(|key| check_key(profile, key))?;
         let end = recording.files.iter().map(|file| file.end_nanos()).max().unwrap_or(0);
+        let last = recording.meta.started_unix_nanos.saturating_add(end);
+        ensure!(
+            self.scope.since.is_none_or(|since| since <= last),
+            self.scope.nothing_covers(Some(last), None)
+        );
         ensure!(
             self.from.is_none_or(|from| nanos(from) <= end),
             "--from is after the end of the recording, at {}",

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -64,6 +65,11 @@ impl Opened {
         self.into_source().context(name)
     }
 
+    /// Fails for what is no capture of ljprof's.
+    pub fn capture(path: &Path) -> Result<BoxedSource, ReadError> {
+        Ok(Box::new(format::CaptureReader::new(Self::counted(path, &Meter::default())?.file)?))
+    }
+
     pub(super) fn into_source(self) -> Result<BoxedSource, ReadError> {
         Ok(match self.origin {
             Origin::Ljprof => Box::new(format::CaptureReader::new(self.file)?),
@@ -82,6 +88,11 @@ impl<R: BufRead> Read for Unzipped<R> {
             outcome => outcome,
         }
     }
+}
+
+pub(super) fn is_gzip(file: &File) -> bool {
+    let mut magic = [0; GZIP_MAGIC.len()];
+    file.read_exact_at(&mut magic, 0).is_ok() && magic == GZIP_MAGIC
 }
 
 pub(super) fn is_stdin(path: &Path) -> bool {

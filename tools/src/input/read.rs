@@ -8,7 +8,7 @@ use ljprof_core::event::HeapKind;
 
 use super::files::Files;
 use super::progress::Progress;
-use super::{Filters, Input, InputFile, Origin, tolerate_cut};
+use super::{Code, Filters, Input, InputFile, Origin, Warning, tolerate_cut};
 use crate::debug_files::{DebugFolders, Named, Names};
 use crate::text::{counted, plain_path};
 use crate::view::namesakes;
@@ -48,7 +48,7 @@ impl Inputs {
     }
 
     fn read(&self, observer: Option<&mut dyn Observer>, extra: Extra) -> Result<Input> {
-        let Files { mut found, skipped } = Files::find(&self.paths)?;
+        let Files { mut found, mut skipped } = Files::find(&self.paths, &self.filters.scope)?;
         let starts = found.iter().map(|file| file.meta.started_unix_nanos);
         let origin_unix_nanos = starts.filter(|&start| start != 0).min().unwrap_or(0);
         self.filters.choose_files(&mut found, origin_unix_nanos)?;
@@ -58,8 +58,12 @@ impl Inputs {
         let patterns = self.filters.patterns();
         let (admits, keeps_labels) =
             (|set: &_| self.filters.admits(set), by_vm || observer.is_some());
-        let selection =
-            Selection { heap, by_vm, keeps_labels, ..self.filters.selection(&patterns, &admits) };
+        let selection = Selection {
+            heap,
+            by_vm,
+            keeps_labels,
+            ..self.filters.selection(&found, origin_unix_nanos, &patterns, &admits)
+        };
         let observer = observer.map(|observer| observer as &mut dyn Observer);
         let mut builder = ProfileBuilder::new(origin_unix_nanos, selection, observer);
         let is_whole = self.filters.heap.is_none() && self.filters.vm.is_empty();
@@ -71,7 +75,12 @@ impl Inputs {
         }
         let (mut files, mut names) = (Vec::new(), Names::new(&self.debug));
         for mut file in found {
-            let (read, error) = builder.read(&mut Named::new(file.source(&progress)?, &mut names));
+            let Some(source) = file.source(&progress)? else {
+                let message = "not read: it has just been deleted".into();
+                skipped.push(Warning { code: Code::Skipped, message, file: Some(file.name) });
+                continue;
+            };
+            let (read, error) = builder.read(&mut Named::new(source, &mut names));
             let is_snapshot = file.meta.snapshot.is_some();
             let cut_at = tolerate_cut(&file.name, error, read.events > 0 && !is_snapshot)?;
             ensure!(
@@ -81,6 +90,7 @@ impl Inputs {
             );
             files.push(InputFile { name: file.name, origin: file.origin, cut_at });
         }
+        ensure!(!files.is_empty(), "the files have just been deleted");
         let mut profile = builder.finish();
         namesakes::tell_apart(&mut profile.stacks);
         profile.other_heaps.retain(|it| it.recording.heaps.contains(&it.recording.heap));

@@ -7,6 +7,7 @@ mod diff;
 mod exports;
 mod folded;
 mod heap;
+mod history;
 mod html;
 mod jit;
 mod latency;

@@ -95,7 +95,9 @@ fn it_has_gos_names_and_our_lines() {
 
     export(folder, "--metric live-bytes");
     let types = "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes[dflt]";
-    assert!(pprof(folder, "-raw").contains(types));
+    let raw = pprof(folder, "-raw");
+    // With one, Parca would take what is live for a difference.
+    assert!(raw.contains(types) && !raw.contains("Duration"), "{raw}");
 }
 
 #[test]

@@ -175,7 +175,7 @@ impl Outcome {
 /// `arguments` are split at spaces.
 pub fn command(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ljprof"));
-    command.current_dir(folder).args(arguments.split_whitespace());
+    command.current_dir(folder).env("TZ", "UTC").args(arguments.split_whitespace());
     command
 }
 

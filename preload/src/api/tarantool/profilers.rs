@@ -162,7 +162,7 @@ impl Profiler {
         if self.holder.compare_exchange(0, vm.id.0, SeqCst, SeqCst).is_err() {
             return Err(Error::Refused(Refusal::Running));
         }
-        let options = Options { max_disk: u64::MAX, ..options };
+        let options = Options { max_disk: u64::MAX, max_folder: u64::MAX, ..options };
         let terms = Terms::new(self.name, options, Some(vm.id));
         let plan = Plan { terms, subscriber, format, destination, waits_for_lua: false };
         // If we have tired of waiting for the file to open, the recording is still there.

@@ -59,7 +59,7 @@ impl Inputs {
             News::Setback(vm, setback) => {
                 self.vms.note_setback(vm, *setback, &mut self.stacks, recordings);
             }
-            News::ThreadStarted(source) => self.threads.add(source),
+            News::ThreadStarted(source) => self.threads.add(*source),
             News::ThreadEnded(key) => {
                 let (threads, mut reading) = self.reading(recordings);
                 threads.remove(key, &mut reading);

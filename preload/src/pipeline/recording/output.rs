@@ -169,7 +169,7 @@ impl Output {
             writer,
             unreported: Counts::default(),
             // A small allowance of disk is spent in small steps.
-            chunk_bytes: (terms.options.max_disk / 16).min(CHUNK_BYTES as u64) as usize,
+            chunk_bytes: (terms.options.disk_limit().0 / 16).min(CHUNK_BYTES as u64) as usize,
             unflushed_since: None,
             is_congested: false,
             has_file: false,
@@ -295,8 +295,8 @@ impl Output {
     /// Whether the writer is sure to find the disk's allowance used, and the recording is over.
     /// That news comes late, and what was added meanwhile could leave no room for the file's end.
     fn is_spent(&self) -> bool {
-        let Options { max_disk, rotate, .. } = self.terms.options;
-        self.terms.is_unattended && rotate.is_none() && self.file.sealed > max_disk - max_disk / 8
+        let (limit, rotate) = (self.terms.options.disk_limit().0, self.terms.options.rotate);
+        self.terms.is_unattended && rotate.is_none() && self.file.sealed > limit - limit / 8
     }
 
     fn limit_chunk(&mut self) {

@@ -12,15 +12,20 @@ use ljprof_core::settings::{NameFacts, Options, OutPattern};
 
 use super::destination::{Destination, Failure};
 use super::ledger::{Ledger, SharedLedger};
-use super::own_file::OwnFile;
+use super::own_file::{OwnFile, lock};
+use super::shared_folder::{SharedFolder, Turn};
 use crate::sys::{clock, manifest, process};
 
 /// How many taken names we pass over.
 const ATTEMPTS: u32 = 100_000;
 
+const DISK_IS_USED: &str = "this process has used the disk that LJPROF_MAX_DISK allows";
+const FOLDER_IS_FULL: &str = "captures that are being written, or that it may not delete, fill what LJPROF_MAX_FOLDER allows";
+
 pub struct CaptureFiles {
     ledger: SharedLedger,
     pattern: OutPattern,
+    folder: SharedFolder,
     max_disk: u64,
     drops_oldest: bool,
     /// Tells the ledger that the recording still runs.
@@ -36,6 +41,7 @@ impl CaptureFiles {
         Self {
             ledger,
             pattern,
+            folder: SharedFolder::new(options),
             max_disk,
             drops_oldest,
             running: Arc::default(),
@@ -81,7 +87,10 @@ impl CaptureFiles {
             // This follows no link, and replaces nothing.
             match OwnFile::open(&path, OpenOptions::new().create_new(true)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                opened => return opened.map_err(|error| (path, error)),
+                opened => {
+                    let locked = opened.and_then(|mut file| file.get().map(lock).map(|_| file));
+                    return locked.map_err(|error| (path, error));
+                }
             }
         }
         Err((path, ErrorKind::AlreadyExists.into()))
@@ -122,17 +131,16 @@ impl CaptureFiles {
         Some(file)
     }
 
-    fn over_allowance(&self) -> Failure {
-        let message =
-            "recording has stopped: this process has used the disk that LJPROF_MAX_DISK allows";
-        Failure { message: message.into(), errno: libc::EDQUOT }
+    fn make_room_in_folder(&mut self, bytes: u64) -> Result<Option<Turn>, Failure> {
+        let Some(file) = self.file.as_ref().filter(|file| file.is_regular) else { return Ok(None) };
+        self.folder.make_room(&file.path, bytes).map(Some).ok_or_else(|| over_limit(FOLDER_IS_FULL))
     }
 }
 
 impl Destination for CaptureFiles {
     fn open(&mut self) -> Result<PathBuf, Failure> {
         if !self.make_room(self.max_disk / 8) {
-            return Err(self.over_allowance());
+            return Err(over_limit(DISK_IS_USED));
         }
         let file = self.create().map_err(|(path, error)| {
             let mut failure =
@@ -148,8 +156,9 @@ impl Destination for CaptureFiles {
 
     fn write(&mut self, chunk: &[u8]) -> Result<(), Failure> {
         if !self.make_room(chunk.len() as u64) {
-            return Err(self.over_allowance());
+            return Err(over_limit(DISK_IS_USED));
         }
+        let _turn = self.make_room_in_folder(chunk.len() as u64)?;
         let Some(file) = &mut self.file else { return Ok(()) };
         self.written += chunk.len() as u64;
         self.ledger.lock().open_bytes += chunk.len() as u64;
@@ -167,12 +176,12 @@ impl Destination for CaptureFiles {
     }
 
     /// With rotation, no file may be so large that dropping it leaves nothing.
-    fn is_full(&mut self) -> bool {
-        if self.drops_oldest {
-            self.written > self.max_disk / 3
-        } else {
-            !self.make_room(self.max_disk / 8)
-        }
+    fn why_full(&mut self) -> Option<&'static str> {
+        let (of_process, of_folder) = match self.drops_oldest {
+            true => (self.written > self.max_disk / 3, self.folder.wants_rotation(self.written)),
+            false => (!self.make_room(self.max_disk / 8), self.folder.is_full(self.written)),
+        };
+        of_process.then_some(DISK_IS_USED).or(of_folder.then_some(FOLDER_IS_FULL))
     }
 }
 
@@ -180,6 +189,10 @@ impl Drop for CaptureFiles {
     fn drop(&mut self) {
         self.settle();
     }
+}
+
+fn over_limit(reason: &str) -> Failure {
+    Failure { message: format!("recording has stopped: {reason}"), errno: libc::EDQUOT }
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Failure {
@@ -207,12 +220,7 @@ fn replace(path: &Path) -> io::Result<Option<OwnFile>> {
     let mut own = OwnFile::open(path, OpenOptions::new().create(true))?;
     if own.is_regular {
         let file = own.get()?;
-        // SAFETY: the descriptor is open.
-        let result = unsafe {
-            libc::flock(std::os::fd::AsRawFd::as_raw_fd(file), libc::LOCK_EX | libc::LOCK_NB)
-        };
-        let is_locked = result != 0 && io::Error::last_os_error().kind() == ErrorKind::WouldBlock;
-        if is_locked || manifest::has_capture(path) {
+        if !lock(file) || manifest::has_capture(path) {
             return Ok(None);
         }
         file.set_len(0)?;

@@ -12,9 +12,9 @@ pub trait Destination: Send {
     fn open(&mut self) -> Result<PathBuf, Failure>;
     fn write(&mut self, chunk: &[u8]) -> Result<(), Failure>;
     fn close(&mut self) -> Result<(), Failure>;
-    /// Whether the open file had better end now.
-    fn is_full(&mut self) -> bool {
-        false
+    /// Why the open file had better end now, if it had.
+    fn why_full(&mut self) -> Option<&'static str> {
+        None
     }
     /// The file that it has open.
     fn file(&mut self) -> Option<&mut OwnFile> {

@@ -6,6 +6,7 @@ mod format;
 mod ledger;
 mod own_file;
 mod plain;
+mod shared_folder;
 mod writer_thread;
 
 pub use self::capture_files::CaptureFiles;

@@ -5,7 +5,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::fd::{IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,13 @@ fn open_high(options: &OpenOptions, path: &Path) -> io::Result<File> {
     Ok(descriptors::out_of_the_way(options.open(path)?.into()).into())
 }
 
+/// Tells other processes that it is being written, until it is closed. `false` if one has done so.
+pub fn lock(file: &File) -> bool {
+    // SAFETY: the descriptor is open.
+    let result = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
+    result == 0 || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock
+}
+
 impl OwnFile {
     /// A new file is private, since chunk names can hold source text.
     pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
@@ -44,11 +51,16 @@ impl OwnFile {
     }
 
     pub fn get(&mut self) -> io::Result<&File> {
-        let file = self
-            .take()
-            .map_or_else(|| open_high(OpenOptions::new().append(true), &self.path), Ok)?;
+        let reopen = |path| open_high(OpenOptions::new().append(true), path);
+        let (file, is_new) = match self.take() {
+            Some(file) => (file, false),
+            None => (reopen(&self.path)?, true),
+        };
         if identity(&file)? != self.identity {
             return Err(io::Error::other("another file has taken its place"));
+        }
+        if is_new {
+            lock(&file);
         }
         Ok(self.file.insert(file))
     }

@@ -35,7 +35,7 @@ pub enum Report {
     Opened(PathBuf),
     Synced,
     Closed,
-    Full,
+    Full(&'static str),
     /// Nothing more is written after this.
     Failed(Failure),
     Ended,
@@ -198,9 +198,11 @@ impl WriterThread {
                 chunk.clear();
                 let _ = self.returns.try_send(chunk);
                 written?;
-                if self.state == State::Open && self.destination.is_full() {
+                if self.state == State::Open
+                    && let Some(reason) = self.destination.why_full()
+                {
                     self.state = State::Full;
-                    self.report(Report::Full);
+                    self.report(Report::Full(reason));
                 }
             }
             Command::Run(work) => work(),

@@ -81,7 +81,12 @@ impl Control {
             control: control.clone(),
             first: (local::thread_id(), local::thread_name()),
         });
-        pipeline.tell(News::ThreadStarted(ThreadSource { key, records, control: remote, tasks }));
+        pipeline.tell(News::ThreadStarted(Box::new(ThreadSource {
+            key,
+            records,
+            control: remote,
+            tasks,
+        })));
         control
     }
 

@@ -3,7 +3,7 @@
 use prost::Message;
 
 /// Messages of this type that follow one another read as one, so it can be written in pieces.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub sample_types: Vec<ValueType>,
@@ -31,7 +31,26 @@ pub struct Profile {
     pub default_sample_type: i64,
 }
 
-#[derive(Message)]
+impl Profile {
+    pub fn add_text(&mut self, text: &str) -> i64 {
+        self.string_table.push(text.into());
+        self.string_table.len() as i64 - 1
+    }
+
+    pub fn each_text(&mut self, visit: impl FnMut(&mut i64)) {
+        let types = self.sample_types.iter_mut().chain(&mut self.period_type);
+        let labels = self.samples.iter_mut().flat_map(|sample| &mut sample.labels);
+        (types.flat_map(|it| [&mut it.name, &mut it.unit]))
+            .chain(labels.flat_map(|it| [&mut it.key, &mut it.text]))
+            .chain(self.functions.iter_mut().flat_map(|it| [&mut it.name, &mut it.file]))
+            .chain(self.mappings.iter_mut().map(|it| &mut it.file))
+            .chain(&mut self.comments)
+            .chain([&mut self.default_sample_type])
+            .for_each(visit);
+    }
+}
+
+#[derive(Clone, Message)]
 pub struct ValueType {
     #[prost(int64, tag = "1")]
     pub name: i64,
@@ -39,7 +58,7 @@ pub struct ValueType {
     pub unit: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct PprofSample {
     /// Leaf first.
     #[prost(uint64, repeated, tag = "1")]
@@ -50,7 +69,7 @@ pub struct PprofSample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
@@ -58,7 +77,7 @@ pub struct Label {
     pub text: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -74,7 +93,7 @@ pub struct Mapping {
     pub has_inline_frames: bool,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -84,7 +103,7 @@ pub struct Location {
     pub lines: Vec<Line>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Line {
     #[prost(uint64, tag = "1")]
     pub function_id: u64,
@@ -93,7 +112,7 @@ pub struct Line {
 }
 
 /// It has no `system_name`, or pprof would take the name for C++ and cut its parentheses.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,

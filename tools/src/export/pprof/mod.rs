@@ -1,12 +1,12 @@
 //! pprof's gzipped protocol buffer, shaped as Go's CPU and heap profiles are.
 
-mod message;
+pub mod message;
 mod tally;
 
 pub use tally::{Tally, needs_shares};
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
 use flate2::Compression;
@@ -42,6 +42,30 @@ pub fn write(
     tally: Tally,
     warnings: &[Warning],
 ) -> Result<()> {
+    let mut out = GzEncoder::new(out, Compression::default());
+    // One at a time, since each repeats its whole stack.
+    let mut rest = build(view, metric, tally, |sample| {
+        out.write_all(
+            &message::Profile { samples: vec![sample], ..Default::default() }.encode_to_vec(),
+        )
+    })?;
+    rest.comments = warnings.iter().map(|warning| rest.add_text(&warning.message)).collect();
+    // Parca takes a profile with a duration for a difference, which a heap's state is not.
+    if metric.is_memory() {
+        rest.time_nanos = rest.time_nanos.saturating_add(std::mem::take(&mut rest.duration_nanos));
+    }
+    out.write_all(&rest.encode_to_vec())?;
+    out.finish()?;
+    Ok(())
+}
+
+/// Hands each sample to `take`, and gives the rest of the profile.
+pub fn build(
+    view: &View,
+    metric: Metric,
+    tally: Tally,
+    mut take: impl FnMut(message::PprofSample) -> io::Result<()>,
+) -> io::Result<message::Profile> {
     let mut functions = IndexSet::<Label, FxBuildHasher>::default();
     let profile = view.profile;
     let (tree, placed) = view.tree_by(Traces::Hidden, |label, frame| {
@@ -62,23 +86,20 @@ pub fn write(
         );
     }
 
-    let mut out = GzEncoder::new(out, Compression::default());
     let mut texts = Texts::new();
     let mut roundings = vec![Rounding::default(); tally::sample_types(metric).0.len()];
-    // One at a time, since each repeats its whole stack.
     for ((owner, labels, node), values) in rows {
         let whole = |(rounding, value): (&mut Rounding, f64)| rounding.whole(value.max(0.0)) as i64;
         let values: Vec<_> = roundings.iter_mut().zip(values).map(whole).collect();
         if values.iter().any(|&value| value != 0) {
             let location_ids = tree.ancestry(node).map(|node| id(tree.node(node).frame)).collect();
             let labels = texts.labels(&profile.recording, owner, labels);
-            let samples = vec![message::PprofSample { location_ids, values, labels }];
-            out.write_all(&message::Profile { samples, ..Default::default() }.encode_to_vec())?;
+            take(message::PprofSample { location_ids, values, labels })?;
         }
     }
 
     let mut rest = description(&profile.recording, metric, &mut texts);
-    rest.comments = warnings.iter().map(|warning| texts.index(&warning.message)).collect();
+
     rest.locations = tree.frames.iter().enumerate().map(location).collect();
     rest.functions = (functions.iter().enumerate())
         .map(|(index, label)| message::Function {
@@ -91,9 +112,7 @@ pub fn write(
         })
         .collect();
     rest.string_table = texts.0.into_iter().collect();
-    out.write_all(&rest.encode_to_vec())?;
-    out.finish()?;
-    Ok(())
+    Ok(rest)
 }
 
 /// By stack number.

@@ -1,7 +1,7 @@
 //! The values of pprof's samples: one row for each stack of each VM.
 
-use ljprof_core::analysis::observer::{Allocation, CpuSample, End};
-use ljprof_core::analysis::{Metric, Observer, Profile, VmKey};
+use ljprof_core::analysis::observer::{Allocation, CpuSample, End, WaitSample};
+use ljprof_core::analysis::{Metric, Observer, Profile, Recording, VmKey};
 use ljprof_core::event::{StackId, VmId};
 use rustc_hash::FxHashMap;
 
@@ -40,20 +40,24 @@ pub fn sample_types(metric: Metric) -> (&'static [(&'static str, &'static str)],
 
 /// Whether events alone cannot give `metric`, so that it takes the profile's shares.
 pub fn needs_shares(metric: Metric) -> bool {
-    matches!(metric, Metric::PeakBytes | Metric::RetainedBytes | Metric::Wait | Metric::Wall)
-        || metric.is_held()
+    matches!(metric, Metric::PeakBytes | Metric::RetainedBytes | Metric::Wall) || metric.is_held()
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tally {
     cpu: Rows,
     heap: Rows,
+    waits: Rows,
 }
 
 impl Tally {
     pub fn into_rows(self, profile: &Profile, metric: Metric) -> Rows {
         if !needs_shares(metric) {
-            return if metric == Metric::Cpu { self.cpu } else { self.heap };
+            return match metric {
+                Metric::Cpu => self.cpu,
+                Metric::Wait => self.waits,
+                _ => self.heap,
+            };
         }
         let mut rows = Rows::default();
         for share in &profile.shares {
@@ -61,6 +65,20 @@ impl Tally {
             rows.entry((owner, share.stack)).or_default()[0] += share.weights[metric].value;
         }
         rows
+    }
+
+    /// All that has happened so far. It goes on with only what is live, in the VMs that are open.
+    pub fn take(&mut self, recording: &Recording) -> Self {
+        let taken = std::mem::take(self);
+        let is_closed = |Owner { process, vm }| {
+            vm.and_then(|id| recording.vms.get(&VmKey { process, id })).is_some_and(|vm| vm.closed)
+        };
+        // Less than half a block is what sums of fractions leave.
+        let live =
+            taken.heap.iter().filter(|((owner, _), values)| values[2] > 0.5 && !is_closed(*owner));
+        self.heap =
+            live.map(|(&key, &[_, _, count, bytes])| (key, [0.0, 0.0, count, bytes])).collect();
+        taken
     }
 
     fn add_to_heap(&mut self, vm: VmKey, stack: StackId, values: Values) {
@@ -73,6 +91,11 @@ impl Observer for Tally {
     fn sample(&mut self, CpuSample { process, vm, stack, cpu_nanos, .. }: CpuSample) {
         let row = self.cpu.entry((Owner { process, vm }, stack)).or_default();
         add(row, [1.0, cpu_nanos as f64, 0.0, 0.0]);
+    }
+
+    fn wait(&mut self, WaitSample { thread, vm, stack, total, .. }: WaitSample) {
+        self.waits.entry((Owner { process: thread.process, vm: Some(vm) }, stack)).or_default()
+            [0] += total.value;
     }
 
     fn allocation(&mut self, Allocation { vm, stack, weight, inherited, .. }: Allocation) {

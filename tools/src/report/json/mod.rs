@@ -14,6 +14,7 @@ use serde_json::{Map, Value, json};
 
 use self::numbers::{micros, set_estimate, whole};
 use super::topic::Topic;
+use crate::facts::covered;
 use crate::facts::timer_name;
 use crate::input::{Input, InputFile, Origin, Warning};
 use crate::text::{plain, unit_name};
@@ -62,6 +63,8 @@ pub fn write(
     let groups =
         (!input.group_by.is_empty()).then(|| groups::by_keys(&input.profile, &input.group_by));
     report["groups"] = groups.map(|groups| latency::groups(&groups, recording, most)).into();
+    let range = |[start, end]: [u64; 2]| json!({ "start_unix_us": start / 1000, "end_unix_us": end / 1000 });
+    report["covered"] = covered(recording).map(range).into();
     report["resident"] = Resident::new(&input.profile).map(|it| resident(&it)).into();
     let other_heap = |view: &View| {
         let metrics = Metric::ALL.into_iter().filter(|metric| metric.is_memory());

@@ -21,8 +21,8 @@ use ljprof_core::event::{HeapKind, Interval};
 
 use super::topic::Topic;
 use crate::facts::{
-    STATE_GROUPS, budget_outcome, budgeted_rate, describe_heap, describe_metric, heading_facts,
-    other_programs, sampling_interval, timer_name,
+    STATE_GROUPS, budget_outcome, budgeted_rate, covered_text, describe_heap, describe_metric,
+    heading_facts, other_programs, sampling_interval, timer_name,
 };
 use crate::input::{Input, Origin};
 use crate::style::{ALARM, TITLE};
@@ -47,6 +47,7 @@ pub fn write(
     let recording = &view.profile.recording;
     let mut screen = Screen { out, view, origin: input.origin, recording };
     screen.heading()?;
+
     if let Some(filters) = &input.filters {
         writeln!(screen.out, "Filtered by {filters}")?;
     }
@@ -171,7 +172,8 @@ impl Screen<'_> {
         }
         let command = command_line(meta);
         let (others, facts) = (other_programs(self.recording), heading_facts(self.recording));
-        writeln!(self.out, "{TITLE}{command}{TITLE:#}{others} ({})", facts.join(", "))
+        let range = covered_text(self.recording).map_or(String::new(), |it| format!(", {it}"));
+        writeln!(self.out, "{TITLE}{command}{TITLE:#}{others} ({}){range}", facts.join(", "))
     }
 
     fn cpu_summary(&mut self) -> io::Result<()> {
