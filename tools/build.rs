@@ -1,20 +1,19 @@
 //! `cargo install` installs no shared object, so a command that is built for release with no
 //! `libljprof.so` beside it builds one, and carries it. In any other build it carries an empty file.
 
-#[allow(dead_code, reason = "the rest is for the command")]
-#[path = "src/arch.rs"]
-mod arch;
-
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+/// Those for which the library builds.
+const TARGETS: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     let is_built_beside = env::var_os("DEP_LJPROF_CORE_LIBRARY").is_some();
-    let is_supported = env::var("TARGET")? == arch::TARGET;
+    let is_supported = TARGETS.contains(&env::var("TARGET")?.as_str());
     let library = if !is_built_beside && is_supported && env::var("PROFILE")? == "release" {
         fs::read(build_library(&out)?)?
     } else {

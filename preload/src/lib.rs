@@ -4,7 +4,7 @@
 //! `entry`, `api`, `hooks`, `sources`, `registry`, `pipeline`, `sys`. docs/architecture.md says
 //! what each is for.
 
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 // A unit test exports nothing and is not a host, so most of the library is out of its reach.
 #![cfg_attr(test, allow(dead_code))]
 

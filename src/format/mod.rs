@@ -42,7 +42,7 @@ pub mod limits {
     pub const STACKS: usize = 1 << 24;
     /// Frames in one stack.
     pub const DEPTH: u16 = 16_384;
-    /// One block of memory: a whole 47-bit address space.
+    /// One block of memory: all that LuaJIT can address.
     pub const BLOCK_BYTES: u64 = 1 << 47;
     /// Of the memory interval, under a budget.
     pub const DOUBLINGS: u8 = 63;

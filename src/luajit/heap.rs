@@ -9,6 +9,8 @@ pub const SLOT: u64 = 8;
 /// The bits of a GC64 value that lie below its tag. LuaJIT keeps its heap within them.
 pub(super) const OBJECT_MASK: u64 = (1 << 47) - 1;
 const NODE_SIZE: u64 = 24;
+/// The number of any trace, on a processor where traces do not write their own.
+pub const UNANNOUNCED: u32 = 0;
 
 /// A VM's memory and the layout that explains it.
 pub struct Heap<'a, M> {
@@ -350,6 +352,11 @@ impl<M: Memory> Heap<'_, M> {
         })
     }
 
+    /// Every trace's number is below this.
+    pub fn trace_capacity(self, global: u64) -> Option<u32> {
+        Some(self.memory.u32(global + self.layout.global.traces? + 12)?.min(1 << 16))
+    }
+
     /// Where a trace's object is.
     #[inline(always)]
     pub fn trace_address(self, global: u64, number: u32) -> Option<u64> {
@@ -361,7 +368,7 @@ impl<M: Memory> Heap<'_, M> {
     #[inline(always)]
     pub fn return_address_in_trace(self, cframe: u64, trace: u64) -> Option<u64> {
         let spills = self.memory.u16(trace + self.layout.objects.trace_code + 14)?;
-        self.pointer(cframe::return_slot_of_trace(cframe, spills))
+        Some(cframe::return_address_of_trace(self.memory, cframe, spills)? & ADDRESS_MASK)
     }
 
     /// A finished trace.

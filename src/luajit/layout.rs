@@ -76,6 +76,7 @@ pub enum Snapshots {
 pub struct Parameters {
     /// Indexed by `Limit`.
     pub limits: [u64; Limit::ALL.len()],
+    /// Where traces share none, it is `code_bytes`.
     pub exit_stubs: u64,
     /// The size of all areas of machine code.
     pub code_bytes: u64,

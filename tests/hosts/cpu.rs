@@ -2,7 +2,7 @@
 
 use ljprof_core::event::{Event, Timer};
 
-use crate::harness::{Capture, Host, Launch, assert_near, cc};
+use crate::harness::{Capture, Host, Launch, assert_near, cc, is_emulated};
 
 fn check_split(launch: Launch) -> Capture {
     let outcome = launch.run();
@@ -22,9 +22,10 @@ fn check_split(launch: Launch) -> Capture {
         assert_near(phase[0], 100.0 * in_phase(phase) / in_phases, phase[2].parse().unwrap(), 2.0);
     }
 
-    let own = outcome.cpu_seconds;
+    let report = capture.json_report();
+    let own = outcome.cpu_seconds - report["cpu"]["profiler_us"].as_f64().unwrap() / 1e6;
     assert_near("total CPU seconds", cpu.total() / 1e6, own, 0.05 * own);
-    let unknown = capture.json_report()["cpu"]["unknown_samples"].as_f64().unwrap();
+    let unknown = report["cpu"]["unknown_samples"].as_f64().unwrap();
     let unknown = 100.0 * unknown / samples as f64;
     println!("{samples} samples, {unknown:.2}% unknown");
     assert!(unknown < 1.0, "{unknown}% is unknown:\n{cpu}");
@@ -33,7 +34,11 @@ fn check_split(launch: Launch) -> Capture {
 
 test_on!(main: phases_get_their_shares);
 fn phases_get_their_shares(host: &Host) {
-    check_split(host.script("tests/workloads/cpu_split.lua").arg("6"));
+    check_split(host.script("tests/workloads/cpu_split.lua").arg(if is_emulated() {
+        "40"
+    } else {
+        "6"
+    }));
 }
 
 test_on!(main: phases_get_their_shares_without_perf_events);

@@ -45,6 +45,7 @@ mod page;
 mod rotation;
 mod run_command;
 mod stacks;
+mod stepping;
 mod stress;
 mod sysprof_c;
 mod ticks;

@@ -1,6 +1,7 @@
 //! Our own threads, which take none of the host's signals.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{Builder, JoinHandle};
@@ -93,7 +94,7 @@ pub fn wait_until_gone(deadline: Instant) {
 
 /// The folder has a link for each thread, and asking takes none of the host's descriptors.
 fn threads_in_process() -> Option<u64> {
-    nix::sys::stat::stat("/proc/self/task").ok()?.st_nlink.checked_sub(2)
+    std::fs::metadata("/proc/self/task").ok()?.nlink().checked_sub(2)
 }
 
 /// How many threads are the host's. `None` if `/proc` does not say, or if one of ours has begun or

@@ -5,7 +5,7 @@ use std::io::IoSliceMut;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::gettid;
 
-use super::arch::PAGE;
+use super::arch::SMALLEST_PAGE as PAGE;
 
 const PAGES: usize = 251;
 const NO_PAGE: u64 = u64::MAX;

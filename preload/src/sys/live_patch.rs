@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use once_cell::race::OnceBox;
 
-use super::arch::{self, Detour, Gate, JUMP_SIZE};
+use super::arch::{self, Gate, JUMP_SIZE};
 use super::patch::{map_near, protect, refusal};
 
 const ROOM: u64 = 64 << 10;
@@ -15,6 +15,7 @@ static LIKENESSES: [OnceBox<Vec<(u64, u64)>>; 8] = [const { OnceBox::new() }; _]
 
 /// The code for the functions of one object. It stays for good, since a thread may be in it.
 pub struct Detours {
+    guard: i32,
     start: u64,
     code: Vec<u8>,
     likenesses: Vec<(u64, u64)>,
@@ -23,13 +24,19 @@ pub struct Detours {
 pub struct Patch {
     /// Runs the function, whether it is patched or not.
     pub original: u64,
+    guard: i32,
     /// Each with its own bytes, and then those of its jump.
     sites: Vec<(u64, [[u8; JUMP_SIZE]; 2])>,
 }
 
 impl Detours {
     pub fn near(code: &Range<u64>) -> Result<Self, String> {
-        Ok(Self { start: map_near(code, ROOM)?, code: Vec::new(), likenesses: Vec::new() })
+        Ok(Self {
+            guard: arch::code_guard(code.start),
+            start: map_near(code, ROOM)?,
+            code: Vec::new(),
+            likenesses: Vec::new(),
+        })
     }
 
     /// The calls that `gate` stops are to go to the first of `hook`, with the second as a sixth
@@ -49,7 +56,7 @@ impl Detours {
             std::slice::from_raw_parts(function.start as *const u8, function.clone().count())
         };
         self.code.resize(self.code.len().next_multiple_of(256), arch::PADDING);
-        let detour = Detour::new(
+        let detour = arch::detour(
             bytes,
             function.start,
             arity,
@@ -68,6 +75,7 @@ impl Detours {
         };
         Some(Patch {
             original: detour.original,
+            guard: self.guard,
             sites: detour.jumps.into_iter().map(site).collect::<Option<_>>()?,
         })
     }
@@ -83,6 +91,7 @@ impl Detours {
             )
         };
         protect(self.start..self.start + ROOM, 0).map_err(refusal)?;
+        arch::publish_code(self.start..self.start + self.code.len() as u64);
         let mut likenesses = self.likenesses;
         likenesses.push((self.start + self.code.len() as u64, 0));
         LIKENESSES
@@ -101,10 +110,11 @@ impl Patch {
             let now = unsafe { (site as *const [u8; JUMP_SIZE]).read_volatile() };
             if now == both[usize::from(!is_on)] {
                 let span = site..site + JUMP_SIZE as u64;
-                protect(span.clone(), libc::PROT_WRITE).map_err(refusal)?;
+                protect(span.clone(), self.guard | libc::PROT_WRITE).map_err(refusal)?;
                 // SAFETY: it is writable now, and either instruction does the function's work.
                 unsafe { arch::replace_at_site(site, both[usize::from(is_on)]) };
-                protect(span, 0).map_err(refusal)?;
+                protect(span.clone(), self.guard).map_err(refusal)?;
+                arch::publish_code(span);
             } else if now != both[usize::from(is_on)] {
                 return Err("another tool has patched it".into());
             }

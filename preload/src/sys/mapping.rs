@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use super::arch::PAGE;
+use super::arch::page_size;
 use super::errno::Errno;
 
 fn or_null(address: *mut c_void) -> *mut u8 {
@@ -57,8 +57,9 @@ pub unsafe fn unmap(start: *mut u8, bytes: usize) {
 /// The bytes must be anonymous memory that only the caller uses.
 pub unsafe fn discard(start: *mut u8, bytes: usize) -> Range<usize> {
     let _errno = Errno::keep();
-    let first = start.align_offset(PAGE);
-    let length = bytes.saturating_sub(first) / PAGE * PAGE;
+    let page = page_size();
+    let first = start.align_offset(page);
+    let length = bytes.saturating_sub(first) / page * page;
     // SAFETY: the pages lie within the caller's bytes.
     let is_done = length > 0
         && unsafe { libc::madvise(start.add(first).cast(), length, libc::MADV_DONTNEED) } == 0;

@@ -10,7 +10,7 @@ use ljprof_core::luajit::Memory;
 
 use super::{arch, faults};
 
-const PAGE_BITS: u32 = arch::PAGE.ilog2();
+const PAGE_BITS: u32 = arch::SMALLEST_PAGE.ilog2();
 const LOWEST_PAGE: u64 = 16;
 /// How many there can be, to the end of the address space.
 const ALL_PAGES: u64 = 1 << (64 - PAGE_BITS);

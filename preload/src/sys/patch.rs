@@ -13,12 +13,16 @@ use ljprof_core::notes::CODE_IS_SEALED;
 use super::arch::{self, JUMP_SIZE};
 use super::errno::describe;
 
-const PAGE: u64 = arch::PAGE as u64;
+const PAGE: u64 = arch::SMALLEST_PAGE as u64;
 /// The longest function whose branches we check.
 const LOOK_AHEAD: u64 = 1024;
 
-/// Each function, and its stub.
-type Jumps = Vec<(u64, u64)>;
+struct Jumps {
+    /// Each place in a function, and its stub.
+    sites: Vec<(u64, u64)>,
+    /// What the protection of their pages has, beyond the usual rights.
+    guard: i32,
+}
 
 static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
 static DEFERRED: Mutex<Vec<Jumps>> = Mutex::new(Vec::new());
@@ -37,7 +41,8 @@ impl Patcher {
     /// `code` must be the text of a loaded object.
     pub unsafe fn near(code: Range<u64>) -> Result<Self, String> {
         let page = map_near(&code, PAGE)?;
-        Ok(Self { code, page, stubs: Vec::new(), jumps: Vec::new() })
+        let jumps = Jumps { sites: Vec::new(), guard: arch::code_guard(code.start) };
+        Ok(Self { code, page, stubs: Vec::new(), jumps })
     }
 
     /// The machine code of the function at `entry`, and perhaps of those after it.
@@ -60,8 +65,10 @@ impl Patcher {
     /// Sends the calls of a function to `hook`, with `context` as a sixth argument.
     pub fn redirect(&mut self, entry: u64, hook: u64, context: u64) {
         let stub = self.next_stub();
-        self.stubs.extend(arch::stub(hook, context));
-        self.jumps.push((entry, stub));
+        let (site, first) =
+            (entry + arch::site_of(self.code_at(entry)), arch::before_stub(self.code_at(entry)));
+        self.stubs.extend(first.into_iter().chain(arch::stub(hook, context)));
+        self.jumps.sites.push((site, stub));
     }
 
     fn next_stub(&mut self) -> u64 {
@@ -74,6 +81,7 @@ impl Patcher {
         // SAFETY: the page is ours, and writable.
         unsafe { std::ptr::copy_nonoverlapping(stubs.as_ptr(), self.page as *mut u8, stubs.len()) };
         protect(self.page..self.page + PAGE, 0).map_err(refusal)?;
+        arch::publish_code(self.page..self.page + stubs.len() as u64);
         // A refusal is to come now.
         write(&self.jumps, !is_deferring())?;
         if is_deferring() {
@@ -98,7 +106,7 @@ pub fn commit(places: &[u64]) -> Result<bool, String> {
     let is_entered = |&(entry, _): &(u64, u64)| {
         places.iter().any(|it| (entry + 1..entry + JUMP_SIZE as u64).contains(it))
     };
-    if all.iter().flatten().any(is_entered) {
+    if all.iter().flat_map(|it| &it.sites).any(is_entered) {
         return Ok(false);
     }
     all.drain(..).try_for_each(|jumps| write(&jumps, true))?;
@@ -111,19 +119,20 @@ pub(super) fn refusal(error: io::Error) -> String {
 }
 
 fn write(jumps: &Jumps, is_real: bool) -> Result<(), String> {
-    let entries = || jumps.iter().map(|&(entry, _)| entry);
+    let entries = || jumps.sites.iter().map(|&(entry, _)| entry);
     let span = entries().min().unwrap_or(0)..entries().max().unwrap_or(0) + JUMP_SIZE as u64;
-    protect(span.clone(), libc::PROT_WRITE).map_err(refusal)?;
-    for &(entry, stub) in jumps.iter().filter(|_| is_real) {
+    protect(span.clone(), jumps.guard | libc::PROT_WRITE).map_err(refusal)?;
+    for &(entry, stub) in jumps.sites.iter().filter(|_| is_real) {
         // SAFETY: the page is writable now, and the instructions here have been moved.
         unsafe { (entry as *mut [u8; JUMP_SIZE]).write_volatile(arch::jump(entry, stub)) };
+        arch::publish_code(entry..entry + JUMP_SIZE as u64);
     }
-    protect(span, 0).map_err(refusal)
+    protect(span, jumps.guard).map_err(refusal)
 }
 
 /// The pages stay executable throughout.
 pub(super) fn protect(range: Range<u64>, more: i32) -> io::Result<()> {
-    let start = range.start & !(PAGE - 1);
+    let start = range.start & !(arch::page_size() as u64 - 1);
     let access = libc::PROT_READ | libc::PROT_EXEC | more;
     // SAFETY: these are pages of code, and keep every right that they had.
     match unsafe { libc::mprotect(start as _, (range.end - start) as usize, access) } {
@@ -135,14 +144,25 @@ pub(super) fn protect(range: Range<u64>, more: i32) -> io::Result<()> {
 /// Looks below the code first: above an executable lies the heap, which must be free to grow.
 pub(super) fn map_near(code: &Range<u64>, bytes: u64) -> Result<u64, String> {
     const REACH: u64 = arch::JUMP_REACH;
-    let distances = (20..REACH.ilog2()).map(|bits| 1_u64 << bits);
+    // Among many libraries, the first few places can all be taken.
+    let distances = (20..REACH.ilog2())
+        .map(|bits| 1_u64 << bits)
+        .chain((1..128).map(|part| REACH / 128 * part));
     let below = distances.clone().filter_map(|distance| code.start.checked_sub(distance));
     let page = below.chain(distances.rev().map(|distance| code.end + distance)).find_map(|hint| {
         let (access, kind) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: without MAP_FIXED, the kernel replaces no mapping.
-        let page =
-            unsafe { libc::mmap((hint & !(PAGE - 1)) as _, bytes as usize, access, kind, -1, 0) };
+        let page = unsafe {
+            libc::mmap(
+                (hint & !(arch::page_size() as u64 - 1)) as _,
+                bytes as usize,
+                access,
+                kind,
+                -1,
+                0,
+            )
+        };
         if page == libc::MAP_FAILED {
             return None;
         }

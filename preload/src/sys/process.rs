@@ -98,7 +98,7 @@ pub fn is_current() -> bool {
 pub fn resident_bytes() -> Option<u64> {
     // `/proc/self` shows no memory once the main thread has ended.
     let pages = std::fs::read_to_string("/proc/thread-self/statm").ok()?;
-    Some(pages.split(' ').nth(1)?.parse::<u64>().ok()? * super::arch::PAGE as u64)
+    Some(pages.split(' ').nth(1)?.parse::<u64>().ok()? * super::arch::page_size() as u64)
 }
 
 /// The executable's path, and the arguments that it was started with. The first call allocates.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use memmap2::MmapMut;
 
-use super::arch::PAGE;
+use super::arch::page_size;
 use super::errno::Errno;
 use super::waker::Waker;
 use super::{clock, failure, mapping};
@@ -17,7 +17,10 @@ use super::{clock, failure, mapping};
 const PATIENCE_NANOS: u64 = 2 * clock::SECOND;
 /// The consumer is woken each time that this part of the ring has been written.
 const WAKE_FRACTION: u64 = 16;
-const PAGE_WORDS: u64 = PAGE as u64 / 8;
+
+fn page_words() -> u64 {
+    page_size() as u64 / 8
+}
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -242,7 +245,9 @@ impl Consumer {
         let Some(mut from) = self.kept_from else {
             return self.words.ring.tail.0.store(self.position, Release);
         };
-        let (to, capacity) = (self.position & !(PAGE_WORDS - 1), self.words.capacity());
+        // A ring of a few pages cannot wait for a whole one to be read.
+        let step = page_words().min(self.words.capacity() / 4);
+        let (to, capacity) = (self.position & !(step - 1), self.words.capacity());
         if self.has_more() && to - from < capacity / WAKE_FRACTION {
             return;
         }
@@ -354,7 +359,7 @@ mod tests {
             }
             assert!(received.into_iter().eq(1..50_000));
             let kept = (0..1 << 15).filter(|&at| consumer.words.at(at).load(Relaxed) != 0);
-            assert!(kept.count() as u64 <= PAGE_WORDS);
+            assert!(kept.count() as u64 <= page_words());
         }
     }
 

@@ -7,8 +7,6 @@ use memmap2::{MmapMut, MmapOptions};
 
 use super::{arch, failure};
 
-const GUARD: usize = arch::PAGE;
-
 pub struct Stack(MmapMut);
 
 impl Stack {
@@ -17,20 +15,22 @@ impl Stack {
     }
 
     fn map(bytes: usize) -> io::Result<Self> {
-        let mut map = MmapOptions::new().len(GUARD + bytes).stack().map_anon()?;
-        // SAFETY: the page is ours, and nothing reads it.
-        if unsafe { libc::mprotect(map.as_mut_ptr().cast(), GUARD, libc::PROT_NONE) } != 0 {
+        let mut map = MmapOptions::new().len(arch::page_size() + bytes).stack().map_anon()?;
+        // SAFETY: the guard page is ours, and nothing reads it.
+        if unsafe { libc::mprotect(map.as_mut_ptr().cast(), arch::page_size(), libc::PROT_NONE) }
+            != 0
+        {
             return Err(io::Error::last_os_error());
         }
         Ok(Self(map))
     }
 
     pub fn bottom(&self) -> *mut c_void {
-        self.0.as_ptr().wrapping_add(GUARD).cast_mut().cast()
+        self.0.as_ptr().wrapping_add(arch::page_size()).cast_mut().cast()
     }
 
     pub fn size(&self) -> usize {
-        self.0.len() - GUARD
+        self.0.len() - arch::page_size()
     }
 
     /// # Safety

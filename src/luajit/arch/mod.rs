@@ -1,17 +1,35 @@
 //! What LuaJIT does differently on each processor.
 //!
-//! The names below are all that the rest may know. x86-64 is the only architecture so far, and is
-//! built everywhere, since the command reads captures on any machine.
+//! The names below are all that the rest may know. A processor that is neither gets those of
+//! x86-64, since the command reads captures on any machine.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+mod flow;
 mod landmark;
 mod place;
 mod registers;
+#[cfg(not(target_arch = "aarch64"))]
 mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+pub(super) use self::aarch64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, machine_code};
+#[cfg(target_arch = "aarch64")]
+pub use self::aarch64::{
+    emulator::Emulator,
+    instruction,
+    native_frame::NativeFrame,
+    returns::{caller_by_code, follows_call, frame_pointer_of},
+};
+pub use self::flow::Flow;
 pub(super) use self::landmark::{Found, Mark};
 pub(super) use self::place::Place;
 pub use self::registers::Registers;
-pub use self::x86_64::emulator::{Emulator, Flow};
-pub use self::x86_64::native_frame::NativeFrame;
-pub use self::x86_64::returns::{caller_by_code, follows_call, frame_pointer_of};
-pub(super) use self::x86_64::{ADDRESS_MASK, cframe, interpreter, machine_code};
+#[cfg(not(target_arch = "aarch64"))]
+pub(super) use self::x86_64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, machine_code};
+#[cfg(not(target_arch = "aarch64"))]
+pub use self::x86_64::{
+    emulator::Emulator,
+    native_frame::NativeFrame,
+    returns::{caller_by_code, follows_call, frame_pointer_of},
+};

@@ -8,14 +8,12 @@ use super::texts::Texts;
 use crate::event::{Function, Text};
 use crate::jit::{Barrier, Limit};
 use crate::luajit::Memory;
+use crate::luajit::arch::SHARED_EXITS;
 use crate::luajit::bytecode::{self, Instruction};
 use crate::luajit::definitions::Definitions;
 use crate::luajit::heap::{Heap, SLOT};
 use crate::luajit::names::CHUNK_NAME_BYTES;
 use crate::luajit::proto::Proto;
-
-/// x86-64 has stubs for so many exits of one trace, whatever `maxsnap` is.
-const MOST_EXITS: u16 = 511;
 
 /// A function and its running line. A builtin has only its number, or, if it is written in Lua,
 /// the name of its chunk.
@@ -94,7 +92,7 @@ fn closer_reason<M: Memory>(
         }
         number::TOO_MANY_EXITS => {
             let exits = ir::snapshot_count(heap, recorder.compiler.snapshots, trace)?;
-            why::PAST_MOST_EXITS.filter(|_| exits > MOST_EXITS)
+            why::PAST_MOST_EXITS.filter(|_| SHARED_EXITS.is_some_and(|most| exits > most))
         }
         number::BLACKLISTED => why::CALLS_BACK.filter(|_| in_builtin),
         number::UNSUPPORTED_BYTECODE => why::unsupported(op()?),

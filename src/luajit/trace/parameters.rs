@@ -2,6 +2,7 @@
 
 use crate::jit::{Limit, Limits, Settings};
 use crate::luajit::Memory;
+use crate::luajit::arch::SHARED_EXITS;
 use crate::luajit::layout::{Compiler, Parameters};
 
 /// More than any `jit_State` takes, and less than what is left of its block.
@@ -40,7 +41,7 @@ impl<'a, M: Memory> State<'a, M> {
         (limits != Limits::default()).then_some(Settings { is_on, limits })
     }
 
-    /// The first trace makes exit stubs, which nothing but a flush takes away.
+    /// The first trace makes exit stubs and an area of code, which nothing but a flush takes away.
     #[inline]
     pub fn has_code(&self) -> bool {
         self.memory.u64(self.address + self.parameters.exit_stubs).is_some_and(|stubs| stubs != 0)
@@ -79,5 +80,6 @@ pub fn learn(memory: &impl Memory, state: u64, settings: &[u8]) -> Option<Parame
     let code_bytes = (exit_stubs..exit_stubs + STATE_BYTES)
         .step_by(8)
         .find(|at| [at - 8, *at].iter().all(|at| memory.u64(state + at) == area))?;
-    has_stubs.then_some(Parameters { limits, exit_stubs, code_bytes })
+    let exit_stubs = SHARED_EXITS.map_or(Some(code_bytes), |_| has_stubs.then_some(exit_stubs))?;
+    Some(Parameters { limits, exit_stubs, code_bytes })
 }

@@ -174,7 +174,7 @@ pub(super) fn caller_of_unlinked(
     let layout =
         machine.layouts().find(|layout| layout.interpreter.contains(&(registers.pc - 1)))?;
     let (heap, address) = (Heap { memory: machine, layout }, registers.sp & arch::ADDRESS_MASK);
-    let is_one = machine.vm(interpreter::global_of_callback(registers), layout).is_some()
+    let is_one = machine.vm(interpreter::global_of_callback(machine, registers), layout).is_some()
         || heap.is(heap.reference(address + layout.objects.cframe_thread)?, kind::THREAD);
     let caller = arch::cframe::caller(machine, address, layout.cframe_size)?;
     (is_one && arch::follows_call(machine, caller.registers.pc)).then_some(caller)

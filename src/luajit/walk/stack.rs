@@ -254,7 +254,7 @@ impl<M: Machine> Walker<'_, M> {
     fn native_run(&mut self, frame: &mut NativeFrame) -> Option<Option<Stop>> {
         for _ in 0..MAX_DEPTH {
             let address = frame.address();
-            self.depend_on(arch::cframe::return_slot(frame.registers));
+            self.depend_on(frame.return_slot());
             match self.machine.code(address) {
                 Code::Interpreter => return Some(Some(Stop::Interpreter)),
                 Code::Generated => return Some(Some(Stop::Generated)),
@@ -281,7 +281,7 @@ impl<M: Machine> Walker<'_, M> {
 
 /// Whether this is the C frame of an FFI callback whose Lua frame is yet to be pushed.
 fn awaits_callback<M: Machine>(cframe: &CFrame<M>, registers: Registers) -> Option<bool> {
-    if interpreter::global_of_callback(registers) != cframe.global {
+    if interpreter::global_of_callback(cframe.heap.memory, registers) != cframe.global {
         return Some(false);
     }
     let base = cframe.heap.reference(cframe.thread + cframe.heap.layout.objects.thread_base)?;

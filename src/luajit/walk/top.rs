@@ -6,7 +6,7 @@ use super::machine::Machine;
 use super::walker::Walker;
 use crate::event::{Marker, VmState};
 use crate::luajit::arch::{self, NativeFrame, Place, interpreter};
-use crate::luajit::heap::{Activity, Trace};
+use crate::luajit::heap::{Activity, Trace, UNANNOUNCED};
 use crate::luajit::link::{self, Caller, Cursor, Pc};
 
 /// How the native frames above the innermost Lua frame have ended.
@@ -115,7 +115,7 @@ impl<M: Machine> Walker<'_, M> {
         let places: &[Place] = if frame.is_running {
             &interpreter::places(frame)
         } else {
-            &[interpreter::place_under_helper(frame)]
+            &[interpreter::place_under_helper(self.machine, frame)]
         };
         let top = |&place| match place {
             Place::Running { base, pc } => Some(Caller::Lua(Cursor { base, pc: Pc::Certain(pc) })),
@@ -170,6 +170,9 @@ impl<M: Machine> Walker<'_, M> {
     ) -> Option<(Trace, u64)> {
         let heap = cframe.heap;
         let in_code = native.stop == Stop::Generated;
+        if activity == Activity::Trace(UNANNOUNCED) {
+            return self.place_by_address(cframe, native);
+        }
         // An interrupt comes once the slow instruction is over, and so also points past it.
         let address = native.frame.registers.pc.wrapping_sub(1);
         let announced = match activity {
@@ -194,6 +197,22 @@ impl<M: Machine> Walker<'_, M> {
         let object = heap.trace_address(cframe.global, trace.number)?;
         let return_address = heap.return_address_in_trace(cframe.address, object)?;
         Some((trace, return_address.wrapping_sub(1)))
+    }
+
+    /// As `place_in_trace`, where traces do not announce themselves.
+    fn place_by_address(&self, cframe: &CFrame<M>, native: &NativeTop) -> Option<(Trace, u64)> {
+        let (heap, frame) = (cframe.heap, native.frame);
+        let (within, next) = match native.stop {
+            Stop::Generated => (frame.address(), frame.registers.pc),
+            // A routine that lies within the interpreter.
+            _ => frame.link().map(|link| (link.wrapping_sub(1), link))?,
+        };
+        let holding =
+            |number| heap.trace(cframe.global, number).filter(|it| it.code.contains(&within));
+        let noted = self.machine.trace_at(cframe.vm, within).and_then(holding);
+        let trace = noted.or_else(|| (1..heap.trace_capacity(cframe.global)?).find_map(holding))?;
+        let address = next.wrapping_sub(1).max(trace.code.start);
+        Some((trace, address))
     }
 }
 

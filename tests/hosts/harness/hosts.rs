@@ -1,6 +1,6 @@
 //! The programs that embed LuaJIT. `scripts/install-hosts` installs them.
 
-use std::env;
+use std::env::{self, consts::ARCH};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -138,8 +138,9 @@ pub fn lupa() -> Host {
 
 /// Takes no script; see [`super::nginx`].
 pub fn nginx() -> Host {
-    let folders = ["openresty/usr/lib/x86_64-linux-gnu", "openresty/lib/x86_64-linux-gnu"];
-    let variables = vec![("LD_LIBRARY_PATH", env::join_paths(folders.map(unpacked)).unwrap())];
+    let folders = ["usr/lib", "lib"].map(|it| format!("openresty/{it}/{ARCH}-linux-gnu"));
+    let variables =
+        vec![("LD_LIBRARY_PATH", env::join_paths(folders.map(|it| unpacked(&it))).unwrap())];
     Host { variables, ..Host::at(unpacked("openresty/usr/sbin/nginx")) }
 }
 

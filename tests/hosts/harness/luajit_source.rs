@@ -14,7 +14,7 @@ static CRATE: LazyLock<PathBuf> = LazyLock::new(|| {
     let metadata = build(Command::new(env!("CARGO")).current_dir(repository("")).args([
         "metadata",
         "--format-version=1",
-        "--filter-platform=x86_64-unknown-linux-gnu",
+        &format!("--filter-platform={}-unknown-linux-gnu", std::env::consts::ARCH),
     ]));
     let metadata: serde_json::Value = serde_json::from_slice(&metadata).unwrap();
     let mut packages = metadata["packages"].as_array().unwrap().iter();

@@ -74,6 +74,11 @@ pub fn assert_near(what: &str, actual: f64, expected: f64, tolerance: f64) {
     assert!((actual - expected).abs() <= tolerance, "{what} is {actual}, not {expected}");
 }
 
+/// Under `scripts/test-arm64`, a host takes most of a second to start, so a run has to be longer.
+pub fn is_emulated() -> bool {
+    std::env::var_os("LJTEST_EMULATED").is_some()
+}
+
 /// A file or folder of the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -45,7 +45,8 @@ impl<'a> Caller<'a> {
     pub fn new(tracee: &'a Tracee, registers: Registers, libc: &'a Libc) -> Result<Option<Self>> {
         let (vectors, mask) = (arch::vectors(tracee.id, None)?, sys::tracee_mask(tracee.id, None)?);
         let memory = Remote::of(tracee.id);
-        let (frame, bytes) = registers.signal_frame(&memory, &vectors, mask, libc.signal_return);
+        let (frame, bytes) = (registers.signal_frame(&memory, &vectors, mask, libc.signal_return))
+            .context("its vector registers are too large")?;
         ensure!(libc.is_in(&memory), "it has begun another program");
         if memory.write(frame, &bytes).is_none() {
             return Ok(None);
@@ -104,7 +105,7 @@ impl<'a> Caller<'a> {
     }
 
     pub fn system_call(&mut self, number: i64, arguments: [u64; 6]) -> Result<u64> {
-        let (code, frame) = (self.libc.system_call, self.frame);
+        let (code, frame) = ([self.libc.system_call, self.libc.signal_return], self.frame);
         self.start(self.registers.for_system_call(code, frame, number, arguments), true)?;
         // It stops as the call begins, and as it ends. A handler's own calls are elsewhere.
         let mut stops = 0;

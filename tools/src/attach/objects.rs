@@ -95,7 +95,7 @@ impl Object {
     fn at(memory: &Remote, start: u64, name: &str) -> Option<Self> {
         let header = Elf::parse_header(&read(memory, start, 64)?)
             .ok()
-            .filter(|it| it.e_machine == crate::arch::ELF_MACHINE)?;
+            .filter(|it| it.e_machine == crate::arch::PROCESSOR.elf_machine)?;
         let table =
             read(memory, start.checked_add(header.e_phoff)?, 56 * u64::from(header.e_phnum))?;
         let mut segments = ProgramHeader::parse(&table, 0, header.e_phnum.into(), format()).ok()?;
@@ -197,7 +197,7 @@ impl Libc {
         if parts().next().is_none() {
             bail!(
                 "it is linked statically, or is no {} program, and cannot load a library; `ljprof heap` needs none",
-                crate::arch::NAME
+                crate::arch::PROCESSOR.name
             );
         }
         let export = |name| {
@@ -215,7 +215,10 @@ impl Libc {
                         )? as u64,
                 )
             };
-            parts().find_map(within).context("its C library is of an unknown kind")
+            parts()
+                .chain(objects.iter().filter(|it| it.name == "[vdso]"))
+                .find_map(within)
+                .context("its C library is of an unknown kind")
         };
         Ok(Self {
             names: parts().flat_map(|it| it.names.clone()).collect(),

@@ -56,7 +56,8 @@ fn roles(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Vec
         // A return address can be the start of the next function.
         let pc = frame[2] - u64::from(!roles.is_empty());
         roles.push(object.role);
-        match caller(object, memory, &mut context, frame, pc) {
+        let link = registers.link().filter(|_| roles.len() == 1);
+        match caller(object, memory, &mut context, (frame, link), pc) {
             Some(Some(above)) => frame = above,
             Some(None) => return vec![Role::Locking],
             None => break,
@@ -82,7 +83,7 @@ fn caller(
     object: &Object,
     memory: &impl Memory,
     context: &mut UnwindContext<usize>,
-    frame: [u64; 3],
+    (frame, link): ([u64; 3], Option<u64>),
     pc: u64,
 ) -> Option<Option<[u64; 3]>> {
     let (index_at, start, bytes) = object.unwinding.as_ref()?;
@@ -90,8 +91,9 @@ fn caller(
     let bases = BaseAddresses::default().set_eh_frame_hdr(*index_at);
     let index = EhFrameHdr::new(from(*index_at)?, LittleEndian).parse(&bases, 8).ok()?;
     let entries_at = index.eh_frame_ptr().direct().ok()?;
-    let (entries, bases) =
+    let (mut entries, bases) =
         (EhFrame::new(from(entries_at)?, LittleEndian), bases.set_eh_frame(entries_at));
+    entries.set_vendor(arch::VENDOR);
     let entry = index
         .table()?
         .fde_for_address(&entries, &bases, pc, gimli::EhFrame::cie_from_offset)
@@ -106,7 +108,11 @@ fn caller(
         RegisterRule::Offset(at) => memory.u64(sp.wrapping_add_signed(at)),
         _ => None,
     };
-    Some(Some([sp, saved(UNWOUND[1]).unwrap_or(frame[1]), saved(UNWOUND[2])?]))
+    Some(Some([
+        sp,
+        saved(UNWOUND[1]).unwrap_or(frame[1]),
+        arch::unsigned(saved(UNWOUND[2]).or(link)?),
+    ]))
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub fn misfit(program: &Path, library: Option<&Path>) -> Option<Misfit> {
     };
     let elf = Elf::parse_header(&read(0, HEADERS_BYTES)?).ok()?;
     let context = Ctx::new(elf.container().ok()?, elf.endianness().ok()?);
-    if elf.e_machine != arch::ELF_MACHINE || !context.is_big() {
+    if elf.e_machine != arch::PROCESSOR.elf_machine || !context.is_big() {
         let bits = if context.is_big() { 64 } else { 32 };
         let machine = header::machine_to_str(elf.e_machine);
         return Some(Misfit::Architecture(format!("{machine}, {bits}-bit")));
@@ -51,7 +51,7 @@ pub fn misfit(program: &Path, library: Option<&Path>) -> Option<Misfit> {
 /// The C library beside a loader that is not the system's.
 fn own_glibc(loader: &Path) -> Option<PathBuf> {
     let loader = loader.canonicalize().ok()?;
-    let is_systems = Path::new(arch::LOADER).canonicalize().is_ok_and(|it| it == loader);
+    let is_systems = Path::new(arch::PROCESSOR.loader).canonicalize().is_ok_and(|it| it == loader);
     (!is_systems).then(|| loader.with_file_name("libc.so.6"))
 }
 

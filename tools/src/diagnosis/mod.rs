@@ -188,7 +188,10 @@ fn unfit(program: &Path, misfit: Misfit) -> Problem {
     match misfit {
         Misfit::Architecture(machine) => Problem::new(
             format!("{name} is built for another architecture ({machine})"),
-            format!("ljprof profiles only {} programs, so use such a build of it", arch::NAME),
+            format!(
+                "ljprof profiles only {} programs, so use such a build of it",
+                arch::PROCESSOR.name
+            ),
         ),
         Misfit::Musl => Problem::new(
             format!("{name} uses musl, and the library needs glibc"),

@@ -23,7 +23,7 @@ use crate::text::plain_path;
 const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libljprof.so"));
 
 /// From the command's folder: where a build, the .deb and the tarball put the library.
-const PLACES: [&str; 3] = ["libljprof.so", arch::DEBIAN_LIBRARY, "../lib/libljprof.so"];
+const PLACES: [&str; 3] = ["libljprof.so", arch::PROCESSOR.debian_library, "../lib/libljprof.so"];
 
 /// `ljprof lib-path`
 pub fn print_path() -> Result<ExitCode> {

@@ -74,8 +74,8 @@ fn rebind(address: u64, [original, ours]: [u64; 2], code: &Range<u64>) {
         // SAFETY: the page stays readable.
         unsafe {
             libc::mprotect(
-                (address as usize & !(arch::PAGE - 1)) as _,
-                arch::PAGE,
+                (address as usize & !(arch::page_size() - 1)) as _,
+                arch::page_size(),
                 libc::PROT_READ | access,
             ) == 0
         }

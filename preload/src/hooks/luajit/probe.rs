@@ -207,6 +207,8 @@ impl Probe {
             && let Some((heap, global)) = self.heap()
             && let Some(Activity::Trace(number)) = heap.activity(global)
         {
+            // It is the first, if it does not say.
+            let number = number.max(1);
             let traces =
                 learn::traces(heap, global, number).ok_or_else(|| unknown("the list of traces"))?;
             self.build.iter_mut().for_each(|known| known.layout.global.traces = Some(traces));

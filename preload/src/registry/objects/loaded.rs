@@ -154,7 +154,10 @@ impl Image<'_> {
         let (path, source) = if name.as_os_str().is_empty() {
             (process::command_line().0.clone().into(), Source::Executable)
         } else if code.start == vdso {
-            (name.into(), Source::Memory(code.start..code.end.next_multiple_of(arch::PAGE as u64)))
+            (
+                name.into(),
+                Source::Memory(code.start..code.end.next_multiple_of(arch::page_size() as u64)),
+            )
         } else if name.starts_with("/proc/thread-self/fd") {
             // `ljprof attach` has closed that descriptor, and the number may be the host's now.
             ("/libljprof.so".into(), Source::Library)

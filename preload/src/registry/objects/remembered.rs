@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::rules::PlainRule;
+use ljprof_core::luajit::walk::NativeFrame;
 
 const CALLER_SETS: usize = 128;
 const LEAF_SETS: usize = 128;
@@ -103,4 +104,5 @@ impl Remembered {
     }
 }
 
-const _: () = assert!(size_of::<Caller>() == 32 && size_of::<Leaf>() == 32);
+// Two to a cache line on x86-64, which has six such registers.
+const _: () = assert!(size_of::<(Caller, Leaf)>() <= 2 * (8 + 4 * NativeFrame::PRESERVED.len()));

@@ -8,9 +8,10 @@ use gimli::{
     UnwindExpression, UnwindTableRow, Value,
 };
 use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::arch::caller_by_code;
 use ljprof_core::luajit::walk::NativeFrame;
 
-use crate::sys::arch::{EXCEPTION_REGISTER, RETURN_SLOT};
+use crate::sys::arch::{EXCEPTION_REGISTER, ReturnRule};
 use crate::sys::elf::unwind::UnwindInfo;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -36,10 +37,12 @@ pub struct PlainRule {
     base: u16,
     offset: i32,
     pub lands_exceptions: bool,
+    returns: ReturnRule,
     /// Where each preserved register is saved, or 0.
     saved: [i16; NativeFrame::PRESERVED.len()],
 }
 
+#[allow(clippy::large_enum_variant, reason = "the signal handler cannot box it")]
 pub enum Found {
     /// With the addresses in the file that it holds for.
     Plain(PlainRule, Range<u64>),
@@ -52,11 +55,8 @@ impl PlainRule {
     fn of(row: &UnwindTableRow<usize, Fixed>) -> Option<Self> {
         let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
         let rule = |number| row.register(Register(number));
-        if rule(NativeFrame::PC)? != RegisterRule::Offset(RETURN_SLOT)
-            || rule(NativeFrame::SP).is_some()
-        {
-            return None;
-        }
+        let returns = ReturnRule::of(rule(NativeFrame::RETURN))
+            .filter(|_| rule(NativeFrame::SP).is_none())?;
         let mut saved = [0; NativeFrame::PRESERVED.len()];
         for (saved, number) in saved.iter_mut().zip(NativeFrame::PRESERVED) {
             match rule(number) {
@@ -66,14 +66,21 @@ impl PlainRule {
             }
         }
         let lands_exceptions = row.register(EXCEPTION_REGISTER).is_some();
-        Some(Self { base: register.0, offset: offset.try_into().ok()?, lands_exceptions, saved })
+        Some(Self {
+            base: register.0,
+            offset: offset.try_into().ok()?,
+            lands_exceptions,
+            returns,
+            saved,
+        })
     }
 
     /// The caller's `pc` and `sp`.
     #[inline(always)]
     pub fn place(&self, memory: &impl Memory, frame: &NativeFrame) -> Option<(u64, u64)> {
         let sp = frame.get(self.base)?.checked_add_signed(self.offset.into())?;
-        Some((memory.u64(sp.wrapping_add_signed(RETURN_SLOT))?, sp))
+        let pc = self.returns.slot(sp).map_or_else(|| frame.link(), |slot| memory.u64(slot))?;
+        Some((NativeFrame::unsigned(pc), sp))
     }
 
     /// Makes `frame` its caller's, which is at that place.
@@ -81,6 +88,7 @@ impl PlainRule {
     pub fn go_to(&self, (pc, sp): (u64, u64), memory: &impl Memory, frame: &mut NativeFrame) {
         frame.return_to(pc);
         frame.registers.sp = sp;
+        frame.set_return_slot(self.returns.slot(sp).unwrap_or(0));
         for (&at, number) in self.saved.iter().zip(NativeFrame::PRESERVED) {
             if at != 0 {
                 frame.set(number, memory.u64(sp.wrapping_add_signed(at.into())));
@@ -106,11 +114,20 @@ pub fn find(
     let (entry, section) = (info.entry_at(address)?, info.section());
     let mut context = UnwindContext::<usize, Fixed>::new_in();
     let row = entry.unwind_info_for_address(&section, &info.bases(), &mut context, address).ok()?;
-    let Some(return_rule) =
-        row.register(Register(NativeFrame::PC)).filter(|rule| *rule != RegisterRule::Undefined)
-    else {
+    let return_rule = row.register(Register(NativeFrame::RETURN));
+    let return_rule = return_rule.or(ReturnRule::HAS_DEFAULT.then_some(RegisterRule::SameValue));
+    let Some(return_rule) = return_rule.filter(|rule| *rule != RegisterRule::Undefined) else {
         return Some(Found::Root);
     };
+    // No function begins with a frame of its own, so this entry is only true during its calls.
+    let is_framed = matches!(row.cfa(), CfaRule::RegisterAndOffset { register, .. } if register.0 != NativeFrame::SP);
+    if frame.link().is_some()
+        && is_framed
+        && row.start_address() == entry.initial_address()
+        && let Some(caller) = caller_by_code(memory, frame)
+    {
+        return Some(Found::Caller(caller));
+    }
     if let Some(rule) = PlainRule::of(row) {
         return Some(Found::Plain(rule, row.start_address()..row.end_address()));
     }
@@ -122,7 +139,14 @@ pub fn find(
         CfaRule::Expression(expression) => evaluator.evaluate(expression, None)?,
     };
     let mut caller = *frame;
-    caller.return_to(evaluator.restore(NativeFrame::PC, &return_rule, cfa)?);
+    caller.return_to(NativeFrame::unsigned(evaluator.restore(
+        NativeFrame::RETURN,
+        &return_rule,
+        cfa,
+    )?));
+    if let RegisterRule::Offset(at) = return_rule {
+        caller.set_return_slot(cfa.wrapping_add_signed(at));
+    }
     caller.registers.sp = cfa;
     for (register, rule) in row.registers() {
         caller.set(register.0, evaluator.restore(register.0, rule, cfa));

@@ -26,6 +26,7 @@ pub struct Unwinder {
 impl Unwinder {
     pub fn new() -> Self {
         Emulator::prepare();
+        NativeFrame::note_unsigned_bits(arch::unsigned_bits());
         Self { generation: 0, context_end: arch::context_end(), known: Remembered::new() }
     }
 
@@ -98,6 +99,10 @@ impl Unwinder {
         memory: &impl Memory,
         frame: &mut NativeFrame,
     ) -> Step {
+        if let Some(interrupt) = arch::interrupted_by_signal(memory, frame.registers) {
+            *frame = NativeFrame::interrupted(interrupt.pc, interrupt.general);
+            return Step::OtherStack;
+        }
         let found = self.look_up(table, memory, frame);
         let is_hopeless = found.is_none() && !frame.is_running;
         let lands_exceptions =
@@ -158,7 +163,9 @@ impl Unwinder {
 
 #[inline(always)]
 fn is_near(frame: &NativeFrame, callers_sp: u64) -> bool {
-    (1..LARGEST_FRAME).contains(&callers_sp.wrapping_sub(frame.registers.sp))
+    // A function that has yet to save its return address can have no frame at all.
+    (u64::from(frame.link().is_none())..LARGEST_FRAME)
+        .contains(&callers_sp.wrapping_sub(frame.registers.sp))
 }
 
 fn linked_context(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
@@ -172,7 +179,7 @@ fn linked_context(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFra
 
 #[cold]
 fn explain_return(table: &Table, memory: &impl Memory, pc: u64) -> Option<Return> {
-    if follows_call(memory, pc) {
+    if follows_call(memory, pc) || memory.array(pc) == Some(arch::SIGNAL_RETURN) {
         return Some(Return::Call);
     }
     let (info, bias) = unwind_info(table, memory, pc)?;

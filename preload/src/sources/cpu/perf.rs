@@ -70,7 +70,7 @@ impl PerfTimer {
 impl Drop for PerfTimer {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing reads it.
-        unsafe { libc::syscall(libc::SYS_munmap, self.mapping, arch::PAGE) };
+        unsafe { libc::syscall(libc::SYS_munmap, self.mapping, arch::page_size()) };
     }
 }
 
@@ -143,7 +143,7 @@ impl Descriptor {
         let (number, access, kind) = (self.number, libc::PROT_READ, libc::MAP_SHARED);
         // SAFETY: it makes a new mapping, which nothing reads.
         let mapping = unsafe {
-            libc::syscall(libc::SYS_mmap, 0_usize, arch::PAGE, access, kind, number, 0_usize)
+            libc::syscall(libc::SYS_mmap, 0_usize, arch::page_size(), access, kind, number, 0_usize)
         };
         Ok(PerfTimer { mapping: Errno::result(mapping)?, number })
     }

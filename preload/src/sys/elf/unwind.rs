@@ -51,6 +51,8 @@ impl<'a> UnwindInfo<'a> {
     }
 
     pub fn section(&self) -> EhFrame<EndianSlice<'a, LittleEndian>> {
-        EhFrame::new(self.entries, LittleEndian)
+        let mut section = EhFrame::new(self.entries, LittleEndian);
+        section.set_vendor(crate::sys::arch::VENDOR);
+        section
     }
 }

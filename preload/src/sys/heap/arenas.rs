@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use dlmalloc::{Allocator, Dlmalloc};
 
-use crate::sys::arch::PAGE;
+use crate::sys::arch;
 use crate::sys::mapping;
 
 const COUNT: usize = 8;
@@ -88,7 +88,9 @@ pub fn allocate(layout: Layout) -> *mut u8 {
         // SAFETY: the alignment is a layout's.
         Some((arena.try_with(|blocks| unsafe { blocks.malloc(size, layout.align()) })?, number))
     };
-    let alone = || (if layout.align() <= PAGE { mapping::map(size) } else { null_mut() }, ALONE);
+    let alone = || {
+        (if layout.align() <= arch::SMALLEST_PAGE { mapping::map(size) } else { null_mut() }, ALONE)
+    };
     let (block, number) = ARENAS.iter().zip(0..).find_map(from).unwrap_or_else(alone);
     if !block.is_null() {
         // SAFETY: the block has this one byte more.
@@ -147,7 +149,7 @@ unsafe impl Allocator for Segments {
     }
 
     fn page_size(&self) -> usize {
-        PAGE
+        arch::page_size()
     }
 }
 

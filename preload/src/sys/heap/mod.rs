@@ -9,7 +9,7 @@ mod reserve;
 use std::alloc::{GlobalAlloc, Layout};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::arch::PAGE;
+use super::arch::SMALLEST_PAGE;
 use super::{local, mapping};
 
 /// From this size, a block is a mapping of its own.
@@ -39,7 +39,7 @@ fn note_use() {
 }
 
 fn is_large(layout: Layout) -> bool {
-    layout.size() >= LARGE && layout.align() <= PAGE
+    layout.size() >= LARGE && layout.align() <= SMALLEST_PAGE
 }
 
 // SAFETY: a block's address and layout tell which part made it, and each keeps the contract.

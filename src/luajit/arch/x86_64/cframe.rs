@@ -33,16 +33,11 @@ pub fn caller(memory: &impl Memory, cframe: u64, size: u64) -> Option<NativeFram
     Some(caller)
 }
 
-/// Where the address is kept at which a native frame goes on, once its call returns.
+/// The return address of the call that a trace is making. The trace runs under `cframe`, and has
+/// `spills` bytes of its own.
 #[inline(always)]
-pub fn return_slot(registers: Registers) -> u64 {
-    registers.sp.wrapping_sub(8)
-}
-
-/// The same for a trace that runs under `cframe`, and has `spills` bytes of its own.
-#[inline(always)]
-pub fn return_slot_of_trace(cframe: u64, spills: u16) -> u64 {
+pub fn return_address_of_trace(memory: &impl Memory, cframe: u64, spills: u16) -> Option<u64> {
     // The interpreter saves two registers before it enters a trace.
     const SAVED: u64 = 16;
-    cframe - SAVED - u64::from(spills) - 8
+    memory.u64(cframe - SAVED - u64::from(spills) - 8)
 }

@@ -6,26 +6,10 @@ use iced_x86::{ConditionCode, Decoder, FlowControl, Instruction, Mnemonic, OpKin
 
 use super::native_frame::{NativeFrame, RBP, RSP};
 use crate::luajit::Memory;
+use crate::luajit::arch::flow::Flow;
 use crate::luajit::memory::Writes;
 
 const LONGEST_INSTRUCTION: usize = 15;
-
-/// What an instruction has done, or leaves to be decided.
-pub enum Flow {
-    Next,
-    /// `pc` is past the branch. Whether it is to be taken may be unknown.
-    Branch {
-        target: u64,
-        is_taken: Option<bool>,
-    },
-    /// `pc` is past the call, which has not been made.
-    Call {
-        target: Option<u64>,
-    },
-    /// `pc` is where it has led, from a register or from memory. That is 0 if it is unknown.
-    ComputedJump,
-    Return,
-}
 
 #[derive(Clone, Copy)]
 struct Flags {

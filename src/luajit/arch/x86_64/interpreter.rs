@@ -1,6 +1,7 @@
 //! The interpreter's use of registers: `vm_base` is `rdx`, `vm_pc` is `rbx`, and `fp` is `rbp`.
 
 use super::native_frame::{NativeFrame, RBX, RDX};
+use crate::luajit::Memory;
 use crate::luajit::arch::{Place, Registers};
 
 /// Where the interpreter may be when it is itself interrupted, the likeliest first.
@@ -17,7 +18,7 @@ pub fn places(frame: &NativeFrame) -> [Place; 4] {
 
 /// Around the helpers that cannot raise errors, it keeps its frame in `rbp`.
 #[inline]
-pub fn place_under_helper(frame: &NativeFrame) -> Place {
+pub fn place_under_helper(_: &impl Memory, frame: &NativeFrame) -> Place {
     Place::InFrame { base: frame.registers.fp, pc: frame.get(RBX).unwrap_or(0) }
 }
 
@@ -29,6 +30,6 @@ pub fn has_saved_place(registers: Registers, thread: u64) -> bool {
 
 /// While it sets up an FFI callback, it keeps the global state there. This gives that, if it does.
 #[inline]
-pub fn global_of_callback(registers: Registers) -> u64 {
+pub fn global_of_callback(_: &impl Memory, registers: Registers) -> u64 {
     registers.fp
 }

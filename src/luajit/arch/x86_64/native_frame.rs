@@ -20,7 +20,8 @@ pub struct NativeFrame {
 
 impl NativeFrame {
     pub const SP: u16 = RSP;
-    pub const PC: u16 = RIP;
+    /// What unwind tables call the return address.
+    pub const RETURN: u16 = RIP;
     /// Those that a call leaves as they were.
     pub const PRESERVED: [u16; 6] = [RBX, RBP, 12, 13, 14, 15];
 
@@ -78,6 +79,29 @@ impl NativeFrame {
         self.known &= Self::PRESERVED.iter().fold(1 << RSP, |mask, number| mask | 1 << number);
         (self.registers.pc, self.is_running) = (pc, false);
     }
+
+    /// The return address, while a register still holds it, which here none does.
+    #[inline(always)]
+    pub fn link(&self) -> Option<u64> {
+        None
+    }
+
+    /// A return address without its signature.
+    #[inline(always)]
+    pub fn unsigned(address: u64) -> u64 {
+        address
+    }
+
+    pub fn note_unsigned_bits(_: u64) {}
+
+    /// Where its `pc` is kept, until its call returns.
+    #[inline(always)]
+    pub fn return_slot(&self) -> u64 {
+        self.registers.sp.wrapping_sub(8)
+    }
+
+    #[inline(always)]
+    pub fn set_return_slot(&mut self, _: u64) {}
 
     pub(super) fn flags(&self) -> Option<u64> {
         (self.known & 1 << RIP != 0).then_some(self.values[RIP as usize])

@@ -2,9 +2,10 @@
 
 use iced_x86::{Decoder, FlowControl};
 
-use super::emulator::{Emulator, Flow};
+use super::emulator::Emulator;
 use super::native_frame::NativeFrame;
 use crate::luajit::Memory;
+use crate::luajit::arch::flow::Flow;
 
 const MOST_INSTRUCTIONS: usize = 512;
 

@@ -15,6 +15,19 @@ pub fn jump(from: u64, to: u64) -> [u8; JUMP_SIZE] {
     [0xe9, a, b, c, d]
 }
 
+/// How far into a function its jump goes.
+pub fn site_of(_code: &[u8]) -> u64 {
+    0
+}
+
+/// Undoes what the function does before that.
+pub fn before_stub(_code: &[u8]) -> Vec<u8> {
+    Vec::new()
+}
+
+/// Makes new code the one that is run, which this processor does by itself.
+pub fn publish_code(_: std::ops::Range<u64>) {}
+
 /// Goes to `target`, with `context` as a sixth argument.
 pub fn stub(target: u64, context: u64) -> Vec<u8> {
     const MOVE_TO_R9: &[u8] = &[0x49, 0xb9];

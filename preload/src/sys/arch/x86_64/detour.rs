@@ -10,35 +10,7 @@ use iced_x86::{
 use super::code::{JUMP_SIZE, PADDING, stub};
 use super::prologue::{CACHE_LINE, Prologue};
 use super::thread::thread_pointer;
-
-/// A byte of a filter stands for so many bits of an address.
-pub const FILTER_SHIFT: u32 = 7;
-
-/// Which calls go to the hook.
-#[derive(Clone, Copy)]
-pub enum Gate {
-    Always,
-    /// Those whose first argument would use up the calling thread's copy of this thread-local word.
-    /// It is taken off for the others.
-    Countdown(u64),
-    /// Those for whose first or second argument the filter's byte is set.
-    Filter {
-        is_second: bool,
-        start: u64,
-        mask: u32,
-    },
-}
-
-#[derive(Default)]
-pub struct Detour {
-    pub code: Vec<u8>,
-    /// Each site, and where it is to jump.
-    pub jumps: Vec<(u64, u64)>,
-    /// Runs the whole function, whatever the gate says.
-    pub original: u64,
-    /// From each of these addresses on, the code has the stack that the function has at the other.
-    pub likenesses: Vec<(u64, u64)>,
-}
+use crate::sys::arch::gates::{Detour, FILTER_SHIFT, Gate};
 
 impl Gate {
     /// The code to run before the hook, and a test that ends in the opcode of a short jump there.
@@ -74,44 +46,35 @@ impl Gate {
     }
 }
 
+/// For the function at `entry`, whose bytes are `function`, to be put at the address `start`.
+/// The hook gets `context` as a sixth argument.
+pub fn detour(
+    function: &[u8],
+    entry: u64,
+    arity: usize,
+    gate: Gate,
+    [hook, context]: [u64; 2],
+    start: u64,
+) -> Option<Detour> {
+    let (prologue, mut detour) = (Prologue::find(function, entry, arity)?, Detour::default());
+    let ([before_hook, test], copy) = (gate.code(), copy_of(&prologue)?);
+    for (&site, step) in prologue.0.iter().filter(|(_, step)| step.is_site) {
+        let to_hook = [&before_hook[..], &stub(hook, context)].concat();
+        // What every call runs then begins a cache line.
+        let first = (detour.code.len() + to_hook.len()).next_multiple_of(CACHE_LINE as usize);
+        detour.code.resize(first - to_hook.len(), PADDING);
+        detour.put(start, &to_hook, entry);
+        detour.jumps.push((site, start + first as u64));
+        detour.encode(start, &Vec::from_iter(step.before.undo.iter().rev().copied()))?;
+        let back = (first - to_hook.len()) as i64 - (detour.code.len() + test.len() + 1) as i64;
+        detour.put(start, &[&test[..], &i8::try_from(back).ok()?.to_le_bytes()].concat(), entry);
+        detour.original = start + detour.code.len() as u64;
+        detour.encode(start, &copy)?;
+    }
+    Some(detour)
+}
+
 impl Detour {
-    /// For the function at `entry`, whose bytes are `function`, to be put at the address `start`.
-    /// The hook gets `context` as a sixth argument.
-    pub fn new(
-        function: &[u8],
-        entry: u64,
-        arity: usize,
-        gate: Gate,
-        [hook, context]: [u64; 2],
-        start: u64,
-    ) -> Option<Self> {
-        let (prologue, mut detour) = (Prologue::find(function, entry, arity)?, Self::default());
-        let ([before_hook, test], copy) = (gate.code(), copy_of(&prologue)?);
-        for (&site, step) in prologue.0.iter().filter(|(_, step)| step.is_site) {
-            let to_hook = [&before_hook[..], &stub(hook, context)].concat();
-            // What every call runs then begins a cache line.
-            let first = (detour.code.len() + to_hook.len()).next_multiple_of(CACHE_LINE as usize);
-            detour.code.resize(first - to_hook.len(), PADDING);
-            detour.put(start, &to_hook, entry);
-            detour.jumps.push((site, start + first as u64));
-            detour.encode(start, &Vec::from_iter(step.before.undo.iter().rev().copied()))?;
-            let back = (first - to_hook.len()) as i64 - (detour.code.len() + test.len() + 1) as i64;
-            detour.put(
-                start,
-                &[&test[..], &i8::try_from(back).ok()?.to_le_bytes()].concat(),
-                entry,
-            );
-            detour.original = start + detour.code.len() as u64;
-            detour.encode(start, &copy)?;
-        }
-        Some(detour)
-    }
-
-    fn put(&mut self, start: u64, code: &[u8], like: u64) {
-        self.likenesses.push((start + self.code.len() as u64, like));
-        self.code.extend(code);
-    }
-
     fn encode(&mut self, start: u64, instructions: &[(Instruction, u64)]) -> Option<()> {
         let (instructions, likes): (Vec<_>, Vec<_>) = instructions.iter().copied().unzip();
         let start = start + self.code.len() as u64;

@@ -1,20 +1,12 @@
 //! Loads that fail, where a signal handler lets them, in place of ending the process. Signal-safe.
-//!
-//! Each one lists itself in a section, with the place at which it goes on after a fault.
 
 use std::arch::asm;
 
+use crate::sys::arch::load_table::failure_of;
 use libc::{REG_RIP, REG_TRAPNO, ucontext_t};
 
 /// The processor's number for a general protection fault, as of an address with stray high bits.
 const GENERAL_PROTECTION: i64 = 13;
-
-/// Two places in the code, each from its own field.
-#[repr(C)]
-struct Entry {
-    load: i32,
-    failure: i32,
-}
 
 macro_rules! listed {
     ($instruction:literal, $($operands:tt)+) => {{
@@ -75,32 +67,14 @@ pub unsafe fn load(address: u64, into: &mut [u8]) -> bool {
     is_read
 }
 
-fn entries() -> &'static [Entry] {
-    let (start, end): (*const Entry, *const Entry);
-    // SAFETY: the linker defines both, around all the entries.
-    unsafe {
-        asm!(
-            ".hidden __start_ljprof_loads, __stop_ljprof_loads",
-            "lea {0}, [rip + __start_ljprof_loads]",
-            "lea {1}, [rip + __stop_ljprof_loads]",
-            out(reg) start,
-            out(reg) end,
-            options(nomem, nostack, pure),
-        );
-        std::slice::from_raw_parts(start, (end as usize - start as usize) / size_of::<Entry>())
-    }
-}
-
 /// If the context has faulted in a [`load`], makes that give false.
 ///
 /// # Safety
 /// The context must be that of the running handler.
 pub unsafe fn fail_load(context: *mut ucontext_t) -> bool {
-    let place = |field: &i32| std::ptr::from_ref(field) as i64 + i64::from(*field);
     // SAFETY: the caller vouches for it.
     let pc = unsafe { &mut (*context).uc_mcontext.gregs[REG_RIP as usize] };
-    let entry = entries().iter().find(|entry| place(&entry.load) == *pc);
-    entry.inspect(|entry| *pc = place(&entry.failure)).is_some()
+    failure_of(*pc as u64).inspect(|&failure| *pc = failure as i64).is_some()
 }
 
 /// Whether a fault that the kernel gives no cause for is that of the interrupted instruction.

@@ -2,7 +2,6 @@
 
 use std::ffi::CStr;
 
-pub const PAGE: usize = 4096;
 /// Of an address in user space.
 pub const ADDRESS_BITS: u32 = 47;
 pub const LOADER: &str = "ld-linux-x86-64.so.2";
@@ -22,3 +21,13 @@ pub const SPAWN_VERSION: &CStr = c"GLIBC_2.15";
 
 /// The relocations that fill a slot with a function's address: `GLOB_DAT` and `JUMP_SLOT`.
 pub const SLOT_RELOCATIONS: [u32; 2] = [6, 7];
+
+#[inline(always)]
+pub fn page_size() -> usize {
+    4096
+}
+
+/// What the loader has added to the protection of the code at an address.
+pub fn code_guard(_: u64) -> i32 {
+    0
+}

@@ -1,17 +1,47 @@
 //! The frames that the kernel and the C library put at the bottom of a stack. Signal-safe.
 
+use super::context::Interrupt;
+use gimli::RegisterRule;
 use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RBP, REG_RBX, REG_RIP, REG_RSP, ucontext_t};
 use ljprof_core::luajit::Memory;
 use ljprof_core::luajit::walk::Registers;
 
-/// Where a call leaves its return address, from its caller's stack pointer.
-pub const RETURN_SLOT: i64 = -8;
+pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
 /// Holds an exception as it lands. Only the function that lands them saves it.
 pub const EXCEPTION_REGISTER: gimli::Register = gimli::X86_64::RAX;
 /// Points to the `uc_link` of a context that is at its end.
 pub const LINK_REGISTER: gimli::Register = gimli::X86_64::RBX;
 /// The code at [`context_end`] is longer than this, and calls `setcontext` within it.
 pub const CONTEXT_END_BYTES: u64 = 24;
+
+/// Where a plain frame has its return address: just below its caller's stack pointer.
+#[derive(Clone, Copy)]
+pub struct ReturnRule;
+
+impl ReturnRule {
+    /// Whether a function with no rule for it has a caller all the same.
+    pub const HAS_DEFAULT: bool = false;
+
+    pub fn of(rule: Option<RegisterRule<usize>>) -> Option<Self> {
+        (rule? == RegisterRule::Offset(-8)).then_some(Self)
+    }
+
+    #[inline(always)]
+    pub fn slot(self, callers_sp: u64) -> Option<u64> {
+        Some(callers_sp.wrapping_sub(8))
+    }
+}
+
+/// Gives the bits of a return address that are not its signature.
+pub fn unsigned_bits() -> u64 {
+    u64::MAX
+}
+
+/// The C library has an unwind entry for the frame of a signal.
+#[inline(always)]
+pub fn interrupted_by_signal(_: &impl Memory, _: Registers) -> Option<Interrupt> {
+    None
+}
 
 /// The address that `makecontext` has its functions return to.
 pub fn context_end() -> u64 {

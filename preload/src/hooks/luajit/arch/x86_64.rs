@@ -1,5 +1,3 @@
-//! Knows LuaJIT's machine code by sight.
-
 use iced_x86::Register::{R14, R15, RBP, RBX};
 use iced_x86::{Decoder, FlowControl, Mnemonic};
 

@@ -1,5 +1,4 @@
-//! A stopped thread's registers on x86-64, and the code that has it make a call.
-
+use addr2line::gimli::Vendor;
 use ljprof_core::luajit::Memory;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
@@ -15,6 +14,8 @@ pub const SECCOMP_NAME: u32 = 0xc000_003e;
 
 /// The numbers that unwind tables have for the stack pointer, the frame pointer and the return address.
 pub const UNWOUND: [u16; 3] = [7, 6, 16];
+
+pub const VENDOR: Vendor = Vendor::Default;
 
 /// Those of the library's system calls that not every machine has.
 pub const OWN_CALLS: [(&str, i64); 2] =
@@ -74,6 +75,11 @@ impl Registers {
         self.0.rbp
     }
 
+    /// The return address, if a register can hold it.
+    pub fn link(&self) -> Option<u64> {
+        None
+    }
+
     /// The system call in which it was waiting, and that call's second argument.
     pub fn wait(&self) -> Option<(i64, u64)> {
         let (call, result) = (self.0.orig_rax as i64, self.0.rax as i64);
@@ -84,7 +90,7 @@ impl Registers {
     /// `code` is `SYSTEM_CALL`, and returns into the frame.
     pub fn for_system_call(
         self,
-        code: u64,
+        [code, _signal_return]: [u64; 2],
         frame: u64,
         number: i64,
         [rdi, rsi, rdx, r10, r8, r9]: [u64; 6],
@@ -135,7 +141,7 @@ impl Registers {
         vectors: &[u8],
         mask: u64,
         signal_return: u64,
-    ) -> (u64, Vec<u8>) {
+    ) -> Option<(u64, Vec<u8>)> {
         const FLAGS: u64 = 7;
         /// The kernel refuses these for an alternate stack, and so leaves that as it is.
         const NO_STACK: [u64; 3] = [0, 0xff, 0];
@@ -178,8 +184,13 @@ impl Registers {
             words.concat().iter().flat_map(|word| word.to_le_bytes()).collect();
         bytes.resize(CONTEXT_BYTES, 0);
         bytes.extend(vectors);
-        (vectors_at.wrapping_sub(CONTEXT_BYTES as u64), bytes)
+        Some((vectors_at.wrapping_sub(CONTEXT_BYTES as u64), bytes))
     }
+}
+
+/// A return address without its signature.
+pub fn unsigned(address: u64) -> u64 {
+    address
 }
 
 /// What the caller's frame would be, in the order of `UNWOUND`, for each size of the interpreter's.

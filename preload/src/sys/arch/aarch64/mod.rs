@@ -1,0 +1,13 @@
+pub mod abandon;
+pub mod allocator_stubs;
+pub mod code;
+pub mod context;
+pub mod detour;
+pub mod entries;
+pub mod linking;
+pub mod loads;
+pub mod platform;
+pub mod signal_frame;
+pub mod system_call;
+pub mod thread;
+pub mod unwind;
