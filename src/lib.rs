@@ -7,6 +7,7 @@
 #![doc(hidden)]
 
 pub mod analysis;
+pub mod arch;
 pub mod attach;
 pub mod blocks;
 pub mod budget;

@@ -17,7 +17,6 @@ pub(super) use self::aarch64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, 
 #[cfg(target_arch = "aarch64")]
 pub use self::aarch64::{
     emulator::Emulator,
-    instruction,
     native_frame::NativeFrame,
     returns::{caller_by_code, follows_call, frame_pointer_of},
 };

@@ -5,8 +5,8 @@
 use super::arithmetic::{
     bit_field, extended, flags_of, holds, ones, pattern, shifted, sign_extended, sum,
 };
-use super::instruction::{Branch, Instruction};
 use super::native_frame::{LINK, NativeFrame, SP};
+use crate::arch::aarch64::{Branch, Instruction};
 use crate::luajit::Memory;
 use crate::luajit::arch::flow::Flow;
 use crate::luajit::memory::Writes;

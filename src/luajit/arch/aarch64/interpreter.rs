@@ -20,7 +20,8 @@ pub fn places(frame: &NativeFrame) -> [Place; 3] {
 #[inline]
 pub fn place_under_helper(memory: &impl Memory, frame: &NativeFrame) -> Place {
     let [base, pc] = [VM_BASE, VM_PC].map(|number| frame.get(number).unwrap_or(0));
-    let is_saved = memory.u64(frame.registers.sp.wrapping_add(cframe::GC64.pc)) == Some(pc);
+    let is_saved = memory.u64(frame.registers.sp.wrapping_add(cframe::GC64.pc)) == Some(pc)
+        || ends_callback(memory, frame.registers.pc);
     Place::InFrame { base: if is_saved { 0 } else { base }, pc }
 }
 
@@ -30,16 +31,24 @@ pub fn has_saved_place(_: Registers, _thread: u64) -> bool {
     false
 }
 
-/// While it sets up an FFI callback, its saved place is the FFI's state. This gives the global
-/// state from that, or 0.
+/// The global state, while it sets up an FFI callback or ends one; or else 0.
 #[inline]
-pub fn global_of_callback(memory: &impl Memory, registers: Registers) -> u64 {
+pub fn global_of_callback(memory: &impl Memory, Registers { pc, sp, .. }: Registers) -> u64 {
     const MOVE_SP_TO_X1: u32 = 0x9100_03e1;
     const GLOBAL_IN_FFI_STATE: u64 = 24;
-    let global = || {
-        (memory.u32(registers.pc.checked_sub(8)?)? == MOVE_SP_TO_X1).then_some(())?;
-        let state = memory.u64(registers.sp.checked_add(cframe::GC64.pc)?)?;
-        memory.u64(state.checked_add(GLOBAL_IN_FFI_STATE)?)
+    const GLOBAL_IN_THREAD: u64 = 16;
+    let follow = |field, then| memory.u64(memory.u64(sp.checked_add(field)?)?.checked_add(then)?);
+    let global = match memory.u32(pc.wrapping_sub(8)) {
+        // Its saved place is the FFI's state then.
+        Some(MOVE_SP_TO_X1) => follow(cframe::GC64.pc, GLOBAL_IN_FFI_STATE),
+        _ if ends_callback(memory, pc) => follow(cframe::GC64.thread, GLOBAL_IN_THREAD),
+        _ => None,
     };
-    global().unwrap_or(0)
+    global.unwrap_or(0)
+}
+
+/// Whether the call that returns to `pc` gets the FFI's state and a result.
+fn ends_callback(memory: &impl Memory, pc: u64) -> bool {
+    const MOVE_X21_TO_X0_AND_X27_TO_X1: u64 = 0xaa1b_03e1_aa15_03e0;
+    memory.u64(pc.wrapping_sub(12)) == Some(MOVE_X21_TO_X0_AND_X27_TO_X1)
 }

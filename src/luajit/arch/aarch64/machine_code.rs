@@ -1,6 +1,6 @@
 //! Decodes a trace's machine code.
 
-use super::instruction::{Branch, Instruction};
+use crate::arch::aarch64::{Branch, Instruction};
 use crate::luajit::Memory;
 use crate::luajit::arch::{Found, Mark};
 

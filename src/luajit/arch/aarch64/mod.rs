@@ -3,7 +3,7 @@
 mod arithmetic;
 pub mod cframe;
 pub mod emulator;
-pub mod instruction;
+
 pub mod interpreter;
 pub mod machine_code;
 pub mod native_frame;

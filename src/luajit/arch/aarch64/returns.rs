@@ -1,8 +1,8 @@
 //! What machine code itself tells of where a function returns to.
 
 use super::emulator::Emulator;
-use super::instruction::{Branch, Instruction};
 use super::native_frame::{LINK, NativeFrame};
+use crate::arch::aarch64::{Branch, Instruction};
 use crate::luajit::Memory;
 use crate::luajit::arch::flow::Flow;
 

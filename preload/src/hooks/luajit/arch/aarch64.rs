@@ -1,4 +1,4 @@
-use ljprof_core::luajit::arch::instruction::{Branch, Instruction};
+use ljprof_core::arch::aarch64::{Branch, Instruction};
 
 use crate::sys::patch::Patcher;
 

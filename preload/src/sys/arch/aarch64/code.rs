@@ -3,7 +3,7 @@
 use std::arch::asm;
 use std::ops::Range;
 
-use ljprof_core::luajit::arch::instruction::{Branch, Instruction};
+use ljprof_core::arch::aarch64::{Branch, Instruction};
 
 pub const JUMP_SIZE: usize = 4;
 /// A jump spans a little more, which leaves room for the stubs themselves.

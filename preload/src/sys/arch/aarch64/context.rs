@@ -1,7 +1,7 @@
 //! Reads registers. Signal-safe.
 
 use libc::ucontext_t;
-use ljprof_core::luajit::arch::instruction::Instruction;
+use ljprof_core::arch::aarch64::Instruction;
 use ljprof_core::luajit::walk::Registers;
 
 use super::loads::load;

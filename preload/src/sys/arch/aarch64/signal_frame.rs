@@ -21,18 +21,27 @@ pub struct SignalFrame {
     restorer: usize,
 }
 
-/// Defines a signal handler that gives `$target` a fourth argument: its return address if the
-/// details are at its stack pointer, or else 0.
+/// Defines a signal handler that gives `$target` a fourth argument: its return address if that is
+/// the kernel's, or else 0. Without `SA_SIGINFO` the kernel makes the same frame, but passes no
+/// pointers to it.
 macro_rules! signal_entry {
     ($name:ident => $target:path) => {
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
-                "cmp sp, x1",
+                "ldr x16, [x30]",
+                "ldr x17, ={signal_return}",
+                "cmp x16, x17",
                 "csel x3, x30, xzr, eq",
-                "b {target}",
+                "b.ne 2f",
+                "mov x1, sp",
+                "add x2, sp, {details}",
+                "2: b {target}",
                 ".cfi_endproc",
+                ".ltorg",
+                signal_return = const u64::from_le_bytes($crate::sys::arch::SIGNAL_RETURN),
+                details = const size_of::<libc::siginfo_t>(),
                 target = sym $target,
             )
         }
@@ -51,11 +60,7 @@ impl SignalFrame {
         context: *mut ucontext_t,
         restorer: usize,
     ) -> Option<Self> {
-        (restorer != 0 && info.wrapping_add(1).cast() == context).then_some(Self {
-            info,
-            context,
-            restorer,
-        })
+        (restorer != 0).then_some(Self { info, context, restorer })
     }
 
     pub fn start(self) -> usize {
