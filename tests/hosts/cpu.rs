@@ -32,7 +32,7 @@ fn check_split(launch: Launch) -> Capture {
     capture
 }
 
-test_on!(main: phases_get_their_shares);
+test_on!(main + musl: phases_get_their_shares);
 fn phases_get_their_shares(host: &Host) {
     check_split(host.script("tests/workloads/cpu_split.lua").arg(if is_emulated() {
         "40"

@@ -181,7 +181,7 @@ fn another_architecture() {
 #[test]
 fn a_program_for_musl() {
     let program = plain_host("musl_host", &["-Wl,--dynamic-linker=/missing/ld-musl-x86_64.so.1"]);
-    assert_diagnosed(Launch::new("nice").arg(program), "musl_host uses musl", "for glibc");
+    assert_diagnosed(Launch::new("nice").arg(program), "musl_host uses musl", "tarball for musl");
 }
 
 test_on!([luajit]: a_policy_against_changing_code);

@@ -57,7 +57,7 @@ fn callbacks_keep_their_order(host: &Host) {
     assert_paths(sample(script(host, "callbacks")), "callbacks.lua", &paths);
 }
 
-test_on!(main + no_gc64: errors_are_followed_while_they_unwind);
+test_on!(main + no_gc64 + musl: errors_are_followed_while_they_unwind);
 fn errors_are_followed_while_they_unwind(host: &Host) {
     let paths =
         ["attempt;raise", "attempt;string.gsub;raise", "attempt;index_nil", "compiled;index_nil"];

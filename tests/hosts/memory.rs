@@ -24,7 +24,7 @@ fn marks(script: &str) -> Vec<Mark> {
     source.lines().zip(1..).filter_map(parse).collect()
 }
 
-test_on!(all: known_allocations_are_on_their_lines);
+test_on!(all + musl: known_allocations_are_on_their_lines);
 fn known_allocations_are_on_their_lines(host: &Host) {
     let script = "tests/workloads/known_allocs.lua";
     let capture = host.script(script).env("LJPROF_MEM_INTERVAL", "all").run().capture();

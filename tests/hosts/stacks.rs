@@ -59,7 +59,7 @@ fn is_in_script(place: Option<(&str, u32)>) -> bool {
     place.is_some_and(|(file, _)| file == "tracebacks.lua")
 }
 
-test_on!(all: stacks_agree_with_tracebacks);
+test_on!(all + musl: stacks_agree_with_tracebacks);
 fn stacks_agree_with_tracebacks(host: &Host) {
     let launch = host.script("tests/hosts/lua/tracebacks.lua");
     let outcome = launch.env("LJPROF_MEM_INTERVAL", "all").run();

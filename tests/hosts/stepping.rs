@@ -143,9 +143,10 @@ fn name_at(line: u32) -> String {
     text.split([' ', '(']).find(|word| !["local", "function"].contains(word)).unwrap().into()
 }
 
-test_on!([luajit, luajit2, newest]: every_instruction_has_its_true_stack);
+test_on!([luajit, luajit2, newest, musl]: every_instruction_has_its_true_stack);
 fn every_instruction_has_its_true_stack(host: &Host) {
     let process = host.script("tests/hosts/lua/stepped.lua").env("LJPROF", "cpu").ready();
+    process.wait_for_count("samples", 1);
     let mut tracee =
         Tracee { pid: Pid::from_raw(process.pid().as_raw_nonzero().get()), tick: None };
     ptrace::seize(tracee.pid, ptrace::Options::empty()).unwrap();

@@ -15,7 +15,7 @@ fn progress(stderr: &str) -> Vec<Vec<u32>> {
     stderr.lines().filter_map(|line| line.strip_prefix("progress: ")).map(numbers).collect()
 }
 
-test_on!(main + no_gc64 + assertions: the_host_survives);
+test_on!(main + no_gc64 + assertions + musl: the_host_survives);
 fn the_host_survives(host: &Host) {
     let long = std::env::var("LJTEST_STRESS_SECONDS").ok().map(|seconds| seconds.parse().unwrap());
     let (seconds, cycles) = long.map_or((SHORT_SECONDS, SHORT_CYCLES), |long| (long, LONG_CYCLES));

@@ -27,7 +27,7 @@ fn compiled_share(folded: &Folded) -> f64 {
         / folded.total()
 }
 
-test_on!(with_jit: inlined_allocations_are_on_their_lines);
+test_on!(with_jit + musl: inlined_allocations_are_on_their_lines);
 fn inlined_allocations_are_on_their_lines(host: &Host) {
     let folded = allocations(host.script("tests/workloads/inlined.lua")).of_script("inlined.lua");
     assert!(compiled_share(&folded) > 0.85, "{folded}");

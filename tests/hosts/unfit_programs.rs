@@ -68,6 +68,23 @@ fn a_host_that_starts_a_musl_program_is_profiled(host: &Host) {
     outcome.capture().assert_complete();
 }
 
+test_on!([musl]: with_both_libraries_each_program_gets_its_own);
+fn with_both_libraries_each_program_gets_its_own(host: &Host) {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, name) in [
+        (product::executable(), "ljprof"),
+        (product::library(), "libljprof.so"),
+        (product::musl_library(), "libljprof-musl.so"),
+    ] {
+        fs::copy(file, folder.path().join(name)).unwrap();
+    }
+    let launch = host.command().bare().args(["-e", "os.execute('luajit -e \"print(1)\"')"]);
+    let outcome = launch.through(["run", "--"]).through([folder.path().join("ljprof")]).run();
+    assert_eq!((&*outcome.stdout, outcome.host_stderr().len()), ("1\n", 0), "{outcome}");
+    assert_eq!(outcome.captures().len(), 2, "{outcome}");
+    outcome.captures().iter().for_each(|capture| capture.assert_complete());
+}
+
 /// The copied loader finds the system's glibc, so the one beside it is only looked at.
 #[test]
 fn a_program_with_an_old_glibc_of_its_own() {

@@ -14,7 +14,7 @@ use ljprof_core::notes::Note;
 use ljprof_core::settings::{ANCESTOR_VARIABLE, MANIFEST_VARIABLE};
 use tempfile::{Builder, TempDir, TempPath};
 
-use crate::library::{Library, Preloading};
+use crate::library::{self, Library, Preloading};
 
 /// A child may change its user, so anyone may append to the file. Its name is the secret: it is
 /// random, and the folder cannot be listed.
@@ -59,10 +59,16 @@ impl Manifest {
     ) -> Result<Command> {
         let list = match preloading {
             Preloading::Usual => library.preload_list(),
-            Preloading::HiddenFromMusl => library
-                .hidden_from_musl(self.folder.path())
-                .context("cannot link to the library; set TMPDIR to another folder")?
-                .preload_list(),
+            Preloading::ByLoader => {
+                let other = library::locate_other()?;
+                let (glibc, musl) = match &other {
+                    Some(other) if library::IS_FOR_MUSL => (other, Some(library)),
+                    other => (library, other.as_ref()),
+                };
+                Library::by_loader(glibc, musl, self.folder.path())
+                    .context("cannot link to the library; set TMPDIR to another folder")?
+                    .preload_list()
+            }
             Preloading::Off => Library::preload_list_without(),
         };
         let mut command = Command::new(&words[0]);

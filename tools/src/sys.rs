@@ -74,7 +74,7 @@ pub fn tracee_mask(thread: u32, new: Option<u64>) -> nix::Result<u64> {
     let mut mask = new.unwrap_or(0);
     // SAFETY: the mask has the size that is named.
     Errno::result(unsafe {
-        libc::ptrace(REQUESTS[usize::from(new.is_some())], thread, 8_usize, &raw mut mask)
+        libc::ptrace(REQUESTS[usize::from(new.is_some())] as _, thread, 8_usize, &raw mut mask)
     })?;
     Ok(mask)
 }
@@ -96,7 +96,7 @@ pub fn tracee_filter(thread: u32, index: usize) -> nix::Result<Vec<u64>> {
     let mut program = vec![0_u64; libc::BPF_MAXINSNS as usize];
     // SAFETY: no filter is longer.
     let length =
-        Errno::result(unsafe { libc::ptrace(REQUEST, thread, index, program.as_mut_ptr()) })?;
+        Errno::result(unsafe { libc::ptrace(REQUEST as _, thread, index, program.as_mut_ptr()) })?;
     program.truncate(length as usize);
     Ok(program)
 }

@@ -50,8 +50,9 @@ impl<F: Copy> Next<F> {
             // SAFETY: the name and the version end with a NUL.
             address = unsafe {
                 match self.version {
+                    #[cfg(target_env = "gnu")]
                     Some(version) => libc::dlvsym(libc::RTLD_NEXT, name, version.as_ptr()),
-                    None => libc::dlsym(libc::RTLD_NEXT, name),
+                    _ => libc::dlsym(libc::RTLD_NEXT, name),
                 }
             } as usize;
             if address == 0 {

@@ -54,6 +54,6 @@ pub fn of_thread() -> u64 {
     // SAFETY: these have no preconditions.
     unsafe {
         let is_main = libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid());
-        if is_main { libc::getauxval(libc::AT_RANDOM) } else { libc::pthread_self() }
+        if is_main { libc::getauxval(libc::AT_RANDOM) } else { libc::pthread_self() as _ }
     }
 }

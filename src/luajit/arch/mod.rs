@@ -18,7 +18,7 @@ pub(super) use self::aarch64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, 
 pub use self::aarch64::{
     emulator::Emulator,
     native_frame::NativeFrame,
-    returns::{caller_by_code, follows_call, frame_pointer_of},
+    returns::{caller_by_code, follows_call, frame_pointer_of, passes_result_on},
 };
 pub use self::flow::Flow;
 pub(super) use self::landmark::{Found, Mark};
@@ -30,5 +30,5 @@ pub(super) use self::x86_64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, m
 pub use self::x86_64::{
     emulator::Emulator,
     native_frame::NativeFrame,
-    returns::{caller_by_code, follows_call, frame_pointer_of},
+    returns::{caller_by_code, follows_call, frame_pointer_of, passes_result_on},
 };

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Launch, luajit_source, repository};
+use super::{Launch, luajit_source, product, repository};
 
 pub struct Host {
     pub program: PathBuf,
@@ -14,11 +14,18 @@ pub struct Host {
     variables: Vec<(&'static str, OsString)>,
     /// Whether its absence is excused outside CI.
     optional: bool,
+    library: Option<PathBuf>,
 }
 
 impl Host {
     fn at(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), before_script: &[], variables: Vec::new(), optional: false }
+        Self {
+            program: program.into(),
+            before_script: &[],
+            variables: Vec::new(),
+            optional: false,
+            library: None,
+        }
     }
 
     /// Makes `require` find the modules that come with the host, such as `jit.p`.
@@ -29,7 +36,7 @@ impl Host {
 
     /// The program under the preload, with no arguments.
     pub fn command(&self) -> Launch {
-        let launch = Launch::new(&self.program);
+        let launch = Launch::new(&self.program).with_library(self.library.clone());
         self.variables.iter().fold(launch, |launch, (name, value)| launch.env(name, value))
     }
 
@@ -113,6 +120,27 @@ pub fn dual_number() -> Host {
 
 pub fn assertions() -> Host {
     from_source("assertions", "-DLUA_USE_ASSERT -DLUA_USE_APICHECK")
+}
+
+/// As Alpine's is: for musl, and with a shared unwinder.
+pub fn musl() -> Host {
+    let library = product::musl_library();
+    if !library.exists() {
+        return Host { optional: true, ..Host::at(library) };
+    }
+    let linking = format!(
+        "TARGET_LIBS={1} -L{0} -Wl,-rpath,{0},--allow-shlib-undefined,--eh-frame-hdr -lgcc_s",
+        unpacked("musl").display(),
+        repository("tests/hosts/c/for_musl.c").display()
+    );
+    let folder = luajit_source::built_with(
+        "musl",
+        "",
+        &["STATIC_CC=musl-gcc", "TARGET_LD=musl-gcc", &linking],
+    );
+    // The system's shell then only complains of it, since glibc does not split the list there.
+    let library = format!("\x0c{}", library.display()).into();
+    Host { library: Some(library), ..Host::at(folder.join("luajit")).with_modules(&folder) }
 }
 
 /// Its `print` writes to stderr.

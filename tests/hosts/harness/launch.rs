@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Outcome, Process, product};
@@ -13,13 +14,26 @@ pub struct Launch {
     variables: BTreeMap<String, OsString>,
     files: Vec<(String, Vec<u8>)>,
     preloaded: bool,
+    /// In place of the usual one.
+    library: Option<PathBuf>,
 }
 
 impl Launch {
     /// `program` under the preload.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let words = vec![program.as_ref().into()];
-        Self { words, variables: BTreeMap::new(), files: Vec::new(), preloaded: true }
+        Self {
+            words,
+            variables: BTreeMap::new(),
+            files: Vec::new(),
+            preloaded: true,
+            library: None,
+        }
+    }
+
+    pub(super) fn with_library(mut self, library: Option<PathBuf>) -> Self {
+        self.library = library;
+        self
     }
 
     /// Leaves out the preload.
@@ -63,7 +77,7 @@ impl Launch {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).env_clear().env("PATH", "/usr/bin:/bin");
         // The first call builds it, which is not to happen while a process waits.
-        let library = product::library();
+        let library = self.library.clone().unwrap_or_else(product::library);
         if self.preloaded {
             command.env("LD_PRELOAD", library);
         }

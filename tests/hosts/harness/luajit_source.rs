@@ -24,6 +24,11 @@ static CRATE: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The folder that holds the variant's `luajit` and its `jit/*.lua`.
 pub fn built(variant: &str, flags: &str) -> PathBuf {
+    built_with(variant, flags, &[])
+}
+
+/// `settings` are for make.
+pub fn built_with(variant: &str, flags: &str, settings: &[&str]) -> PathBuf {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join(CRATE.file_name().unwrap());
     fs::create_dir_all(&cache).unwrap();
     let lock = File::create(cache.join(format!("{variant}.lock"))).unwrap();
@@ -41,6 +46,7 @@ pub fn built(variant: &str, flags: &str) -> PathBuf {
             Command::new("make")
                 .current_dir(tree.join("src"))
                 .args(["-j2", "BUILDMODE=static", "TARGET_STRIP=true"])
+                .args(settings)
                 .arg(format!("XCFLAGS={flags}")),
         );
         fs::write(stamp, flags).unwrap();

@@ -24,6 +24,12 @@ pub fn library() -> PathBuf {
     FOLDER.join("libljprof.so")
 }
 
+/// `scripts/test` builds it.
+pub fn musl_library() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .with_file_name("x86_64-unknown-linux-musl/quick/libljprof.so")
+}
+
 pub fn executable() -> PathBuf {
     FOLDER.join("ljprof")
 }

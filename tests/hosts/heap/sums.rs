@@ -24,7 +24,7 @@ fn dump_core(process: &Process, pid: &str) -> String {
     format!("{start}.{pid}")
 }
 
-test_on!(all + nvim + lupa: objects_add_up_to_the_collectors_count);
+test_on!(all + nvim + lupa + musl: objects_add_up_to_the_collectors_count);
 fn objects_add_up_to_the_collectors_count(host: &Host) {
     let launch = script(host, "everything");
     for (launch, method) in [(launch.clone(), "cloned"), (launch.bare(), "stopped")] {

@@ -3,7 +3,7 @@
 use super::{has, printed, rows, script, sum};
 use crate::harness::{Host, assert_near, product};
 
-test_on!(main + no_gc64 + no_jit + nvim + lupa: a_blocked_call_shows_under_its_line);
+test_on!(main + no_gc64 + no_jit + nvim + lupa + musl: a_blocked_call_shows_under_its_line);
 fn a_blocked_call_shows_under_its_line(host: &Host) {
     // The script fails if a call is interrupted.
     let outcome = script(host, "blocked").run();

@@ -5,7 +5,7 @@ package.loaded.kept = kept
 local function render()
   local rows = {}
   for row = 1, 3000 do rows[row] = { tostring(row) } end
-  kept[#kept + 1] = ("x"):rep(20000) .. #kept
+  kept[#kept + 1] = ("x"):rep(20000) .. #kept .. #rows
 end
 
 render()

@@ -47,7 +47,6 @@ for _, f in ipairs({ interpreted, calls_c, protected, switches, stepped }) do ji
 
 local function warm_up()
   compiled(500)
-  
   stepped(3, SIGWINCH)
 end
 jit.off(warm_up)

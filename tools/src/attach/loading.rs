@@ -20,7 +20,9 @@ pub struct Library {
 
 impl Library {
     pub fn for_process(process: &Process, libc: &Libc) -> Result<Self> {
-        let path = library::locate()?.path;
+        let for_glibc =
+            if library::IS_FOR_MUSL { library::locate_other()? } else { Some(library::locate()?) };
+        let path = for_glibc.context("it is built for glibc: use ljprof's tarball for that, or put its library beside this one as libljprof-glibc.so")?.path;
         let marked = [MARK.as_bytes(), &path.as_os_str().as_bytes()[1..]].concat();
         let bytes = fs::read(&path)?;
         // An old loader that fails keeps the library, half loaded.

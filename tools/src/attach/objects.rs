@@ -192,7 +192,7 @@ impl Libc {
         let parts = || objects.iter().filter(|it| it.role == Role::Libc);
         ensure!(
             !objects.iter().any(|it| it.name.contains("musl") || it.name == "libc.so"),
-            "it is built for musl, and the library needs glibc"
+            "it is built for musl, which takes the library only at the start: preload that of ljprof's tarball for musl"
         );
         if parts().next().is_none() {
             bail!(

@@ -11,13 +11,22 @@ use goblin::container::Ctx;
 use goblin::elf::{Elf, ProgramHeader, header, program_header};
 
 use crate::arch;
+use crate::library::IS_FOR_MUSL;
 
 /// Why a loader fails on the library, or complains of it.
 pub enum Misfit {
     Architecture(String),
-    Musl,
+    OtherLibc,
+
     /// It lacks this version, such as `GLIBC_2.34`.
     OldGlibc(String),
+}
+
+impl Misfit {
+    /// Whether another library that fits it is installed.
+    pub fn has_library(&self) -> bool {
+        matches!(self, Self::OtherLibc) && crate::library::has_other()
+    }
 }
 
 /// Without a `library`, the version of glibc is not checked.
@@ -42,8 +51,8 @@ pub fn misfit(program: &Path, library: Option<&Path>) -> Option<Misfit> {
     let name = segments.iter().find(|segment| segment.p_type == program_header::PT_INTERP)?;
     let name = read(name.p_offset, name.p_filesz as usize)?;
     let loader = Path::new(OsStr::from_bytes(name.split(|&byte| byte == 0).next()?));
-    if loader.file_name()?.as_bytes().starts_with(b"ld-musl") {
-        return Some(Misfit::Musl);
+    if loader.file_name()?.as_bytes().starts_with(b"ld-musl") != IS_FOR_MUSL {
+        return Some(Misfit::OtherLibc);
     }
     missing_version(&own_glibc(loader)?, library?).map(Misfit::OldGlibc)
 }

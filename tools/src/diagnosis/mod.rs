@@ -19,6 +19,7 @@ use self::loader::Misfit;
 use self::program::{Lua, Obstacle, Program};
 use crate::arch;
 use crate::library::Preloading;
+use crate::library::{IS_FOR_MUSL, OTHER_LIBC, OTHER_LIBRARY};
 use crate::text::{plain, plain_path};
 
 const EXPORT_THE_API: &str = "use a build that is not stripped, or install its debug file, or link it with `-Wl,-E` and \
@@ -193,9 +194,11 @@ fn unfit(program: &Path, misfit: Misfit) -> Problem {
                 arch::PROCESSOR.name
             ),
         ),
-        Misfit::Musl => Problem::new(
-            format!("{name} uses musl, and the library needs glibc"),
-            "use a build of it for glibc, such as Debian's in place of Alpine's",
+        Misfit::OtherLibc => Problem::new(
+            format!("{name} uses {OTHER_LIBC}, and this library is not built for that"),
+            format!(
+                "use ljprof's tarball for {OTHER_LIBC}, or put its library beside this one as {OTHER_LIBRARY}"
+            ),
         ),
         Misfit::OldGlibc(version) => Problem::new(
             format!(
@@ -211,14 +214,22 @@ fn unfit(program: &Path, misfit: Misfit) -> Problem {
 pub fn preloading(command: &[OsString], library: &Path) -> (Preloading, Option<Problem>) {
     let misfit_of = |program: PathBuf| Some((loader::misfit(&program, Some(library))?, program));
     if let Some((misfit, program)) = command::own_program(command).and_then(misfit_of) {
-        return (Preloading::Off, Some(unfit(&program, misfit)));
+        return match misfit.has_library() {
+            true => (Preloading::ByLoader, None),
+            false => (Preloading::Off, Some(unfit(&program, misfit))),
+        };
     }
     let named = command::named_programs(command).into_iter().filter_map(misfit_of);
     let cures = named.filter_map(|(misfit, program)| match misfit {
         // Its loader complains, and goes on.
         Misfit::Architecture(_) => None,
-        Misfit::Musl => Some((Preloading::HiddenFromMusl, Some(unfit(&program, misfit)))),
-        Misfit::OldGlibc(_) => Some((Preloading::Off, Some(unfit(&program, misfit)))),
+        _ if misfit.has_library() => Some((Preloading::ByLoader, None)),
+        Misfit::OtherLibc if !IS_FOR_MUSL => {
+            Some((Preloading::ByLoader, Some(unfit(&program, misfit))))
+        }
+        Misfit::OtherLibc | Misfit::OldGlibc(_) => {
+            Some((Preloading::Off, Some(unfit(&program, misfit))))
+        }
     });
     cures.max_by_key(|(preloading, _)| *preloading).unwrap_or((Preloading::Usual, None))
 }

@@ -70,7 +70,7 @@ impl Program {
     }
 
     pub fn obstacle(&self) -> Option<Obstacle> {
-        if let Some(misfit) = loader::misfit(&self.path, None) {
+        if let Some(misfit) = loader::misfit(&self.path, None).filter(|it| !it.has_library()) {
             return Some(Obstacle::Misfit(misfit));
         }
         if Elf::parse(&self.bytes).is_ok_and(|elf| elf.interpreter.is_none()) {

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// The loader splits `LD_PRELOAD` at these, and has no way to escape them.
@@ -19,19 +20,29 @@ pub struct Library {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Preloading {
     Usual,
-    HiddenFromMusl,
+    /// Each of the two loaders finds its own library, or else musl's finds none.
+    ByLoader,
     Off,
 }
 
 impl Library {
-    /// A link to it in `folder`, which glibc's loader follows and musl's does not. Only musl's
-    /// splits `LD_PRELOAD` at a form feed, and it passes over in silence what it cannot find.
-    pub fn hidden_from_musl(&self, folder: &Path) -> io::Result<Self> {
-        let path = std::path::absolute(folder)?.join("libljprof-\x0c-for-glibc.so");
-        if path.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte)) {
+    /// One entry for both loaders. Only musl's splits `LD_PRELOAD` at a form feed, and it passes
+    /// over in silence what it cannot find. So it takes the end for a path, and glibc's the whole,
+    /// which is a link in `folder`.
+    pub fn by_loader(glibc: &Self, musl: Option<&Self>, folder: &Path) -> io::Result<Self> {
+        let mut path = std::path::absolute(folder)?.join("libljprof-\x0c").into_os_string();
+        path.push(musl.map_or("-for-glibc.so".as_ref(), |musl| musl.path.as_os_str()));
+        if path.as_bytes().iter().any(|byte| SEPARATORS.contains(byte)) {
             return Err(io::Error::other("its path has a space or a colon"));
         }
-        std::os::unix::fs::symlink(&self.path, &path)?;
+        let path = PathBuf::from(path);
+        let within: Vec<_> = path.ancestors().skip(1).take_while(|it| !it.exists()).collect();
+        for folder in within.into_iter().rev() {
+            std::fs::create_dir(folder)?;
+            // A host can start a program as another user.
+            std::fs::set_permissions(folder, PermissionsExt::from_mode(0o711))?;
+        }
+        std::os::unix::fs::symlink(&glibc.path, &path)?;
         Ok(Self { path, caveat: None })
     }
 

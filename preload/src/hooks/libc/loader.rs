@@ -101,11 +101,13 @@ fn this_thread() -> u64 {
     u64::from(std::process::id()) << 32 | u64::from(local::thread_id())
 }
 
+#[cfg(target_env = "gnu")]
 pub fn expect_change() {
     OPENER.store(this_thread(), Relaxed);
 }
 
 /// A forked child leaves its parent's calls alone: the loader's lock may be held for good there.
+#[cfg(target_env = "gnu")]
 pub fn is_change_expected() -> bool {
     let opener = OPENER.load(Relaxed);
     opener != 0 && opener >> 32 == u64::from(std::process::id())

@@ -4,7 +4,10 @@ mod exec;
 mod fork;
 mod in_handler;
 pub mod loader;
+#[cfg(target_env = "gnu")]
 mod lookups;
+#[cfg(target_env = "musl")]
+mod opening;
 mod privileges;
 pub mod rebinding;
 pub mod signals;

@@ -44,6 +44,10 @@ impl Loaded {
         Some(entry..self.code.end.min(self.bias + end))
     }
 
+    pub fn is_musl(&self) -> bool {
+        self.file.path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"ld-musl"))
+    }
+
     /// Every process under the preload would otherwise pay to search the libraries that we need.
     pub fn may_hold_lua(&self) -> bool {
         const SYSTEM: [&str; 7] = [
@@ -57,7 +61,8 @@ impl Loaded {
         ];
         let name = self.file.path.file_name().unwrap_or_default();
         let is_vdso = matches!(self.file.source, Source::Memory(_));
-        !self.is_ours && !is_vdso && !SYSTEM.iter().any(|system| name == *system)
+
+        !self.is_ours && !is_vdso && !self.is_musl() && !SYSTEM.iter().any(|system| name == *system)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ljprof_core::luajit::Memory;
-use ljprof_core::luajit::arch::{Emulator, caller_by_code, follows_call};
+use ljprof_core::luajit::arch::{Emulator, caller_by_code, follows_call, passes_result_on};
 use ljprof_core::luajit::walk::{NativeFrame, Step};
 
 use super::remembered::{Remembered, Return, Rule};
@@ -118,7 +118,12 @@ impl Unwinder {
             .and_then(|caller| self.go_to(caller, table, memory, frame))
             .or_else(|| self.go_to(caller_by_code(memory, frame)?, table, memory, frame));
         if step.is_none() && is_hopeless {
-            self.known.caller_mut(frame.registers.pc).rule = Some(Rule::Lost);
+            // musl has no tables. It gives the result of `main`, or of a thread, to a function that ends it.
+            let pc = frame.registers.pc;
+            let is_root =
+                table.find(pc).is_some_and(|it| it.is_musl()) && passes_result_on(memory, pc);
+            self.known.caller_mut(pc).rule = Some(if is_root { Rule::Root } else { Rule::Lost });
+            return if is_root { Step::Root } else { Step::Lost };
         }
         match step {
             Some(Step::Caller) if lands_exceptions => Step::CallerOfThrow,

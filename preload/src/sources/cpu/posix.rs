@@ -19,9 +19,9 @@ pub struct PosixTimer(c_int);
 
 impl PosixTimer {
     pub fn new(thread: u32) -> nix::Result<Self> {
-        let (signal, thread_id) = (Signal::SIGPROF, thread as i32);
-        let notify = SigevNotify::SigevThreadId { signal, thread_id, si_value: MARK };
-        let (event, mut id) = (SigEvent::new(notify).sigevent(), 0);
+        let notify = SigevNotify::SigevSignal { signal: Signal::SIGPROF, si_value: MARK };
+        let (mut event, mut id) = (SigEvent::new(notify).sigevent(), 0);
+        (event.sigev_notify, event.sigev_notify_thread_id) = (libc::SIGEV_THREAD_ID, thread as i32);
         let clock = clock::of_thread(thread).as_raw();
         // SAFETY: both pointers outlive the call.
         Errno::result(unsafe { libc::syscall(libc::SYS_timer_create, clock, &event, &mut id) })?;

@@ -20,6 +20,11 @@ pub fn follows_call(memory: &impl Memory, address: u64) -> bool {
     )
 }
 
+/// Whether the code at a return address only hands the result to another function.
+pub fn passes_result_on(memory: &impl Memory, address: u64) -> bool {
+    matches!(branch_at(memory, address), Some(Branch::Call(_)))
+}
+
 /// The caller of a function that has no usable unwind entry, found by following its code to a
 /// return. Every path there takes the same off the stack, so any will do.
 pub fn caller_by_code(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {

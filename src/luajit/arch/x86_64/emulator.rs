@@ -25,6 +25,8 @@ pub struct Emulator {
     /// What was last popped off the stack.
     popped: Option<u64>,
     flags: Option<Flags>,
+    /// Whether to go on past an instruction that copies or fills memory, as if it wrote nothing.
+    pub(super) skips_copies: bool,
 }
 
 impl Emulator {
@@ -38,7 +40,7 @@ impl Emulator {
             let [carry, zero, sign, overflow] = [0, 6, 7, 11].map(|bit| flags >> bit & 1 != 0);
             Flags { carry, zero, sign, overflow }
         });
-        Self { frame, writes: Writes::default(), popped: None, flags }
+        Self { frame, writes: Writes::default(), popped: None, flags, skips_copies: false }
     }
 
     pub fn has_jumped_to_popped(&self, flow: &Flow) -> bool {
@@ -133,6 +135,11 @@ impl Emulator {
                     return Some(());
                 }
                 result.map(|(value, _)| value)
+            }
+            _ if it.is_string_instruction() && self.skips_copies => {
+                let changed = [Register::RAX, Register::RCX, Register::RSI, Register::RDI];
+                changed.into_iter().filter_map(number).for_each(|it| self.frame.set(it, None));
+                return Some(());
             }
             _ if it.is_stack_instruction() || it.is_string_instruction() => return None,
             other => {

@@ -20,10 +20,17 @@ pub fn follows_call(memory: &impl Memory, address: u64) -> bool {
     bytes.is_some_and(|bytes| [3, 6, 5, 2, 4, 1].iter().any(|&start| is_call(&bytes[start..])))
 }
 
+/// Whether the code at a return address only hands the result to another function.
+pub fn passes_result_on(memory: &impl Memory, address: u64) -> bool {
+    // mov edi, eax or mov rdi, rax; call
+    matches!(memory.array(address), Some([0x89, 0xc7, 0xe8, _] | [0x48, 0x89, 0xc7, 0xe8]))
+}
+
 /// The caller of a function that has no usable unwind entry, found by following its code to a
 /// return. Every path there takes the same off the stack, so any will do.
 pub fn caller_by_code(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
     let mut emulator = Emulator::new(*frame);
+    emulator.skips_copies = true;
     // A bit for each branch, which goes the other way each time, and so leaves any loop.
     let mut turns = 0_u128;
     for _ in 0..MOST_INSTRUCTIONS {

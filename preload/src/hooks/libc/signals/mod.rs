@@ -5,6 +5,7 @@ mod crashes;
 mod delivery;
 mod gprof;
 mod handler;
+#[cfg(target_env = "gnu")]
 mod jumps;
 mod legacy;
 mod masks;
@@ -21,6 +22,7 @@ pub use self::table::move_original_sigaction;
 pub fn resolve_originals() {
     table::resolve_originals();
     gprof::resolve_originals();
+    #[cfg(target_env = "gnu")]
     jumps::resolve_originals();
     masks::resolve_originals();
     pending::resolve_originals();

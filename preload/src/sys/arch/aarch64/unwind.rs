@@ -68,6 +68,7 @@ pub fn interrupted_by_signal(memory: &impl Memory, at: Registers) -> Option<Inte
 }
 
 /// The address that `makecontext` has its functions return to.
+#[cfg(target_env = "gnu")]
 pub fn context_end() -> u64 {
     extern "C" fn never_run() {}
     let mut stack = [0_u64; 32];
@@ -79,6 +80,12 @@ pub fn context_end() -> u64 {
         libc::makecontext(&mut context, never_run, 0);
         context.uc_mcontext.regs[30]
     }
+}
+
+/// It has no such function.
+#[cfg(target_env = "musl")]
+pub fn context_end() -> u64 {
+    0
 }
 
 /// Where the context `link` goes on, and its preserved registers.

@@ -76,7 +76,7 @@ impl SignalFrame {
         // SAFETY: the caller vouches for the room, and the frame's one pointer into itself is mended.
         unsafe {
             std::ptr::copy(self.start() as *const u8, start as *mut u8, end - self.start());
-            let vectors = &raw mut (*context).uc_mcontext.fpregs;
+            let vectors = (&raw mut (*context).uc_mcontext.gregs).add(1).cast::<*mut u8>();
             if !vectors.read().is_null() {
                 vectors.write(moved(vectors.read() as usize) as *mut _);
             }

@@ -44,6 +44,7 @@ pub fn interrupted_by_signal(_: &impl Memory, _: Registers) -> Option<Interrupt>
 }
 
 /// The address that `makecontext` has its functions return to.
+#[cfg(target_env = "gnu")]
 pub fn context_end() -> u64 {
     extern "C" fn never_run() {}
     let mut stack = [0_u64; 32];
@@ -56,6 +57,12 @@ pub fn context_end() -> u64 {
         context.uc_mcontext.gregs[REG_RSP as usize] as usize
     };
     stack.get(sp.wrapping_sub(stack.as_ptr() as usize) / 8).copied().unwrap_or(0)
+}
+
+/// It has no such function.
+#[cfg(target_env = "musl")]
+pub fn context_end() -> u64 {
+    0
 }
 
 /// Where the context that `link` points to goes on, and its preserved registers.
