@@ -10,7 +10,11 @@ struct vector {
   int mask, flags;
 };
 int old_sigvec(int, const struct vector *, struct vector *);
+#ifdef __aarch64__
+__asm__(".symver old_sigvec, sigvec@GLIBC_2.17");
+#else
 __asm__(".symver old_sigvec, sigvec@GLIBC_2.2.5");
+#endif
 int __sigaction(int, const struct sigaction *, struct sigaction *);
 sighandler_t bsd_signal(int, sighandler_t);
 
