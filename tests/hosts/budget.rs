@@ -48,7 +48,10 @@ fn check(outcome: &Outcome) -> Value {
     assert!(number(&hz["least"]) < number(&hz["most"]) && number(&hz["mean"]) < 10000.0);
     assert!(number(&interval["most"]) >= 16.0 * 256.0);
     let cost = number(&budget["cost_us"]) / number(&budget["process_us"]);
-    assert!((0.01..0.06).contains(&cost), "{cost}");
+    // No rate steers what a new file costs. Where that overruns the budget, the report must say so.
+    let most = if report["recordings"].as_array().unwrap().len() > 2 { 0.12 } else { 0.06 };
+    assert!((0.01..most).contains(&cost), "{cost}");
+    assert!(cost < 0.05 || budget["met"] == false, "{cost}");
     // The rate that is reported is the one at which samples came.
     let period = number(&report["cpu"]["total_us"]) / number(&report["cpu"]["samples"]);
     assert!((0.7 * number(&hz["least"])..1.6 * number(&hz["most"])).contains(&(1e6 / period)));

@@ -11,12 +11,16 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         return std::fs::canonicalize(folder).expect("LJTEST_PRODUCT_DIR");
     }
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    build(
-        Command::new(env!("CARGO"))
-            .current_dir(repository(""))
-            .args(["build", "--release", "--workspace", "--target-dir"])
-            .arg(target),
-    );
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(repository("")).args(["build", "--release", "--workspace", "--target-dir"]);
+    // Cargo has set these for the tests, and a build script that sees them change builds anew.
+    for (name, _) in std::env::vars_os() {
+        let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+        if prefixes.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes())) {
+            cargo.env_remove(name);
+        }
+    }
+    build(cargo.arg(target));
     target.join("release")
 });
 

@@ -32,8 +32,8 @@ local paths, depth = tonumber(arg[1]), tonumber(arg[2])
 for _ = 1, paths do
   varied(depth)
 end
--- Whole stacks are back within 6 s.
-os.execute("sleep 7")
+-- Whole stacks are back within 8 s: 6 to pay the debt, and 2 for an idle pipeline to look.
+os.execute("sleep 9")
 for _ = 1, 500 do
   steady(depth)
 end
