@@ -9,7 +9,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use ljprof_core::control::{Response, socket_name};
 
 use crate::control::assert_fails;
-use crate::harness::{Host, Launch, Process, cc, product, serving};
+use crate::harness::{Host, Launch, Process, cc, copy_program, product, serving};
 
 fn address(process: &Process) -> SocketAddr {
     SocketAddr::from_abstract_name(socket_name(process.pid().as_raw_pid() as u32)).unwrap()
@@ -31,7 +31,7 @@ fn only_the_same_user_or_root_is_admitted(host: &Host) {
     }
     let public = tempfile::tempdir().unwrap();
     fs::set_permissions(public.path(), Permissions::from_mode(0o755)).unwrap();
-    fs::copy(product::executable(), public.path().join("ljprof")).unwrap();
+    copy_program(&product::executable(), &public.path().join("ljprof"));
     let process = serving(host, "obey").ready();
     fs::set_permissions(process.path(".."), Permissions::from_mode(0o755)).unwrap();
     fs::set_permissions(process.path(""), Permissions::from_mode(0o777)).unwrap();

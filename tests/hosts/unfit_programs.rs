@@ -1,18 +1,19 @@
 //! Programs that cannot take the library still run under `ljprof run` and `ljprof doctor`.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crate::harness::{Host, Launch, cc, product};
+use crate::harness::{Host, Launch, cc, copy_program, product};
 
 fn for_musl() -> PathBuf {
     cc::compile_with("musl-gcc", "greeter", "musl_greeter", &[])
 }
 
 fn write_program(path: &Path, contents: impl AsRef<[u8]>) {
-    fs::write(path, contents).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    let written = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&written, contents).unwrap();
+    copy_program(written.path(), path);
 }
 
 #[track_caller]
@@ -76,7 +77,7 @@ fn with_both_libraries_each_program_gets_its_own(host: &Host) {
         (product::library(), "libljprof.so"),
         (product::musl_library(), "libljprof-musl.so"),
     ] {
-        fs::copy(file, folder.path().join(name)).unwrap();
+        copy_program(&file, &folder.path().join(name));
     }
     let launch = host.command().bare().args(["-e", "os.execute('luajit -e \"print(1)\"')"]);
     let outcome = launch.through(["run", "--"]).through([folder.path().join("ljprof")]).run();

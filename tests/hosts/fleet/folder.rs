@@ -143,7 +143,8 @@ fn only_finished_captures_are_deleted_for_their_age(host: &Host) {
 
 test_on!([luajit]: busy_processes_share_the_limit_and_record_on);
 fn busy_processes_share_the_limit_and_record_on(host: &Host) {
-    const LIMIT: u64 = 256 << 10;
+    // It must hold what all four can have written before their files end.
+    const LIMIT: u64 = 1 << 20;
     let (folder, largest) = (open_folder(), Cell::new(0));
     let launch = recording(host, folder.path()).env("LJPROF_MAX_FOLDER", LIMIT.to_string());
     let launch = launch.env("LJPROF_ROTATE", "1h").env("LJPROF_MEM_INTERVAL", "2k");

@@ -79,6 +79,12 @@ pub fn is_emulated() -> bool {
     std::env::var_os("LJTEST_EMULATED").is_some()
 }
 
+/// Another process writes it. A child that another test forks meanwhile would inherit our open
+/// file, and the kernel runs no program that is open for writing.
+pub fn copy_program(from: &Path, to: &Path) {
+    build(Command::new("install").args([from, to]));
+}
+
 /// A file or folder of the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -8,5 +8,5 @@ local function yielder()
 end
 
 for _ = 1, running do fiber.create(yielder) end
-while running > 0 do fiber.yield() end
+while running > 0 do fiber.sleep(0) end
 os.exit(0)
