@@ -5,6 +5,8 @@ use crate::harness::{Host, assert_near, is_emulated, product};
 
 test_on!(main + no_gc64 + no_jit + nvim + lupa + musl: a_blocked_call_shows_under_its_line);
 fn a_blocked_call_shows_under_its_line(host: &Host) {
+    // A look that waits for a core comes too late for the calls of 2 ms.
+    crate::harness::cores::wait_for_quiet();
     // The script fails if a call is interrupted.
     let outcome = script(host, "blocked").run();
     let mut waits = rows(&outcome.capture(), "waits");
