@@ -1,5 +1,4 @@
-//! What each thread knows of itself. Signal-safe, which Rust's own thread-locals are not: they go
-//! through `__tls_get_addr`, which can allocate.
+//! What each thread knows of itself. Signal-safe, which with glibc Rust's own thread-locals are not.
 
 use std::ffi::c_void;
 use std::sync::atomic::{

@@ -6,6 +6,7 @@
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 mod flow;
+mod following;
 mod landmark;
 mod place;
 mod registers;
@@ -18,9 +19,10 @@ pub(super) use self::aarch64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, 
 pub use self::aarch64::{
     emulator::Emulator,
     native_frame::NativeFrame,
-    returns::{caller_by_code, follows_call, frame_pointer_of, passes_result_on},
+    returns::{follows_call, frame_pointer_of, passes_result_on},
 };
 pub use self::flow::Flow;
+pub use self::following::caller_by_code;
 pub(super) use self::landmark::{Found, Mark};
 pub(super) use self::place::Place;
 pub use self::registers::Registers;
@@ -30,5 +32,5 @@ pub(super) use self::x86_64::{ADDRESS_MASK, SHARED_EXITS, cframe, interpreter, m
 pub use self::x86_64::{
     emulator::Emulator,
     native_frame::NativeFrame,
-    returns::{caller_by_code, follows_call, frame_pointer_of, passes_result_on},
+    returns::{follows_call, frame_pointer_of, passes_result_on},
 };

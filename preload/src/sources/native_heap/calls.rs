@@ -15,6 +15,10 @@ use crate::sys::{guard, local, process};
 
 /// For a function whose first argument is a size, and that calls no other of those that are patched.
 pub fn countdown_gate() -> Gate {
+    // With musl, each thread can have the word at another distance.
+    if cfg!(target_env = "musl") {
+        return Gate::Always;
+    }
     Gate::Countdown(local::with(|local| local.native.countdown.as_ptr() as u64))
 }
 

@@ -4,7 +4,9 @@
 mod aarch64;
 mod gates;
 mod load_table;
+mod placing;
 mod resumption;
+mod thread_block;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
@@ -29,12 +31,13 @@ pub(crate) use self::processor::{
     },
     signal_frame::{RESTORER_FLAG, SignalFrame, signal_entry},
     system_call::{SIGNAL_RETURN, system_call},
-    thread::{THREAD_BLOCK_BYTES, call_on_stack, thread_block},
+    thread::call_on_stack,
     unwind::{
         CONTEXT_END_BYTES, EXCEPTION_REGISTER, LINK_REGISTER, ReturnRule, VENDOR, context_end,
         interrupted_by_signal, linked_context, unsigned_bits,
     },
 };
+pub(crate) use self::thread_block::{THREAD_BLOCK_BYTES, thread_block};
 #[cfg(target_arch = "x86_64")]
 use self::x86_64 as processor;
 

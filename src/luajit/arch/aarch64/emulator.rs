@@ -38,17 +38,6 @@ impl Emulator {
         self.is_landing && matches!(flow, Flow::ComputedJump | Flow::Return)
     }
 
-    /// As `step`, taking the branches that the processor will.
-    pub fn run(&mut self, memory: &impl Memory) -> Option<Flow> {
-        let flow = self.step(memory)?;
-        if let Flow::Branch { target, is_taken } = flow
-            && is_taken?
-        {
-            self.frame.registers.pc = target;
-        }
-        Some(flow)
-    }
-
     /// Makes the call that `step` has come to.
     pub fn enter(&mut self, target: u64) -> Option<()> {
         self.frame.set(LINK, Some(self.frame.registers.pc));

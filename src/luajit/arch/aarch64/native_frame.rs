@@ -29,6 +29,8 @@ impl NativeFrame {
     pub const SP: u16 = SP;
     /// What unwind tables call the return address.
     pub const RETURN: u16 = LINK;
+    /// Where the interpreter keeps its frame and its place.
+    pub const VM_PLACE: [u16; 2] = [VM_BASE, VM_PC];
     /// Those that a call leaves as they were.
     pub const PRESERVED: [u16; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, FP];
 
@@ -43,19 +45,6 @@ impl NativeFrame {
         let registers = Registers { pc, sp: all[SP as usize], fp: all[FP as usize] };
         let values = std::array::from_fn(|number| all[number + usize::from(number == SP as usize)]);
         Self { registers, is_running: true, values, known: u64::MAX, return_slot: 0 }
-    }
-
-    /// With the registers in which the interpreter keeps its frame and its place.
-    pub fn with_vm_place(mut self, base: u64, pc: u64) -> Self {
-        self.set(VM_BASE, Some(base));
-        self.set(VM_PC, Some(pc));
-        self
-    }
-
-    /// An address within the running or calling instruction.
-    #[inline]
-    pub fn address(&self) -> u64 {
-        self.registers.pc.wrapping_sub(u64::from(!self.is_running))
     }
 
     #[inline]

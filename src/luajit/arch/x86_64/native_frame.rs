@@ -22,6 +22,8 @@ impl NativeFrame {
     pub const SP: u16 = RSP;
     /// What unwind tables call the return address.
     pub const RETURN: u16 = RIP;
+    /// Where the interpreter keeps its frame and its place.
+    pub const VM_PLACE: [u16; 2] = [RDX, RBX];
     /// Those that a call leaves as they were.
     pub const PRESERVED: [u16; 6] = [RBX, RBP, 12, 13, 14, 15];
 
@@ -35,19 +37,6 @@ impl NativeFrame {
     pub fn interrupted(pc: u64, values: [u64; 17]) -> Self {
         let registers = Registers { pc, sp: values[RSP as usize], fp: values[RBP as usize] };
         Self { registers, is_running: true, values, known: u32::MAX }
-    }
-
-    /// With the registers in which the interpreter keeps its frame and its place.
-    pub fn with_vm_place(mut self, base: u64, pc: u64) -> Self {
-        self.set(RDX, Some(base));
-        self.set(RBX, Some(pc));
-        self
-    }
-
-    /// An address within the running or calling instruction.
-    #[inline]
-    pub fn address(&self) -> u64 {
-        self.registers.pc.wrapping_sub(u64::from(!self.is_running))
     }
 
     #[inline]

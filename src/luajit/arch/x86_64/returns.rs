@@ -5,9 +5,6 @@ use iced_x86::{Decoder, FlowControl};
 use super::emulator::Emulator;
 use super::native_frame::NativeFrame;
 use crate::luajit::Memory;
-use crate::luajit::arch::flow::Flow;
-
-const MOST_INSTRUCTIONS: usize = 512;
 
 /// Whether a call instruction ends at `address`.
 pub fn follows_call(memory: &impl Memory, address: u64) -> bool {
@@ -26,43 +23,25 @@ pub fn passes_result_on(memory: &impl Memory, address: u64) -> bool {
     matches!(memory.array(address), Some([0x89, 0xc7, 0xe8, _] | [0x48, 0x89, 0xc7, 0xe8]))
 }
 
-/// The caller of a function that has no usable unwind entry, found by following its code to a
-/// return. Every path there takes the same off the stack, so any will do.
-pub fn caller_by_code(memory: &impl Memory, frame: &NativeFrame) -> Option<NativeFrame> {
+/// For following the code of `frame` to its return.
+pub fn begin(frame: &NativeFrame) -> Emulator {
     let mut emulator = Emulator::new(*frame);
     emulator.skips_copies = true;
-    // A bit for each branch, which goes the other way each time, and so leaves any loop.
-    let mut turns = 0_u128;
-    for _ in 0..MOST_INSTRUCTIONS {
-        let flow = emulator.step(memory)?;
-        let pc = emulator.frame.registers.pc;
-        let returns_to = match flow {
-            Flow::Next => continue,
-            Flow::Branch { target, .. } => {
-                let turn = 1 << (pc % 127);
-                emulator.frame.registers.pc = if turns & turn == 0 { pc } else { target };
-                turns ^= turn;
-                continue;
-            }
-            Flow::Call { .. } => {
-                emulator.frame.return_to(pc);
-                continue;
-            }
-            // A switch of fibers, or the landing of an exception.
-            _ if emulator.has_jumped_to_popped(&flow) => {
-                emulator.frame.is_running = true;
-                return Some(emulator.frame);
-            }
-            // A tail call, if the checks below hold.
-            Flow::ComputedJump => emulator.pop(memory)?,
-            Flow::Return => pc,
-        };
-        emulator.frame.return_to(returns_to);
-        // Past a call that never returns, the code is another function's, and ends out of line.
-        let is_aligned = emulator.frame.registers.sp.is_multiple_of(16);
-        return (is_aligned && follows_call(memory, returns_to)).then_some(emulator.frame);
-    }
-    None
+    emulator
+}
+
+/// Any computed jump is taken for one, if the checks of its return hold.
+pub fn may_be_tail_call(_: &impl Memory, _jump: u64) -> bool {
+    true
+}
+
+pub fn take_return_address(emulator: &mut Emulator, memory: &impl Memory) -> Option<u64> {
+    emulator.pop(memory)
+}
+
+/// Past a call that never returns, the code is another function's, and ends out of line.
+pub fn end(emulator: &Emulator) -> Option<NativeFrame> {
+    Some(emulator.frame).filter(|it| it.registers.sp.is_multiple_of(16))
 }
 
 /// That of a running `function` which keeps one, found by the direct call of it that is above `sp`.

@@ -8,7 +8,9 @@ use libc::{siginfo_t, ucontext_t};
 /// The C library adds none to an action.
 pub const RESTORER_FLAG: c_int = 0;
 
-const ALIGNMENT: usize = 16;
+/// No function uses anything below its stack pointer.
+pub const RED_ZONE: usize = 0;
+pub const ALIGNMENT: usize = 16;
 const RECORD_BYTES: usize = 16;
 
 pub type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut ucontext_t);
@@ -70,16 +72,6 @@ impl SignalFrame {
     pub fn interrupted_stack(self) -> usize {
         // SAFETY: the context is the kernel's.
         unsafe { (*self.context).uc_mcontext.sp as usize }
-    }
-
-    /// Where a frame would end on the stack that was interrupted.
-    pub fn end_in_place(self) -> usize {
-        self.interrupted_stack()
-    }
-
-    /// Where this frame, which ends at `end`, would start if it were moved below `limit`.
-    pub fn start_below(self, end: usize, limit: usize) -> usize {
-        (limit & !(ALIGNMENT - 1)).wrapping_sub(end - self.start())
     }
 
     /// Copies the frame, and goes on as if the kernel had called `handler` with the copy.

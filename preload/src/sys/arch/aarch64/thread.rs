@@ -1,23 +1,12 @@
-//! A thread's own block of memory, and its stack pointer. Signal-safe.
+//! A thread's pointer, and its stack pointer. Signal-safe.
 
-use std::arch::{asm, global_asm};
+use std::arch::asm;
 use std::ffi::c_void;
 
-pub const THREAD_BLOCK_BYTES: usize = 128;
-
-// A preloaded library may use the initial-exec model of thread-locals, which is one load.
-global_asm!(
-    ".section .tbss,\"awT\",%nobits",
-    ".balign 8",
-    ".globl ljprof_thread",
-    ".hidden ljprof_thread",
-    "ljprof_thread: .zero {bytes}",
-    ".text",
-    bytes = const THREAD_BLOCK_BYTES,
-);
-
+/// This thread's `ljprof_thread`.
+#[cfg(target_env = "gnu")]
 #[inline(always)]
-pub fn thread_block() -> *mut c_void {
+pub fn initial_block() -> *mut c_void {
     let distance: u64;
     // SAFETY: it only loads the distance of each thread's copy of the variable.
     unsafe {
@@ -26,7 +15,7 @@ pub fn thread_block() -> *mut c_void {
     thread_pointer().wrapping_add(distance) as *mut c_void
 }
 
-/// Each thread's block lies at the same distance from this.
+/// In every thread, a variable of the initial-exec model lies at the same distance from this.
 #[inline(always)]
 pub fn thread_pointer() -> u64 {
     let pointer;

@@ -8,9 +8,9 @@ use libc::{REG_RSP, siginfo_t, ucontext_t};
 /// The C library adds it to every action.
 pub const RESTORER_FLAG: c_int = 0x0400_0000;
 /// A function may use this much below its stack pointer.
-const RED_ZONE: usize = 128;
+pub const RED_ZONE: usize = 128;
 /// Of the vector registers.
-const ALIGNMENT: usize = 64;
+pub const ALIGNMENT: usize = 64;
 
 pub type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut ucontext_t);
 
@@ -54,16 +54,6 @@ impl SignalFrame {
     pub fn interrupted_stack(self) -> usize {
         // SAFETY: the context is the kernel's.
         unsafe { (*self.context).uc_mcontext.gregs[REG_RSP as usize] as usize }
-    }
-
-    /// Where a frame would end on the stack that was interrupted.
-    pub fn end_in_place(self) -> usize {
-        self.interrupted_stack().wrapping_sub(RED_ZONE)
-    }
-
-    /// Where this frame, which ends at `end`, would start if it were moved below `limit`.
-    pub fn start_below(self, end: usize, limit: usize) -> usize {
-        (limit & !(ALIGNMENT - 1)).wrapping_sub(end - self.start())
     }
 
     /// Copies the frame, and goes on as if the kernel had called `handler` with the copy.
