@@ -1,33 +1,30 @@
 //! Folds the events of one file after another into a profile, in one pass.
 
 mod growing;
+mod jit;
 mod native;
 mod objects;
+mod samples;
 mod spans;
-
-use crate::analysis::holders::Pending;
+mod vms;
 
 use std::ops::Range;
 
 use crate::analysis::heap::Sampled;
 use crate::analysis::heaps::{Heaps, NO_VM};
+use crate::analysis::holders::Pending;
 use crate::analysis::jit::Repeated;
 use crate::analysis::limits::{self, Limits};
-use crate::analysis::observer::{CpuSample, Observer};
+use crate::analysis::observer::Observer;
 use crate::analysis::tree::Tree;
 use crate::analysis::waits::{Books, WaitSums};
 use crate::analysis::{
-    CpuTime, Estimate, File, Metric, Process, Profile, Refusals, Selection, Sizes, Spending,
-    ThreadKey, TraceAbort, TraceBarrier, Usage, Vm, VmKey,
+    File, Process, Profile, Refusals, Selection, Spending, ThreadKey, TraceAbort, TraceBarrier,
+    Usage, Vm, VmKey,
 };
-use crate::budget;
-use crate::event::{
-    Arrival, Event, Function, HeapKind, Interval, Marker, Meta, StackId, VmId, VmState,
-};
+use crate::event::{Arrival, Event, HeapKind, Meta, StackId, VmId};
 use crate::source::{ReadError, Source};
 
-/// How long the recorder can leave a VM's events waiting, while it writes later ones of others.
-const LAG_NANOS: u64 = 100_000_000;
 /// The longest that it takes from one file of a recording to the next.
 const SEAM_NANOS: u64 = 100_000_000;
 
@@ -367,31 +364,8 @@ impl<'a> ProfileBuilder<'a> {
             Event::Marked { vm } | Event::Swept { vm } | Event::Heap { vm, .. } => {
                 self.look_at_collector(vm, event);
             }
-            Event::TraceAborted { vm, start, stack, ref reason, count } => {
-                self.reading.text_bytes += reason.len();
-                let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
-                if self.is_selected(Some(vm)) && slot.has_selected_frames() {
-                    let abort = TraceAbort { start, stack: slot.stack, reason: reason.clone() };
-                    self.aborts.add(vm, abort, count);
-                }
-            }
-            Event::Barrier { vm, barrier, start, stack, count } => {
-                let (start, slot) = (self.tree.slot(start).stack, *self.tree.slot(stack));
-                // It still holds in the selected time, if it is from before.
-                if self.selection.has_vm(Some(vm)) && self.reading.clock < self.times.end {
-                    self.barriers.add(
-                        vm,
-                        TraceBarrier { barrier, start, stack: slot.stack },
-                        count,
-                    );
-                }
-            }
-            Event::Compiler { vm, is_earlier, ref status } => {
-                if self.selection.has_vm(Some(vm)) && self.reading.clock < self.times.end {
-                    let is_selected = self.reading.clock >= self.times.start;
-                    let compiler = self.vm(vm).compiler.get_or_insert_default();
-                    compiler.update(**status, is_selected, is_earlier);
-                }
+            Event::TraceAborted { .. } | Event::Barrier { .. } | Event::Compiler { .. } => {
+                self.push_jit(event)
             }
             Event::Wait { .. } | Event::Stall { .. } | Event::Pause { .. } => self.push_span(event),
             Event::Snapshot(ref part) if self.reading.damage.is_none() => {
@@ -435,116 +409,6 @@ impl<'a> ProfileBuilder<'a> {
         } else {
             heap.carry(self.tree.slot(stack), sampled, arrival == Arrival::Retained, scope);
         }
-    }
-
-    fn sample(
-        &mut self,
-        thread: ThreadKey,
-        vm: Option<VmId>,
-        state: VmState,
-        in_file: StackId,
-        cpu_nanos: u64,
-    ) {
-        let slot = *self.tree.slot(in_file);
-        if !self.is_selected(vm) || !slot.is_selected() {
-            return;
-        }
-        let is_ours = state == VmState::Host && self.ends_in_profiler(slot.stack);
-        let state = if is_ours { VmState::Profiler } else { state };
-        let (recording, time) =
-            (&mut self.profile.recording, CpuTime { samples: 1, nanos: cpu_nanos });
-        recording.cpu += time;
-        recording.cpu_by_state[state as usize] += time;
-        recording.threads.entry(thread).or_default().cpu += time;
-        if slot.has_unknown_frame() {
-            recording.unknown_cpu += time;
-        }
-        if let Some(vm) = vm {
-            self.vm(vm).cpu += time;
-        }
-        let place = self.open(vm.unwrap_or(NO_VM));
-        let account = self.heaps.open[place].account(self.tree.slot(in_file));
-        account.weights[Metric::Cpu] += Estimate::of_cpu_sample(cpu_nanos);
-        self.heaps.scope.of_labels(slot.labels)[Metric::Cpu] += Estimate::of_cpu_sample(cpu_nanos);
-        if let Some(observer) = &mut self.heaps.scope.observer {
-            let (ThreadKey { process, id: thread }, stack) = (thread, slot.stack);
-            let nanos = self.reading.clock;
-            observer.sample(CpuSample { nanos, process, thread, vm, state, stack, cpu_nanos });
-        }
-    }
-
-    fn ends_in_profiler(&self, stack: StackId) -> bool {
-        let stacks = &self.tree.stacks;
-        let leaf = stacks.frames(stack).next().map(|leaf| stacks.function(leaf.function));
-        matches!(leaf, Some(Function::Marker(Marker::Profiler)))
-    }
-
-    fn look_at_collector(&mut self, vm: VmId, event: &Event) {
-        (self.reading.clock_is_taken, self.current) = (false, None);
-        let place = self.place(vm);
-        self.reading.clock_is_taken = true;
-        let Some(place) = place else { return };
-        let (heap, scope) = (&mut self.heaps.open[place], &mut self.heaps.scope);
-        heap.keeps_time = true;
-        let facts = self.profile.recording.vms.entry(heap.vm).or_default();
-        match *event {
-            Event::Marked { .. } => heap.marked(scope),
-            Event::Swept { .. } if heap.swept(scope) && scope.has_begun => {
-                facts.collections += 1;
-                scope.observer.iter_mut().for_each(|it| it.collection(heap.nanos, heap.vm));
-            }
-            Event::Heap { bytes, .. } if scope.has_begun => {
-                Sizes::note(&mut facts.heap, bytes);
-                scope.observer.iter_mut().for_each(|it| it.heap(heap.nanos, heap.vm, bytes));
-            }
-            _ => {}
-        }
-    }
-
-    fn is_selected(&self, vm: Option<VmId>) -> bool {
-        self.selection.has_vm(vm) && self.times.contains(&self.reading.clock)
-    }
-
-    /// Where the VM's heap is, unless the VM is not selected or the selected time is over.
-    #[inline(always)]
-    fn place(&mut self, vm: VmId) -> Option<usize> {
-        match self.current {
-            Some((current, place)) if current == vm => place,
-            _ => {
-                let place = self.selection.has_vm(Some(vm)).then(|| self.wind(vm)).flatten();
-                self.current = Some((vm, place));
-                place
-            }
-        }
-    }
-
-    /// Brings a heap's time up to date. It never steps back, so a time range cuts it cleanly.
-    fn wind(&mut self, vm: VmId) -> Option<usize> {
-        let place = self.open(vm);
-        let heap = &mut self.heaps.open[place];
-        let longest =
-            self.reading.file.meta.budget.map_or(LAG_NANOS, |_| budget::LONGEST_LAG_NANOS);
-        let lag = if self.reading.clock_is_taken && heap.keeps_time { longest } else { 0 };
-        let nanos = heap.nanos.max(self.reading.clock.saturating_sub(lag));
-        if nanos >= self.times.start {
-            self.heaps.begin(self.times.start);
-        }
-        self.heaps.open[place].nanos = nanos;
-        let is_within = nanos < self.times.end;
-        if is_within {
-            self.vm(vm);
-        }
-        is_within.then_some(place)
-    }
-
-    fn open(&mut self, id: VmId) -> usize {
-        let File { process, ref meta, .. } = self.reading.file;
-        self.heaps.place(VmKey { process, id }, meta.memory.unwrap_or(Interval::All))
-    }
-
-    fn vm(&mut self, id: VmId) -> &mut Vm {
-        let process = self.reading.file.process;
-        self.profile.recording.vms.entry(VmKey { process, id }).or_default()
     }
 }
 
