@@ -1,15 +1,15 @@
 //! Threads that block in system calls, on any host.
 
 use super::{has, printed, rows, script, sum};
-use crate::harness::{Host, assert_near, is_emulated, product};
+use crate::harness::{Host, assert_near, product};
 
 test_on!(main + no_gc64 + no_jit + nvim + lupa + musl: a_blocked_call_shows_under_its_line);
 fn a_blocked_call_shows_under_its_line(host: &Host) {
-    // A look that waits for a core comes too late for the calls of 2 ms.
-    crate::harness::cores::wait_for_quiet();
     // The script fails if a call is interrupted.
     let outcome = script(host, "blocked").run();
     let mut waits = rows(&outcome.capture(), "waits");
+    let unwalked = waits.iter().filter(|row| row["frames"][0]["frame"] == "[unknown]");
+    let unwalked: f64 = unwalked.map(|row| row["total_us"].as_f64().unwrap()).sum();
     waits.retain(|row| {
         row["frames"].as_array().unwrap().iter().any(|it| it["file"] == "blocked.lua")
     });
@@ -21,9 +21,9 @@ fn a_blocked_call_shows_under_its_line(host: &Host) {
         assert_near(function, sum(&waits, function, "total_us"), *truth, 0.2 * truth);
     }
     // Between its calls it may wait for a core, which is not counted.
-    // Under emulation, most of these calls are over before a look has walked the stack.
-    let least = if is_emulated() { 1.0 } else { 0.6 * 800e3 };
-    assert!((least..1.2 * truths[2]).contains(&sum(&waits, "compiled_calls", "total_us")));
+    let walked = sum(&waits, "compiled_calls", "total_us");
+    println!("calls of 2 ms: {walked} us, and {unwalked} that ended too soon to be walked");
+    assert!(walked > 0.0 && (0.6 * 800e3..1.2 * truths[2]).contains(&(walked + unwalked)));
     let shell = waits.iter().find(|row| has(row, "shell")).unwrap();
     assert!(
         shell["frames"]

@@ -79,9 +79,10 @@ impl Watchdog {
             match place {
                 Ok(Some(registers)) => {
                     let place = (registers, &(|| cpu_of(id) == cpu) as _);
-                    let call = self
-                        .visitor(tasks)
-                        .and_then(|it| it.blocked(tasks, place, reading.stacks, reading.names));
+                    let call = self.visitor(tasks).map(|visitor| {
+                        let walked = visitor.blocked(tasks, place, reading.stacks, reading.names);
+                        walked.unwrap_or_else(|| input.blocked.unwalked(reading.stacks))
+                    });
                     if let Some(call) = call {
                         input.blocked.begin(Span { start: since, end: now, ..call });
                         input.stalls.see(

@@ -1,7 +1,8 @@
 //! Follows one thread in and out of system calls, from one look to the next.
 
+use ljprof_core::event::{Function, Marker, VmId};
 use ljprof_core::latency::{LOOK_NANOS, WaitKind};
-use ljprof_core::stacks::Renumbering;
+use ljprof_core::stacks::{Renumbering, Stacks};
 
 use crate::pipeline::records::{Span, SpanKind};
 
@@ -12,6 +13,8 @@ pub struct Blocked {
     /// What has not been reported of the call that it was in then.
     call: Option<Span>,
     began: u64,
+    /// That of the last call to be found, if it was under Lua code.
+    vm: Option<VmId>,
 }
 
 impl Blocked {
@@ -32,7 +35,20 @@ impl Blocked {
     }
 
     pub fn begin(&mut self, call: Span) {
-        (self.call, self.began) = (Some(call), call.start);
+        (self.call, self.began, self.vm) = (Some(call), call.start, call.vm);
+    }
+
+    /// Stands for a call that has ended before its stack was walked, so that the total stays right.
+    pub fn unwalked(&self, stacks: &mut Stacks) -> Span {
+        let unknown = stacks.intern_function(&Function::Marker(Marker::Unknown));
+        let kind = SpanKind::Wait { kind: WaitKind::Blocked, began: 0, weight: 1, is_open: false };
+        Span {
+            vm: self.vm,
+            stack: stacks.push_plain(Default::default(), unknown),
+            start: 0,
+            end: 0,
+            kind,
+        }
     }
 
     pub fn extend_to(&mut self, now: u64) {
