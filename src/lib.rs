@@ -12,6 +12,7 @@ pub mod attach;
 pub mod blocks;
 pub mod budget;
 pub mod control;
+pub mod dynamic;
 pub mod event;
 pub mod format;
 pub mod generations;

@@ -1,4 +1,4 @@
-//! The file formats of Tarantool's `misc.memprof` and `misc.sysprof`, which docs/tarantool.md
+//! The file formats of Tarantool's `misc.memprof` and `misc.sysprof`, which docs/format.md
 //! describes.
 //!
 //! The parser is a row of steps, each of which can be used alone:

@@ -101,7 +101,7 @@ fn a_stripped_host_shows_its_library(host: &Host) {
 
 test_on!([nvim]: neovim_shows_its_api);
 fn neovim_shows_its_api(host: &Host) {
-    let (folder, prefix) = (tempfile::tempdir().unwrap(), hosts::unpacked("conda-nvim"));
+    let (folder, prefix) = (tempfile::tempdir().unwrap(), crate::harness::unpacked("conda-nvim"));
     let stripped = folder.path().join("nvim");
     assert!(
         Command::new("strip")

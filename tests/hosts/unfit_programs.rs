@@ -71,16 +71,8 @@ fn a_host_that_starts_a_musl_program_is_profiled(host: &Host) {
 
 test_on!([musl]: with_both_libraries_each_program_gets_its_own);
 fn with_both_libraries_each_program_gets_its_own(host: &Host) {
-    let folder = tempfile::tempdir().unwrap();
-    for (file, name) in [
-        (product::executable(), "ljprof"),
-        (product::library(), "libljprof.so"),
-        (product::musl_library(), "libljprof-musl.so"),
-    ] {
-        copy_program(&file, &folder.path().join(name));
-    }
     let launch = host.command().bare().args(["-e", "os.execute('luajit -e \"print(1)\"')"]);
-    let outcome = launch.through(["run", "--"]).through([folder.path().join("ljprof")]).run();
+    let outcome = launch.through(["run", "--"]).through([product::executable_for_both()]).run();
     assert_eq!((&*outcome.stdout, outcome.host_stderr().len()), ("1\n", 0), "{outcome}");
     assert_eq!(outcome.captures().len(), 2, "{outcome}");
     outcome.captures().iter().for_each(|capture| capture.assert_complete());

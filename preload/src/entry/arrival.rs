@@ -103,6 +103,13 @@ pub unsafe extern "C" fn ljprof_attach(step: u64, words: *const u64, count: usiz
         return c"it has failed to load the library before, and has kept a part of it".as_ptr()
             as u64;
     }
+    // musl knows a library by its file alone, so it can have loaded us beside another copy.
+    if let Some(first) = guard::contain_always(|| loader::in_first_copy(c"ljprof_attach")).flatten()
+    {
+        type Entry = unsafe extern "C" fn(u64, *const u64, usize) -> u64;
+        // SAFETY: that is this function in another file.
+        return unsafe { std::mem::transmute::<*mut _, Entry>(first)(step, words, count) };
+    }
     // SAFETY: the caller vouches for all of it.
     unsafe { take_step(step, std::slice::from_raw_parts(words, count)) }
 }

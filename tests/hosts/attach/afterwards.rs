@@ -9,7 +9,7 @@ use super::{attach, finish, script};
 use crate::harness::nginx::Nginx;
 use crate::harness::{Host, Launch, assert_near, product, repository, serving};
 
-test_on!(main: phases_get_their_shares);
+test_on!(main + musl: phases_get_their_shares);
 fn phases_get_their_shares(host: &Host) {
     let workload = fs::read(repository("tests/workloads/cpu_split.lua")).unwrap();
     let process = script(host, "gated").file("script.lua", workload).arg("4").ready();
@@ -93,7 +93,7 @@ fn workers_are_recorded_by_uri_and_so_are_their_successors(host: &Host) {
     }
 }
 
-test_on!([tarantool, luajit]: the_host_may_take_sigprof_fork_and_exec);
+test_on!([tarantool, luajit, musl]: the_host_may_take_sigprof_fork_and_exec);
 fn the_host_may_take_sigprof_fork_and_exec(host: &Host) {
     let process = serving(host, "obey").bare().ready();
     // The FFI keeps this address, from before the attach.
@@ -143,9 +143,9 @@ fn another_users_process_in_a_container(host: &Host) {
     finish(process);
 }
 
-test_on!(main: the_library_is_a_c_module);
+test_on!(main + musl: the_library_is_a_c_module);
 fn the_library_is_a_c_module(host: &Host) {
-    let library = product::library().display().to_string();
+    let library = host.library().display().to_string();
     for load in ["".into(), format!("kept = ffi.load({library:?})")] {
         let process = serving(host, "obey").bare().env("LJPROF_START", "").ready();
         if load.is_empty() {
@@ -160,9 +160,20 @@ fn the_library_is_a_c_module(host: &Host) {
     }
 }
 
-test_on!([luajit]: a_preloaded_host_may_find_the_module_too);
+test_on!([luajit, musl]: a_preloaded_host_may_find_the_module_too);
 fn a_preloaded_host_may_find_the_module_too(host: &Host) {
     let process =
-        serving(host, "obey").file("ljprof.so", fs::read(product::library()).unwrap()).ready();
+        serving(host, "obey").file("ljprof.so", fs::read(host.library()).unwrap()).ready();
     process.order(r#"assert(require("ljprof").start()) assert(require("ljprof").stop())"#);
+}
+
+test_on!([luajit, musl]: a_process_that_has_another_copy_keeps_to_that);
+fn a_process_that_has_another_copy_keeps_to_that(host: &Host) {
+    let copy = fs::read(host.library()).unwrap();
+    let process = serving(host, "obey").bare().file("ljprof.so", copy).ready();
+    process.order(r#"require("ljprof")"#);
+    process.ljprof(&["start", "--attach", "--flush-traces"]).run();
+    process.order("burn(0.2)");
+    let cpu = process.finish_file("stop").folded("cpu");
+    assert!((100e3..400e3).contains(&cpu.under("burn")), "{cpu}");
 }

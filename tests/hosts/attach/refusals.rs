@@ -5,7 +5,7 @@ use std::io::Write;
 use rustix::process::Signal;
 
 use super::{attach, script};
-use crate::harness::{Host, Launch, Process, cc, serving};
+use crate::harness::{Host, Launch, Process, cc, product, serving};
 
 pub fn is_root() -> bool {
     let is_root = rustix::process::geteuid().is_root();
@@ -87,7 +87,7 @@ fn a_filter_that_could_kill_is_told_from_one_that_cannot(host: &Host) {
     }
 }
 
-test_on!([luajit]: a_thread_that_is_never_at_a_safe_point_is_given_up);
+test_on!([luajit, musl]: a_thread_that_is_never_at_a_safe_point_is_given_up);
 fn a_thread_that_is_never_at_a_safe_point_is_given_up(host: &Host) {
     let process = serving(host, "obey").bare().ready();
     process.order(r#"ffi.cdef("int dl_iterate_phdr(int (*)(void *, size_t, void *), void *);")"#);
@@ -101,14 +101,14 @@ fn a_thread_that_is_never_at_a_safe_point_is_given_up(host: &Host) {
 }
 
 #[test]
-fn a_program_that_can_load_no_library_of_ours_is_named_as_such() {
-    for (compiler, flags, reason) in
-        [("cc", &["-static"][..], "linked statically"), ("musl-gcc", &[], "musl")]
-    {
-        let process =
-            Launch::new(cc::compile_with(compiler, "idle", &format!("idle-{compiler}"), flags))
-                .bare()
-                .ready();
-        assert_refused(&process, process.ljprof(&["attach"]), reason);
-    }
+fn a_static_program_is_named_as_such() {
+    let process = Launch::new(cc::program("idle", &["-static"])).bare().ready();
+    assert_refused(&process, process.ljprof(&["attach"]), "linked statically");
+}
+
+test_on!([musl]: the_library_that_is_needed_is_named);
+fn the_library_that_is_needed_is_named(host: &Host) {
+    let process = script(host, "steady").arg("idle").ready();
+    let command = product::ljprof(&["attach", &process.pid().to_string()]);
+    assert_refused(&process, command, "beside this one as libljprof-musl.so");
 }

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::{attach, finish, script};
 use crate::harness::nginx::Nginx;
-use crate::harness::{Host, Launch};
+use crate::harness::{Host, Launch, serving};
 
 const JEMALLOC: &str = "libjemalloc.so.2";
 
@@ -27,13 +27,18 @@ fn attach_to_each(launch: &Launch, is_busy: bool) {
     }
 }
 
-test_on!(main + no_gc64: whatever_it_is_doing);
+test_on!(main + no_gc64 + musl: whatever_it_is_doing);
 fn whatever_it_is_doing(host: &Host) {
     let steady = script(host, "steady");
     attach_to_each(&steady.clone().arg("idle"), false);
     attach_to_each(&steady.clone().arg("trace"), true);
-    attach_to_each(&steady.clone().arg("malloc"), true);
-    attach_to_each(&steady.arg("malloc").env("LD_PRELOAD", JEMALLOC), true);
+    if host.is_musl {
+        // It maps and unmaps larger blocks so often that the host is never outside the allocator.
+        attach_to_each(&steady.args(["malloc", "small"]), true);
+    } else {
+        attach_to_each(&steady.clone().arg("malloc"), true);
+        attach_to_each(&steady.arg("malloc").env("LD_PRELOAD", JEMALLOC), true);
+    }
 }
 
 test_on!([tarantool]: on_the_smallest_fiber);
@@ -70,7 +75,7 @@ fn workers_answer_as_before(host: &Host) {
     }
 }
 
-test_on!([tarantool, luajit]: a_kill_of_the_command_leaves_the_host_alone);
+test_on!([tarantool, luajit, musl]: a_kill_of_the_command_leaves_the_host_alone);
 fn a_kill_of_the_command_leaves_the_host_alone(host: &Host) {
     let (mut random, mut kills_within) = (fastrand::Rng::with_seed(1), 0);
     for round in 0..6 * attaches() {
@@ -98,4 +103,19 @@ fn a_kill_of_the_command_leaves_the_host_alone(host: &Host) {
         finish(process);
     }
     assert!(kills_within > 0);
+}
+
+test_on!([luajit, musl]: while_it_waits_for_another_thread);
+fn while_it_waits_for_another_thread(host: &Host) {
+    let process = serving(host, "obey").bare().ready();
+    process.send_order(
+        r#"ffi.cdef("int pthread_create(long *, void *, void *, const char *); int pthread_join(long, void *); int system(const char *);")
+        local thread = ffi.new("long[1]")
+        C.pthread_create(thread, nil, C.system, "echo waiting; until [ -e go ]; do sleep 0.05; done")
+        assert(C.pthread_join(thread[0], nil) == 0)"#,
+    );
+    process.wait_until("the thread", |it| it.stdout().contains("waiting"));
+    attach(&process);
+    std::fs::write(process.path("go"), "").unwrap();
+    process.wait_until("the join", |it| it.stdout().contains("obeyed"));
 }

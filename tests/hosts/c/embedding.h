@@ -5,9 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Spends 50 ms of CPU time in `spin`. */
-#define SPIN                                              \
-  "local function spin() local stop = os.clock() + 0.05 " \
+#ifndef SPIN_SECONDS
+#define SPIN_SECONDS "0.05"
+#endif
+
+/* Spends that much CPU time in `spin`. */
+#define SPIN                                                         \
+  "local function spin() local stop = os.clock() + " SPIN_SECONDS " " \
   "repeat for i = 1, 1e5 do end until os.clock() > stop end spin()"
 
 static inline lua_State *new_vm(void) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{build, repository};
+use super::{build, is_emulated, repository};
 
 /// Builds `NAME.c` as a program. With `-lluajit-5.1` it gets Debian's shared LuaJIT.
 pub fn program(name: &str, flags: &[&str]) -> PathBuf {
@@ -38,6 +38,7 @@ pub fn compile_with(compiler: &str, name: &str, output: &str, flags: &[&str]) ->
             .args(["-O2", "-Wall", "-Wextra", "-Werror", "-I/usr/include/luajit-2.1", "-o"])
             .arg(&built)
             .arg(repository("tests/hosts/c").join(name).with_extension(extension))
+            .args(is_emulated().then_some(r#"-DSPIN_SECONDS="0.5""#))
             .args(flags),
     );
     fs::rename(built, folder.join(output)).unwrap();

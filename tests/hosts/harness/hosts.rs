@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Launch, luajit_source, product, repository};
+use super::{Launch, luajit_source, product, repository, unpacked};
 
 pub struct Host {
     pub program: PathBuf,
@@ -14,7 +14,7 @@ pub struct Host {
     variables: Vec<(&'static str, OsString)>,
     /// Whether its absence is excused outside CI.
     optional: bool,
-    library: Option<PathBuf>,
+    pub is_musl: bool,
 }
 
 impl Host {
@@ -24,7 +24,7 @@ impl Host {
             before_script: &[],
             variables: Vec::new(),
             optional: false,
-            library: None,
+            is_musl: false,
         }
     }
 
@@ -34,9 +34,16 @@ impl Host {
         self
     }
 
+    /// The one that fits it.
+    pub fn library(&self) -> PathBuf {
+        if self.is_musl { product::musl_library() } else { product::library() }
+    }
+
     /// The program under the preload, with no arguments.
     pub fn command(&self) -> Launch {
-        let launch = Launch::new(&self.program).with_library(self.library.clone());
+        // The system's shell then only complains of it, since glibc does not split the list there.
+        let library = self.is_musl.then(|| format!("\x0c{}", self.library().display()).into());
+        let launch = Launch::new(&self.program).with_library(library);
         self.variables.iter().fold(launch, |launch, (name, value)| launch.env(name, value))
     }
 
@@ -60,13 +67,6 @@ impl Host {
         let _ = writeln!(std::io::stderr(), "SKIPPED: {missing}");
         false
     }
-}
-
-/// A path among the hosts that are not system packages.
-pub fn unpacked(path: &str) -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty());
-    let cache = cache.map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    cache.join("ljprof/hosts").join(path)
 }
 
 pub fn tarantool() -> Host {
@@ -138,9 +138,7 @@ pub fn musl() -> Host {
         "",
         &["STATIC_CC=musl-gcc", "TARGET_LD=musl-gcc", &linking],
     );
-    // The system's shell then only complains of it, since glibc does not split the list there.
-    let library = format!("\x0c{}", library.display()).into();
-    Host { library: Some(library), ..Host::at(folder.join("luajit")).with_modules(&folder) }
+    Host { is_musl: true, ..Host::at(folder.join("luajit")).with_modules(&folder) }
 }
 
 /// Its `print` writes to stderr.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use rustix::fs::{FlockOperation, flock};
 
-use super::{build, repository};
+use super::{build, is_emulated, repository, unpacked};
 
 /// The crate's own builder takes no compiler flags, so only its source is used.
 static CRATE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -29,6 +29,10 @@ pub fn built(variant: &str, flags: &str) -> PathBuf {
 
 /// `settings` are for make.
 pub fn built_with(variant: &str, flags: &str, settings: &[&str]) -> PathBuf {
+    // `scripts/test-arm64` has made it.
+    if is_emulated() {
+        return unpacked(variant);
+    }
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join(CRATE.file_name().unwrap());
     fs::create_dir_all(&cache).unwrap();
     let lock = File::create(cache.join(format!("{variant}.lock"))).unwrap();

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use super::process::TIMEOUT;
-use super::{Host, Launch, Process, hosts, repository};
+use super::{Host, Launch, Process, repository};
 
 pub struct Nginx {
     pub process: Process,
@@ -34,7 +34,7 @@ impl Nginx {
         adjust: impl FnOnce(Launch) -> Launch,
     ) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let usr = hosts::unpacked("openresty/usr").display().to_string();
+        let usr = super::unpacked("openresty/usr").display().to_string();
         let configuration = format!(
             "load_module {usr}/lib/nginx/modules/ndk_http_module.so;
             load_module {usr}/lib/nginx/modules/ngx_http_lua_module.so;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::{Launch, build, repository};
+use super::{Launch, build, copy_program, repository};
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     if let Some(folder) = std::env::var_os("LJTEST_PRODUCT_DIR") {
@@ -31,7 +31,24 @@ pub fn library() -> PathBuf {
 /// `scripts/test` builds it.
 pub fn musl_library() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .with_file_name("x86_64-unknown-linux-musl/quick/libljprof.so")
+        .with_file_name(format!("{}-unknown-linux-musl/quick/libljprof.so", std::env::consts::ARCH))
+}
+
+/// A command that has the libraries for both glibc and musl beside it.
+pub fn executable_for_both() -> PathBuf {
+    static BOTH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("both");
+        std::fs::create_dir_all(&folder).unwrap();
+        for (file, name) in [
+            (executable(), "ljprof"),
+            (library(), "libljprof.so"),
+            (musl_library(), "libljprof-musl.so"),
+        ] {
+            copy_program(&file, &folder.join(name));
+        }
+        folder.join("ljprof")
+    });
+    BOTH.clone()
 }
 
 pub fn executable() -> PathBuf {

@@ -24,7 +24,11 @@ impl Launch {
 impl Process {
     /// `ljprof ARGUMENTS PID`, in a folder of its own.
     pub fn ljprof(&self, arguments: &[&str]) -> Launch {
-        product::ljprof(arguments).arg(self.pid().to_string())
+        let maps =
+            std::fs::read_to_string(format!("/proc/{}/maps", self.pid())).unwrap_or_default();
+        let is_musl = maps.contains("-linux-musl/libc.so");
+        let command = if is_musl { product::executable_for_both() } else { product::executable() };
+        Launch::new(command).bare().args(arguments).arg(self.pid().to_string())
     }
 
     /// Its entry in `ljprof status --json`.

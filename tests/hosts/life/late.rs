@@ -3,12 +3,12 @@
 use ljprof_core::event::Event;
 
 use super::{script, work_in};
-use crate::harness::{Host, product};
+use crate::harness::Host;
 
-test_on!(main: a_running_vm_is_adopted);
+test_on!(main + musl: a_running_vm_is_adopted);
 fn a_running_vm_is_adopted(host: &Host) {
     let capture = script(host, "late.lua")
-        .arg(product::library())
+        .arg(host.library())
         .bare()
         .env("LJPROF_START", "now")
         .run()

@@ -44,7 +44,7 @@ fn every_way_to_allocate_counts_once(host: &Host) {
     }
 }
 
-test_on!(main + no_gc64: compiled_code_is_seen_through_pointers_older_than_the_attach);
+test_on!(main + no_gc64 + musl: compiled_code_is_seen_through_pointers_older_than_the_attach);
 fn compiled_code_is_seen_through_pointers_older_than_the_attach(host: &Host) {
     let process = serving(host, "obey").bare().ready();
     process.order(&format!(

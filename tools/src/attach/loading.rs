@@ -9,7 +9,7 @@ use ljprof_core::attach::{ENTRY, MARK};
 use super::caller::Caller;
 use super::objects::Libc;
 use crate::control::process::Process;
-use crate::library;
+use crate::library::{self, IS_FOR_MUSL, OTHER_LIBC};
 use crate::text::plain;
 
 pub struct Library {
@@ -20,13 +20,22 @@ pub struct Library {
 
 impl Library {
     pub fn for_process(process: &Process, libc: &Libc) -> Result<Self> {
-        let for_glibc =
-            if library::IS_FOR_MUSL { library::locate_other()? } else { Some(library::locate()?) };
-        let path = for_glibc.context("it is built for glibc: use ljprof's tarball for that, or put its library beside this one as libljprof-glibc.so")?.path;
+        let library = match libc.is_musl == IS_FOR_MUSL {
+            true => library::locate()?,
+            false => library::locate_other()?.with_context(|| {
+                format!(
+                    "it uses {OTHER_LIBC}, and this library is not built for that; {}",
+                    library::how_to_get_other()
+                )
+            })?,
+        };
+        let path = library.path;
         let marked = [MARK.as_bytes(), &path.as_os_str().as_bytes()[1..]].concat();
         let bytes = fs::read(&path)?;
         // An old loader that fails keeps the library, half loaded.
-        if let Some(version) = needed_versions(&bytes)?.into_iter().find(|it| !libc.has_version(it))
+        if !libc.is_musl
+            && let Some(version) =
+                needed_versions(&bytes)?.into_iter().find(|it| !libc.has_version(it))
         {
             bail!(
                 "its glibc is too old: this build of the library needs {version}, and that of the .deb or the tarball only 2.17"

@@ -23,7 +23,7 @@ use self::loading::Library;
 use self::pauses::Pauses;
 use crate::control::process::{self, Process};
 use crate::control::{channel, say};
-use crate::heap::{NoVm, Remote, Search, explain_refusal};
+use crate::heap::{NoVm, Remote, Search, each_with_vm, explain_refusal};
 use crate::text::{plain, time};
 
 /// The names of earlier functions take as long to find as the heap takes to walk.
@@ -41,32 +41,13 @@ impl Attach {
         // Ctrl-Z would leave the host stopped along with us, and Ctrl-C a little of our memory in it.
         let mask = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGINT])
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        let (mut code, mut attached) = (ExitCode::SUCCESS, 0);
-        let mut attach = |member| match self.to(member) {
-            Ok(()) => attached += 1,
-            // Supervisors have no VM, and workers come and go.
-            Err(error)
-                if children
-                    && (error.is::<NoVm>() || member != pid && Process::find(member).is_err()) => {}
-            Err(error) => {
-                say(format_args!("process {member}: {error:#}"));
-                code = ExitCode::FAILURE;
-            }
-        };
-        attach(pid);
-        // Listed only now: a child that is forked from here on takes after its parent.
-        children.then(|| process::descendants(pid)).into_iter().flatten().for_each(attach);
+        let outcome = each_with_vm(pid, children, |member| self.to(member));
         mask.thread_set_mask()?;
-        ensure!(
-            attached > 0 || code != ExitCode::SUCCESS,
-            "neither process {pid} nor any descendant has a LuaJIT VM"
-        );
-        Ok(code)
+        outcome
     }
 
     fn to(self, pid: u32) -> Result<()> {
         let process = Process::find(pid)?;
-        ensure!(process.name != "ljprof-heap", NoVm);
         if process.has_our_threads() && !self.flushes_traces {
             say(format_args!("process {pid} already has ljprof"));
             return Ok(());

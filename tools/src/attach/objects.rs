@@ -3,15 +3,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::dynamic::{
-    DT_GNU_HASH, DT_HASH, DT_NULL, DT_STRSZ, DT_STRTAB, DT_SYMTAB, DT_VERDEF, DT_VERNEED, DT_VERSYM,
-};
+
 use goblin::elf::program_header::{
     PF_X, PT_DYNAMIC, PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, ProgramHeader,
 };
 use goblin::elf::{Elf, Symtab};
+use ljprof_core::dynamic::DynamicSection;
 use ljprof_core::luajit::Memory;
 
 use super::arch;
@@ -38,7 +37,7 @@ pub struct Object {
     pub code: Range<u64>,
     pub bias: u64,
     segments: Vec<ProgramHeader>,
-    /// Those of `WANTED` that it has.
+    /// Those of `WANTED` and `WAITS` that it has.
     exports: Exports,
     /// Those of its symbols and their versions.
     names: Vec<u8>,
@@ -46,12 +45,16 @@ pub struct Object {
     pub unwinding: Option<(u64, u64, Vec<u8>)>,
 }
 
-type Exports = Vec<(&'static str, u64)>;
+type Exports = Vec<(&'static str, Range<u64>)>;
 
 const WANTED: [&str; 5] = ["malloc", "dlopen", "dlsym", "dlerror", "__errno_location"];
 
+/// With musl, only the function tells these waits from those for its own locks.
+const WAITS: [&str; 3] = ["pthread_cond_timedwait", "pthread_timedjoin_np", "sem_timedwait"];
+
 /// What calls are made with.
 pub struct Libc {
+    pub is_musl: bool,
     names: Vec<u8>,
     pub system_call: u64,
     pub signal_return: u64,
@@ -131,7 +134,9 @@ impl Object {
         });
         let is_named = |starts: &[&str]| starts.iter().any(|it| name.starts_with(it));
         object.role = match object.export("malloc") {
-            _ if is_named(&["libc.so.6", "libc-2.", "libpthread", "libdl.so", "libdl-2."]) => {
+            _ if object.is_musl()
+                || is_named(&["libc.so.6", "libc-2.", "libpthread", "libdl.so", "libdl-2."]) =>
+            {
                 Role::Libc
             }
             _ if is_named(&["ld-", "libgcc_s", "[vdso]"]) => Role::Locking,
@@ -143,41 +148,37 @@ impl Object {
         Some(object)
     }
 
+    /// It is the loader too, and has no unwind tables.
+    pub fn is_musl(&self) -> bool {
+        self.name.starts_with("ld-musl") || self.name == "libc.so"
+    }
+
+    /// Whether the address is in a function of musl's that waits for another thread.
+    pub fn waits_at(&self, address: u64) -> bool {
+        self.is_musl()
+            && self.exports.iter().any(|it| WAITS.contains(&it.0) && it.1.contains(&address))
+    }
+
     fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
         self.segments.iter().find(|it| it.p_type == kind)
     }
 
     fn export(&self, name: &str) -> Option<u64> {
-        self.exports.iter().find(|it| it.0 == name).map(|it| it.1)
+        self.exports.iter().find(|it| it.0 == name).map(|it| it.1.start)
     }
 
     fn find_exports(&self, memory: &Remote) -> Option<(Exports, Vec<u8>)> {
         let dynamic = self.segment(PT_DYNAMIC)?;
         let entries = read(memory, self.bias + dynamic.p_vaddr, dynamic.p_memsz)?;
-        let words: Vec<_> = entries.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        let value = |tag| {
-            words
-                .chunks_exact(2)
-                .take_while(|it| it[0] != DT_NULL)
-                .find(|it| it[0] == tag)
-                .map(|it| it[1])
-        };
-        let address = |tag| value(tag).map(|at| if at < self.bias { self.bias + at } else { at });
-        // Nothing gives the size of the symbols, but one of these follows them.
-        let (start, others) = (
-            address(DT_SYMTAB)?,
-            [DT_STRTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED],
-        );
-        let size = others.into_iter().filter_map(address).filter(|&at| at > start).min()? - start;
-        let (symbols, names) =
-            (read(memory, start, size)?, read(memory, address(DT_STRTAB)?, value(DT_STRSZ)?)?);
-        let symbols = Symtab::parse(&symbols, 0, size as usize / 24, format()).ok()?;
+        let section = DynamicSection { bytes: &entries, bias: self.bias };
+        let whole = |table: Range<u64>| read(memory, table.start, table.end - table.start);
+        let (symbols, names) = (whole(section.symbols()?)?, whole(section.names()?)?);
+        let symbols = Symtab::parse(&symbols, 0, symbols.len() / 24, format()).ok()?;
         let exports = symbols.iter().filter(|it| it.st_shndx != 0).filter_map(|symbol| {
             let name = names.get(symbol.st_name..)?.split(|&byte| byte == 0).next()?;
-            Some((
-                WANTED.into_iter().find(|it| it.as_bytes() == name)?,
-                self.bias.wrapping_add(symbol.st_value),
-            ))
+            let name = WANTED.into_iter().chain(WAITS).find(|it| it.as_bytes() == name)?;
+            let start = self.bias.wrapping_add(symbol.st_value);
+            Some((name, start..start.saturating_add(symbol.st_size)))
         });
         Some((exports.collect(), names))
     }
@@ -190,10 +191,7 @@ fn format() -> Ctx {
 impl Libc {
     pub fn find(objects: &[Object], memory: &Remote) -> Result<Self> {
         let parts = || objects.iter().filter(|it| it.role == Role::Libc);
-        ensure!(
-            !objects.iter().any(|it| it.name.contains("musl") || it.name == "libc.so"),
-            "it is built for musl, which takes the library only at the start: preload that of ljprof's tarball for musl"
-        );
+
         if parts().next().is_none() {
             bail!(
                 "it is linked statically, or is no {} program, and cannot load a library; `ljprof heap` needs none",
@@ -221,6 +219,7 @@ impl Libc {
                 .context("its C library is of an unknown kind")
         };
         Ok(Self {
+            is_musl: parts().any(Object::is_musl),
             names: parts().flat_map(|it| it.names.clone()).collect(),
             system_call: code(arch::SYSTEM_CALL)?,
             signal_return: code(arch::SIGNAL_RETURN)?,

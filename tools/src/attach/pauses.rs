@@ -1,6 +1,7 @@
 //! Stops a process's threads at the right moments, and only for as long as each step takes.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ pub struct Pauses<'a> {
     objects: Vec<Object>,
     pub libc: Libc,
     checks_seccomp: bool,
+    last_stops: RefCell<BTreeMap<u32, Registers>>,
     pub longest: Duration,
 }
 
@@ -32,7 +34,14 @@ impl<'a> Pauses<'a> {
         let mut objects = Vec::new();
         let memory = look(process, &mut objects)?;
         let libc = Libc::find(&objects, &memory)?;
-        Ok(Self { process, objects, libc, checks_seccomp, longest: Duration::ZERO })
+        Ok(Self {
+            process,
+            objects,
+            libc,
+            checks_seccomp,
+            last_stops: RefCell::default(),
+            longest: Duration::ZERO,
+        })
     }
 
     /// Runs `work` on a thread at a safe point, until it gives a result. `None` if the thread ends.
@@ -70,8 +79,7 @@ impl<'a> Pauses<'a> {
                     break;
                 }
                 for tracee in new.into_iter().flatten() {
-                    stopped
-                        .extend(tracee.wait_for_interrupt()?.map(|registers| (tracee, registers)));
+                    stopped.extend(this.wait_for(tracee)?);
                 }
             }
             let places: Vec<_> = stopped.iter().map(|it| it.1.pc()).collect();
@@ -99,7 +107,15 @@ impl<'a> Pauses<'a> {
 
     fn stop(&self, thread: u32) -> Result<Option<(Tracee, Registers)>> {
         let Some(tracee) = Tracee::seize(self.process, thread)? else { return Ok(None) };
-        Ok(tracee.wait_for_interrupt()?.map(|registers| (tracee, registers)))
+        self.wait_for(tracee)
+    }
+
+    fn wait_for(&self, tracee: Tracee) -> Result<Option<(Tracee, Registers)>> {
+        let Some(now) = tracee.wait_for_interrupt()? else { return Ok(None) };
+        let mut stops = self.last_stops.borrow_mut();
+        let registers =
+            *stops.entry(tracee.id).and_modify(|last| *last = now.after(last)).or_insert(now);
+        Ok(Some((tracee, registers)))
     }
 
     fn caller<'b>(
@@ -108,7 +124,7 @@ impl<'a> Pauses<'a> {
         registers: Registers,
     ) -> Result<Option<Caller<'b>>> {
         if self.checks_seccomp {
-            seccomp::check(tracee.id)?;
+            seccomp::check(tracee.id, self.libc.is_musl)?;
         }
         Caller::new(tracee, registers, &self.libc)
     }
@@ -122,7 +138,7 @@ impl<'a> Pauses<'a> {
             let pause = began.elapsed();
             self.longest = self.longest.max(pause);
             // It gets at least as long to catch up.
-            std::thread::sleep(pause.max(Duration::from_millis(1)));
+            std::thread::sleep(pause.max(Duration::from_micros(300)));
             if let Some(result) = outcome {
                 return Ok(result);
             }

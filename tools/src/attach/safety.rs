@@ -6,7 +6,9 @@ use addr2line::gimli::{
     UnwindContext, UnwindSection,
 };
 use ljprof_core::luajit::Memory;
+use ljprof_core::luajit::arch::{NativeFrame, caller_by_code, passes_result_on};
 use ljprof_core::luajit::census::{self, Call};
+use ljprof_core::luajit::walk;
 
 use super::arch::{self, Registers, UNWOUND};
 use super::objects::{Object, Role};
@@ -14,11 +16,12 @@ use super::objects::{Object, Role};
 const MOST_FRAMES: usize = 512;
 
 pub fn is_safe(objects: &[Object], memory: &impl Memory, registers: &Registers) -> bool {
-    // The C library's locks wait in this way, and its conditions in another.
+    let frames = frames(objects, memory, registers);
+    // The C library's locks wait in this way, and glibc's conditions in another.
     let is_lock = |&(call, how): &(i64, u64)| {
-        call == libc::SYS_futex && how as i32 & 0x7f == libc::FUTEX_WAIT
+        call == libc::SYS_futex && how as i32 & 0x7f == libc::FUTEX_WAIT && !frames.is_in_wait
     };
-    judge(&roles(objects, memory, registers), registers.wait().filter(|it| !is_lock(it)).is_some())
+    judge(&frames.roles, registers.wait().filter(|it| !is_lock(it)).is_some())
 }
 
 /// `frames` are innermost first.
@@ -37,10 +40,17 @@ fn judge(frames: &[Role], is_waiting: bool) -> bool {
     is_in_own_code && !is_called_back && !frames.contains(&Role::Locking)
 }
 
+struct Frames {
+    roles: Vec<Role>,
+    /// Whether the innermost are within one of musl's waits for another thread.
+    is_in_wait: bool,
+}
+
 /// As far as the unwind tables lead. A signal handler can have interrupted anything.
-fn roles(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Vec<Role> {
+fn frames(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Frames {
     let (mut roles, mut frame, mut context) =
         (Vec::new(), [registers.sp(), registers.fp(), registers.pc()], UnwindContext::new());
+    let mut is_in_wait = false;
     let object_at = |pc: u64| objects.iter().find(|it| it.code.contains(&pc));
     while roles.len() < MOST_FRAMES {
         let Some(object) = object_at(frame[2]) else {
@@ -56,14 +66,45 @@ fn roles(objects: &[Object], memory: &impl Memory, registers: &Registers) -> Vec
         // A return address can be the start of the next function.
         let pc = frame[2] - u64::from(!roles.is_empty());
         roles.push(object.role);
+        is_in_wait |= object.waits_at(pc) && roles.iter().all(|&it| it == Role::Libc);
         let link = registers.link().filter(|_| roles.len() == 1);
-        match caller(object, memory, &mut context, (frame, link), pc) {
+        let above = match object.is_musl() {
+            true => caller_in_musl(memory, (frame, link), roles.len() == 1),
+            false => caller(object, memory, &mut context, (frame, link), pc),
+        };
+        match above {
             Some(Some(above)) => frame = above,
-            Some(None) => return vec![Role::Locking],
+            Some(None) => return Frames { roles: vec![Role::Locking], is_in_wait: false },
             None => break,
         }
     }
-    roles
+    // Only one frame of musl's begins a thread. Any other above the program's has called it back.
+    let is_musl = objects.iter().any(Object::is_musl);
+    let callers = roles.iter().rev().skip(1).rev().skip_while(|&&it| it == Role::Libc);
+    if is_musl && { callers }.any(|&it| it == Role::Libc) {
+        roles = vec![Role::Locking];
+    }
+    Frames { roles, is_in_wait }
+}
+
+/// As `caller`, by following the code. A frame that cannot be followed may be holding anything.
+fn caller_in_musl(
+    memory: &impl Memory,
+    ([sp, fp, pc], link): ([u64; 3], Option<u64>),
+    is_running: bool,
+) -> Option<Option<[u64; 3]>> {
+    let mut code = [0; arch::SIGNAL_RETURN.len()];
+    if memory.read(pc, &mut code).is_none() || code == arch::SIGNAL_RETURN {
+        return Some(None);
+    }
+    let mut frame = NativeFrame::new(walk::Registers { pc, sp, fp }, is_running);
+    frame.set(NativeFrame::RETURN, link);
+    match caller_by_code(memory, &frame) {
+        Some(above) => Some(Some([above.registers.sp, above.registers.fp, above.registers.pc])),
+        // It gives the result of `main`, or of a thread, to a function that ends it.
+        None if !is_running && passes_result_on(memory, pc) => None,
+        None => Some(None),
+    }
 }
 
 pub fn calls_above(memory: &impl Memory, sp: u64) -> Vec<Call> {

@@ -28,14 +28,17 @@ const CALLS: &[(&str, i64)] = &calls!(
     SYS_uname SYS_process_vm_readv SYS_exit
 );
 
+const MUSL_CALLS: [(&str, i64); 3] = calls!(SYS_membarrier SYS_fstat SYS_rt_sigtimedwait);
+
 /// The thread must be stopped.
-pub fn check(thread: u32) -> Result<()> {
+pub fn check(thread: u32, is_musl: bool) -> Result<()> {
     const ANYWAY: &str = "--ignore-seccomp attaches all the same";
     match process::numbers(thread, "Seccomp")[..] {
         [] | [0] => return Ok(()),
         [1] => bail!("seccomp's strict mode would kill it"),
         _ => {}
     }
+    let musls = arch::MUSL_CALLS.iter().chain(&MUSL_CALLS).filter(|_| is_musl);
     for index in 0.. {
         let filter = match sys::tracee_filter(thread, index) {
             Ok(filter) => filter,
@@ -44,8 +47,11 @@ pub fn check(thread: u32) -> Result<()> {
                 "it has a seccomp filter that could kill it, and that only root can read, with CAP_SYS_ADMIN and no filter of its own; {ANYWAY}"
             ),
         };
-        if let Some((name, _)) =
-            CALLS.iter().chain(&arch::OWN_CALLS).find(|call| can_kill(&filter, call.1 as u32))
+        if let Some((name, _)) = CALLS
+            .iter()
+            .chain(&arch::OWN_CALLS)
+            .chain(musls.clone())
+            .find(|call| can_kill(&filter, call.1 as u32))
         {
             bail!(
                 "its seccomp filter could kill it for a call of {}; {ANYWAY}",

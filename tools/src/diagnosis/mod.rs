@@ -19,7 +19,7 @@ use self::loader::Misfit;
 use self::program::{Lua, Obstacle, Program};
 use crate::arch;
 use crate::library::Preloading;
-use crate::library::{IS_FOR_MUSL, OTHER_LIBC, OTHER_LIBRARY};
+use crate::library::{self, IS_FOR_MUSL, OTHER_LIBC};
 use crate::text::{plain, plain_path};
 
 const EXPORT_THE_API: &str = "use a build that is not stripped, or install its debug file, or link it with `-Wl,-E` and \
@@ -196,9 +196,7 @@ fn unfit(program: &Path, misfit: Misfit) -> Problem {
         ),
         Misfit::OtherLibc => Problem::new(
             format!("{name} uses {OTHER_LIBC}, and this library is not built for that"),
-            format!(
-                "use ljprof's tarball for {OTHER_LIBC}, or put its library beside this one as {OTHER_LIBRARY}"
-            ),
+            library::how_to_get_other(),
         ),
         Misfit::OldGlibc(version) => Problem::new(
             format!(

@@ -1,4 +1,4 @@
-//! The comparison for scripts. docs/diff.md is its contract: fields are added, and never changed.
+//! The comparison for scripts. docs/json.md is its contract: fields are added, and never changed.
 
 use std::io::{self, Write};
 

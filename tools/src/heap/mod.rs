@@ -2,6 +2,7 @@
 
 mod copied;
 mod core_file;
+mod family;
 mod outside;
 mod remote;
 mod stopped;
@@ -11,15 +12,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use ljprof_core::event::{Event, Freezing, Meta};
 use ljprof_core::format::CaptureReader;
 use ljprof_core::snapshot::EXTENSION;
 use ljprof_core::source::Source;
 
+pub use self::family::each_with_vm;
 pub use self::remote::{NoVm, Remote, Search};
 pub use self::stopped::explain_refusal;
-use crate::control::process::{self, Process};
+use crate::control::process::Process;
 use crate::control::{channel, say};
 use crate::errors::WrongUsage;
 use crate::output::{Content, Output};
@@ -49,33 +51,11 @@ impl Heap {
                 format!("with --children, -o is a folder: {}", plain_path(folder))
             })?;
         }
-        let (mut code, mut saved) = (ExitCode::SUCCESS, 0);
-        for member in [pid]
-            .into_iter()
-            .chain(self.children.then(|| process::descendants(pid)).into_iter().flatten())
-        {
-            match self.save(|| self.of_process(member)) {
-                Ok(()) => saved += 1,
-                // Supervisors have no VM, and workers come and go.
-                Err(error)
-                    if self.children
-                        && (error.is::<NoVm>()
-                            || member != pid && Process::find(member).is_err()) => {}
-                Err(error) => {
-                    say(format_args!("process {member}: {error:#}"));
-                    code = ExitCode::FAILURE;
-                }
-            }
-        }
-        if saved == 0 && code == ExitCode::SUCCESS {
-            bail!("neither process {pid} nor any descendant has a LuaJIT VM");
-        }
-        Ok(code)
+        each_with_vm(pid, self.children, |member| self.save(|| self.of_process(member)))
     }
 
     fn of_process(&self, pid: u32) -> Result<Vec<u8>> {
         let process = Process::find(pid)?;
-        ensure!(process.name != "ljprof-heap", NoVm);
         // A process that is stopped cannot answer, and can be read as it is.
         let from_within = (process.has_our_threads() && !process.is_stopped)
             .then(|| channel::snapshot(pid, self.has_strings));

@@ -28,8 +28,7 @@ const PLACES: [&str; 3] = ["libljprof.so", arch::PROCESSOR.debian_library, "../l
 pub const IS_FOR_MUSL: bool = cfg!(target_env = "musl");
 /// The C library that this build is not for, and what the library for that is called beside ours.
 pub const OTHER_LIBC: &str = if IS_FOR_MUSL { "glibc" } else { "musl" };
-pub const OTHER_LIBRARY: &str =
-    if IS_FOR_MUSL { "libljprof-glibc.so" } else { "libljprof-musl.so" };
+const OTHER_LIBRARY: &str = if IS_FOR_MUSL { "libljprof-glibc.so" } else { "libljprof-musl.so" };
 
 /// `ljprof lib-path`
 pub fn print_path() -> Result<ExitCode> {
@@ -60,6 +59,12 @@ pub fn locate() -> Result<Library> {
 /// Whether the library for the other C library has been put beside this one's.
 pub fn has_other() -> bool {
     installed(OTHER_LIBRARY).is_some()
+}
+
+pub fn how_to_get_other() -> String {
+    format!(
+        "use ljprof's tarball for {OTHER_LIBC}, or put its library beside this one as {OTHER_LIBRARY}"
+    )
 }
 
 pub fn locate_other() -> Result<Option<Library>> {

@@ -1,8 +1,10 @@
 //! Finds each heap's functions, and readies their patches. Runs on a thread of ours.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use goblin::elf::section_header::SHT_DYNSYM;
 use ljprof_core::event::HeapKind;
 
 use super::functions::{Function, INDEXES, OWN, STANDARD, TUPLES};
@@ -72,7 +74,11 @@ fn allocator(objects: &[Arc<Loaded>]) -> Result<Vec<Found<'_>>, String> {
             return Ok(found);
         }
     }
-    Err(format!("no library shows the symbol {}", missing[0].0))
+    // musl has no `pvalloc`, and what no library has, nobody calls.
+    match missing.iter().find(|it| matches!(it.0, "malloc" | "realloc" | "free")) {
+        Some(needed) => Err(format!("no library shows the symbol {}", needed.0)),
+        None => Ok(found),
+    }
 }
 
 fn tarantool(program: &Arc<Loaded>) -> Option<[Group; 2]> {
@@ -103,6 +109,13 @@ fn group(heap: HeapKind, gives: &'static str, found: Result<Vec<Found>, String>)
     Group { heap, gives, patches: found.and_then(|found| patches(found, &mut left_out)), left_out }
 }
 
+/// For musl, which has no unwind tables.
+fn extent_by_symbol(object: &Loaded, entry: u64) -> Option<Range<u64>> {
+    let elf = open(object)?;
+    let symbol = elf.table(SHT_DYNSYM)?.functions().find(|it| it.address == entry - object.bias)?;
+    Some(entry..object.code.end.min(entry + u64::from(symbol.size)))
+}
+
 fn patches(mut found: Vec<Found>, left_out: &mut Vec<&'static str>) -> Result<Vec<Patch>, String> {
     // One function can have several names.
     found.sort_by_key(|&(_, _, address)| address);
@@ -116,7 +129,11 @@ fn patches(mut found: Vec<Found>, left_out: &mut Vec<&'static str>) -> Result<Ve
             let hook = [replacement as usize as u64, std::ptr::from_ref(original) as u64];
             // SAFETY: it is the function of that name, in an object that was loaded at the start.
             let add = |code| unsafe { detours.add(code, arity, gate, hook) };
-            match object.function_at(address).and_then(add) {
+            match object
+                .function_at(address)
+                .or_else(|| extent_by_symbol(object, address))
+                .and_then(add)
+            {
                 Some(patch) => {
                     original.0.store(patch.original, SeqCst);
                     patches.insert(if shape.frees() { 0 } else { patches.len() }, patch);

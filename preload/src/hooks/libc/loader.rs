@@ -17,10 +17,11 @@ use crate::registry::{epochs, runtimes, threads, visits};
 use crate::sys::elf::file::ElfFile;
 use crate::sys::elf::identity::Source;
 use crate::sys::elf::image;
-use crate::sys::next::Next;
+use crate::sys::next::{self, Next};
 use crate::sys::{guard, local, manifest};
 
 /// For our constructor. A library that `dlopen` brings joins the program's scope only after that.
+#[cfg(target_env = "gnu")]
 pub fn origin() -> Origin {
     // SAFETY: the program's own handle loads nothing, the name ends with a NUL, and `dlerror` only
     // clears the error of a lookup that has failed.
@@ -34,32 +35,36 @@ pub fn origin() -> Origin {
     Origin::Late
 }
 
-fn object_of(address: *const c_void) -> Option<libc::Dl_info> {
-    // SAFETY: all zeros is a valid `Dl_info`, which the call only fills.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0).then_some(info)
-    }
+/// musl is its own loader, and lists that after every library that stands in front of it.
+#[cfg(target_env = "musl")]
+pub fn origin() -> Origin {
+    let (ours, musls) = (on_change as fn() as usize as u64, libc::dladdr as *const () as u64);
+    let mut first = None;
+    rebinding::each_object(|it| {
+        first = first.or([ours, musls].into_iter().find(|at| it.code().contains(at)))
+    });
+    if first == Some(ours) { Origin::Preload } else { Origin::Late }
 }
 
 /// Whether `ljprof attach` has brought us.
 pub fn is_injected() -> bool {
     // SAFETY: the loader's name for a file ends with a NUL.
-    let path = object_of(on_change as _).map(|it| unsafe { CStr::from_ptr(it.dli_fname) });
+    let path = next::object_of(on_change as _).map(|it| unsafe { CStr::from_ptr(it.dli_fname) });
     path.is_some_and(|path| path.to_string_lossy().contains(ljprof_core::attach::MARK))
 }
 
 /// An export of another file of this library, if one came first. Two would each take the other
 /// for the host.
 pub fn in_first_copy(name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: this loads nothing, but finds the first library that has our soname.
-    let export = unsafe {
-        let first = libc::dlopen(c"libljprof.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let export = if first.is_null() { first } else { libc::dlsym(first, name.as_ptr()) };
-        libc::dlerror();
-        export
-    };
-    (object_of(export)?.dli_fbase != object_of(on_change as _)?.dli_fbase).then_some(export)
+    let mut first = None;
+    rebinding::each_object(|object| {
+        if first.is_none() && object.soname() == Some(c"libljprof.so") {
+            first = Some(
+                object.exports().and_then(|mut all| all.find(|it| it.0 == name)).map(|it| it.1),
+            );
+        }
+    });
+    first.flatten().map(|address| address as *mut c_void).filter(|&it| !next::is_ours(it))
 }
 
 pub fn catch_up() {

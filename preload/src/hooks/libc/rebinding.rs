@@ -10,14 +10,14 @@ use rustc_hash::FxHashMap;
 
 use super::signals;
 use crate::registry::objects;
-use crate::sys::arch;
 use crate::sys::elf::dynamic::Dynamic;
 use crate::sys::patch::Patcher;
+use crate::sys::{arch, next};
 
 /// By name: the C library's function, and ours.
 static STAND_INS: OnceBox<FxHashMap<Box<CStr>, [u64; 2]>> = OnceBox::new();
 
-fn each_object(mut visit: impl FnMut(Dynamic)) {
+pub(super) fn each_object(mut visit: impl FnMut(Dynamic)) {
     objects::each(|info| {
         // SAFETY: the loader's lock keeps it loaded during the call.
         unsafe { Dynamic::of(info) }.into_iter().for_each(&mut visit);
@@ -37,8 +37,8 @@ pub fn begin() {
     // One that some other library stands in front of is left to that.
     let with_original = |(name, ours): (Box<CStr>, u64)| {
         // SAFETY: the name ends with a NUL.
-        let [first, next] = [libc::RTLD_DEFAULT, libc::RTLD_NEXT]
-            .map(|it| unsafe { libc::dlsym(it, name.as_ptr()) } as u64);
+        let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as u64;
+        let next = next::look_up(&name) as u64;
         (first == next && next != 0).then_some((name, [next, ours]))
     };
     let _ = STAND_INS.set(Box::new(exports.into_iter().filter_map(with_original).collect()));

@@ -4,17 +4,17 @@ use std::ffi::CStr;
 use std::ops::Range;
 
 use goblin::elf::dynamic::{
-    DT_JMPREL, DT_NULL, DT_PLTRELSZ, DT_RELA, DT_RELASZ, DT_STRTAB, DT_SYMTAB,
+    DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELASZ, DT_SONAME, DT_STRTAB, DT_SYMTAB,
 };
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+use ljprof_core::dynamic::DynamicSection;
 
-use super::image::NEIGHBOURS;
 use crate::sys::arch;
 
 pub struct Dynamic<'a> {
     bias: u64,
     headers: &'a [Elf64_Phdr],
-    entries: &'a [[u64; 2]],
+    section: DynamicSection<'a>,
 }
 
 impl<'a> Dynamic<'a> {
@@ -26,8 +26,9 @@ impl<'a> Dynamic<'a> {
             let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             let section = headers.iter().find(|it| it.p_type == libc::PT_DYNAMIC)?;
             let start = info.dlpi_addr.wrapping_add(section.p_vaddr);
-            let entries = std::slice::from_raw_parts(start as _, section.p_memsz as usize / 16);
-            Some(Self { bias: info.dlpi_addr, headers, entries })
+            let bytes = std::slice::from_raw_parts(start as _, section.p_memsz as usize);
+            let bias = info.dlpi_addr;
+            Some(Self { bias, headers, section: DynamicSection { bytes, bias } })
         }
     }
 
@@ -40,22 +41,15 @@ impl<'a> Dynamic<'a> {
         spans.reduce(|low, high| low.start..high.end).unwrap_or_default()
     }
 
-    fn value(&self, tag: u64) -> Option<u64> {
-        self.entries
-            .iter()
-            .take_while(|it| it[0] != DT_NULL)
-            .find(|it| it[0] == tag)
-            .map(|it| it[1])
-    }
-
-    /// The loader relocates some entries, and not others.
-    fn address(&self, tag: u64) -> Option<u64> {
-        self.value(tag).map(|at| if at < self.bias { self.bias + at } else { at })
+    pub fn soname(&self) -> Option<&'a CStr> {
+        let address = self.section.address(DT_STRTAB)? + self.section.value(DT_SONAME)?;
+        // SAFETY: the loader reads the same.
+        Some(unsafe { CStr::from_ptr(address as _) })
     }
 
     /// Gives one of the object's own numbers its name and its symbol.
     fn symbols(&self) -> Option<impl Fn(u64) -> (&'a CStr, &'a Elf64_Sym)> {
-        let (symbols, names) = (self.address(DT_SYMTAB)?, self.address(DT_STRTAB)?);
+        let (symbols, names) = (self.section.address(DT_SYMTAB)?, self.section.address(DT_STRTAB)?);
         // SAFETY: the loader reads the same.
         Some(move |number| unsafe {
             let symbol = &*(symbols as *const Elf64_Sym).add(number as usize);
@@ -64,12 +58,7 @@ impl<'a> Dynamic<'a> {
     }
 
     pub fn exports(&self) -> Option<impl Iterator<Item = (&'a CStr, u64)>> {
-        let (start, bias) = (self.address(DT_SYMTAB)?, self.bias);
-        let end = NEIGHBOURS
-            .into_iter()
-            .filter_map(|it| self.address(it))
-            .filter(|&it| it > start)
-            .min()?;
+        let (Range { start, end }, bias) = (self.section.symbols()?, self.bias);
         let all = (1..(end - start) / size_of::<Elf64_Sym>() as u64).map(self.symbols()?);
         Some(
             all.filter(|it| it.1.st_shndx != 0)
@@ -80,7 +69,7 @@ impl<'a> Dynamic<'a> {
     /// Each with the address of the slot that it is called through.
     pub fn imports(&self) -> Option<impl Iterator<Item = (&'a CStr, u64)>> {
         let table = |(start, size)| {
-            let (start, size) = (self.address(start)?, self.value(size)?);
+            let (start, size) = (self.section.address(start)?, self.section.value(size)?);
             // SAFETY: the loader has read the same.
             Some(unsafe {
                 std::slice::from_raw_parts(start as *const [u64; 3], size as usize / 24)

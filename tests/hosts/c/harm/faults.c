@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#define PAGE 4096
+#define PAGE getpagesize()
 #define LARGE (1 << 20)
 
 static const char *signals, *removal;
@@ -17,7 +17,20 @@ static char *page;
 static int file;
 static sigjmp_buf escape;
 
-/* Makes a system call that no library sees. */
+/* `raw` makes a system call that no library sees. BAIT is code in no library, under which a profiler
+   must search the stack and try its words as pointers. It pushes its first argument eight times,
+   and counts its second down. */
+#ifdef __aarch64__
+static long raw(long number, long a, long b, long c, long d) {
+  register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+  register long x2 __asm__("x2") = c, x3 __asm__("x3") = d;
+  __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
+  return x0;
+}
+
+static const unsigned BAIT[] = {0xa9bf03e0, 0xa9bf03e0, 0xa9bf03e0, 0xa9bf03e0,
+                                0xf1000421, 0x54ffffe1, 0x910103ff, 0xd65f03c0};
+#else
 static long raw(long number, long a, long b, long c, long d) {
   register long fourth __asm__("r10") = d;
   __asm__ volatile("syscall"
@@ -27,9 +40,8 @@ static long raw(long number, long a, long b, long c, long d) {
   return number;
 }
 
-/* Code in no library, under which a profiler must search the stack, and try its words as pointers:
-   push rdi eight times; 1: dec rsi; jnz 1b; add rsp, 64; ret. */
 static const char BAIT[] = "\x57\x57\x57\x57\x57\x57\x57\x57\x48\xff\xce\x75\xfb\x48\x83\xc4\x40\xc3";
+#endif
 static void (*spin_over)(void *pointer, long turns);
 
 static void give_page(void) {
@@ -122,6 +134,7 @@ int main(int argc, char **argv) {
   file = open("page", O_RDWR | O_CREAT, 0600);
   void *code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   *(void **)&spin_over = memcpy(code, BAIT, sizeof BAIT);
+  __builtin___clear_cache(code, (char *)code + sizeof BAIT);
   lua_State *L = new_vm();
   lua_register(L, "baited", baited);
   run(L, "local function caller() baited() end caller()");

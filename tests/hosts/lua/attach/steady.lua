@@ -1,5 +1,5 @@
 -- Repeats one kind of work until the file `go` appears, and checks each result against the first.
--- usage: steady.lua idle|trace|malloc|fiber
+-- usage: steady.lua idle|trace|malloc|fiber [small]
 local ffi = require("ffi")
 ffi.cdef([[
   int poll(void *, unsigned long, int);
@@ -32,7 +32,7 @@ function work.malloc()
     local old = blocks[i % 64]
     sum = sum + (i > 64 and old[0] or 0)
     ffi.C.free(old)
-    blocks[i % 64] = ffi.C.malloc(2000 + i * 37 % 9000)
+    blocks[i % 64] = ffi.C.malloc(arg[2] and 16 or 2000 + i * 37 % 9000)
     blocks[i % 64][0] = i
   end
   return sum

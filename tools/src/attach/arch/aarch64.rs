@@ -19,6 +19,9 @@ pub const VENDOR: Vendor = Vendor::AArch64;
 pub const OWN_CALLS: [(&str, i64); 2] =
     [("ppoll", libc::SYS_ppoll), ("readlinkat", libc::SYS_readlinkat)];
 
+/// Those that it makes only with musl.
+pub const MUSL_CALLS: [(&str, i64); 0] = [];
+
 const SVC: u32 = 0xd400_0001;
 
 /// Calls x19 with the four words on the stack, and keeps `errno`, whose address x21 gives. It then
@@ -92,6 +95,11 @@ impl Registers {
             all,
             is_in_call: is_call(all.pc) || is_interrupted && is_call(all.pc.wrapping_sub(4)),
         })
+    }
+
+    /// An earlier stop of the same thread tells no more of its call.
+    pub fn after(self, _earlier: &Self) -> Self {
+        self
     }
 
     pub fn give_to(self, thread: u32) -> nix::Result<()> {

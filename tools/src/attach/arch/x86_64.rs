@@ -21,6 +21,9 @@ pub const VENDOR: Vendor = Vendor::Default;
 pub const OWN_CALLS: [(&str, i64); 2] =
     [("poll", libc::SYS_poll), ("readlink", libc::SYS_readlink)];
 
+/// Those that it makes only with musl.
+pub const MUSL_CALLS: [(&str, i64); 2] = [("open", libc::SYS_open), ("stat", libc::SYS_stat)];
+
 /// Calls r12 with the four words on the stack, and keeps `errno`, whose address r14 gives. It then
 /// sends itself SIGURG, with the result in rbx. If nobody sees that, it goes back to the frame at r13.
 pub const CALLER: [&[u8]; 14] = [
@@ -47,32 +50,49 @@ const NT_X86_XSTATE: u32 = 0x202;
 const RED_ZONE: u64 = 128;
 const DIRECTION_FLAG: u64 = 1 << 10;
 const NO_CALL: u64 = u64::MAX;
+const CARRY_ON: u64 = libc::SYS_restart_syscall as u64;
 
 /// What the kernel leaves as the result of a call that it means to start again.
 const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 
 #[derive(Clone, Copy)]
-pub struct Registers(libc::user_regs_struct);
+pub struct Registers {
+    all: libc::user_regs_struct,
+    /// The call that the thread had made, where the kernel now shows only that it carries one on.
+    carried_on: Option<u64>,
+}
 
 impl Registers {
+    fn new(all: libc::user_regs_struct) -> Self {
+        Self { all, carried_on: None }
+    }
+
+    /// With what an earlier stop of the same thread tells of its call.
+    pub fn after(self, earlier: &Self) -> Self {
+        let place = |it: &Self| [it.all.rip, it.all.rsp, it.all.rdi, it.all.rsi, it.all.rdx];
+        let call = earlier.carried_on.or(earlier.wait().map(|(call, _)| call as u64));
+        let is_same = self.all.orig_rax == CARRY_ON && place(&self) == place(earlier);
+        Self { carried_on: call.filter(|&call| is_same && call != CARRY_ON), ..self }
+    }
+
     pub fn of(thread: u32) -> nix::Result<Self> {
-        ptrace::getregs(Pid::from_raw(thread as i32)).map(Self)
+        ptrace::getregs(Pid::from_raw(thread as i32)).map(Self::new)
     }
 
     pub fn give_to(self, thread: u32) -> nix::Result<()> {
-        ptrace::setregs(Pid::from_raw(thread as i32), self.0)
+        ptrace::setregs(Pid::from_raw(thread as i32), self.all)
     }
 
     pub fn pc(&self) -> u64 {
-        self.0.rip
+        self.all.rip
     }
 
     pub fn sp(&self) -> u64 {
-        self.0.rsp
+        self.all.rsp
     }
 
     pub fn fp(&self) -> u64 {
-        self.0.rbp
+        self.all.rbp
     }
 
     /// The return address, if a register can hold it.
@@ -82,9 +102,10 @@ impl Registers {
 
     /// The system call in which it was waiting, and that call's second argument.
     pub fn wait(&self) -> Option<(i64, u64)> {
-        let (call, result) = (self.0.orig_rax as i64, self.0.rax as i64);
+        let (call, result) =
+            (self.carried_on.unwrap_or(self.all.orig_rax) as i64, self.all.rax as i64);
         (call >= 0 && (result == -i64::from(libc::EINTR) || RESTARTS.contains(&result)))
-            .then_some((call, self.0.rsi))
+            .then_some((call, self.all.rsi))
     }
 
     /// `code` is `SYSTEM_CALL`, and returns into the frame.
@@ -95,7 +116,7 @@ impl Registers {
         number: i64,
         [rdi, rsi, rdx, r10, r8, r9]: [u64; 6],
     ) -> Self {
-        Self(libc::user_regs_struct {
+        Self::new(libc::user_regs_struct {
             rip: code,
             rsp: frame,
             rax: number as u64,
@@ -106,18 +127,18 @@ impl Registers {
             r10,
             r8,
             r9,
-            ..self.0
+            ..self.all
         })
     }
 
     pub fn system_call_result(&self) -> i64 {
-        self.0.rax as i64
+        self.all.rax as i64
     }
 
     /// `code` is `CALLER`.
     pub fn for_call(self, code: u64, frame: u64, stack: u64, [function, errno]: [u64; 2]) -> Self {
-        let eflags = self.0.eflags & !DIRECTION_FLAG;
-        Self(libc::user_regs_struct {
+        let eflags = self.all.eflags & !DIRECTION_FLAG;
+        Self::new(libc::user_regs_struct {
             rip: code,
             rsp: stack,
             r12: function,
@@ -125,12 +146,12 @@ impl Registers {
             r14: errno,
             orig_rax: NO_CALL,
             eflags,
-            ..self.0
+            ..self.all
         })
     }
 
     pub fn call_result(&self) -> u64 {
-        self.0.rbx
+        self.all.rbx
     }
 
     /// What the kernel would put on the stack for a signal, and where. A return into it puts back
@@ -146,15 +167,14 @@ impl Registers {
         /// The kernel refuses these for an alternate stack, and so leaves that as it is.
         const NO_STACK: [u64; 3] = [0, 0xff, 0];
         const CONTEXT_BYTES: usize = 320;
-        let (mut r, vectors) = (self.0, as_in_frame(vectors));
+        let (mut r, vectors) = (self.all, as_in_frame(vectors));
         if self.wait().is_some() && RESTARTS.contains(&(r.rax as i64)) {
             // That return makes the kernel forget a call that it is carrying on, so it is made anew.
-            let code =
-                memory.array(r.rip - 7).filter(|_| r.orig_rax == libc::SYS_restart_syscall as u64);
+            let code = memory.array(r.rip - 7).filter(|_| r.orig_rax == CARRY_ON);
             let call = if let Some([0xb8, low, high, 0, 0]) = code {
                 u16::from_le_bytes([low, high]).into()
             } else {
-                r.orig_rax
+                self.carried_on.unwrap_or(r.orig_rax)
             };
             (r.rax, r.rip) = (call, r.rip - 2);
         }

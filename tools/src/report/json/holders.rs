@@ -1,4 +1,4 @@
-//! A heap snapshot for scripts. docs/leaks.md is its contract.
+//! A heap snapshot for scripts. docs/json.md is its contract.
 
 use ljprof_core::analysis::Amount;
 use ljprof_core::event::Freezing;

@@ -1,4 +1,4 @@
-//! The `jit` field of the report for scripts. docs/jit.md is its contract.
+//! The `jit` field of the report for scripts. docs/json.md is its contract.
 
 use ljprof_core::jit::Lines;
 use ljprof_core::jit::{Barrier, Counts, Flush, Limit};

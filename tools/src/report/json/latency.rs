@@ -1,4 +1,4 @@
-//! Groups, waits, stalls and the collector, for scripts. docs/latency.md is their contract.
+//! Groups, waits, stalls and the collector, for scripts. docs/json.md is their contract.
 
 use ljprof_core::analysis::{Lengths, Metric, Recording, StallAt, Urgency};
 use ljprof_core::event::VmState;

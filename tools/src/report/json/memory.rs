@@ -1,4 +1,4 @@
-//! An answer for scripts. docs/leaks.md is its contract.
+//! An answer for scripts. docs/json.md is its contract.
 
 use ljprof_core::analysis::Trend;
 use serde_json::{Value, json};

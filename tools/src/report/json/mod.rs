@@ -1,4 +1,4 @@
-//! The report for scripts. docs/reports.md is its contract: fields are added, and never changed.
+//! The report for scripts. docs/json.md is its contract: fields are added, and never changed.
 
 mod holders;
 mod jit;
