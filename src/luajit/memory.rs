@@ -46,7 +46,7 @@ impl<M: Memory> Memory for AboveNull<M> {
 }
 
 /// Writes that have not been made, oldest first: an address, a size and perhaps a value.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Writes(ArrayVec<(u64, usize, Option<u64>), 64>);
 
 impl Writes {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::harness::{Folded, Host, Launch, Stack, cc};
+use crate::harness::{Folded, Host, Launch, Stack, cc, is_emulated};
 
 fn sample(launch: Launch) -> Folded {
     launch.env("LJPROF", "cpu").env("LJPROF_HZ", "5000").run().capture().folded("cpu")
@@ -61,7 +61,9 @@ test_on!(main + no_gc64 + musl: errors_are_followed_while_they_unwind);
 fn errors_are_followed_while_they_unwind(host: &Host) {
     let paths =
         ["attempt;raise", "attempt;string.gsub;raise", "attempt;index_nil", "compiled;index_nil"];
-    assert_paths(sample(script(host, "errors")), "errors.lua", &paths);
+    // One sample of a host's slow start would outweigh the bound.
+    let launch = script(host, "errors").args(is_emulated().then_some("8"));
+    assert_paths(sample(launch), "errors.lua", &paths);
 }
 
 test_on!([newest, no_gc64]: the_interpreters_routines_keep_their_c_callers);

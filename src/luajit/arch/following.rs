@@ -43,15 +43,22 @@ pub fn caller_by_code(memory: &impl Memory, frame: &NativeFrame) -> Option<Nativ
     let mut emulator = returns::begin(frame);
     // A bit for each branch, which goes the other way each time, and so leaves any loop.
     let mut turns = 0_u128;
+    // That of the last branch, for when this one ends in a trap, as musl's assertions do.
+    let mut other_way = None;
     for _ in 0..MOST_INSTRUCTIONS {
         let before = emulator.frame.registers.pc;
-        let flow = emulator.step(memory)?;
+        let Some(flow) = emulator.step(memory) else {
+            emulator = other_way.take()?;
+            continue;
+        };
         let pc = emulator.frame.registers.pc;
         let returns_to = match flow {
             Flow::Next => continue,
             Flow::Branch { target, .. } => {
                 let turn = 1 << (pc % 127);
-                emulator.frame.registers.pc = if turns & turn == 0 { pc } else { target };
+                let ways = if turns & turn == 0 { [pc, target] } else { [target, pc] };
+                other_way.insert(emulator.clone()).frame.registers.pc = ways[1];
+                emulator.frame.registers.pc = ways[0];
                 turns ^= turn;
                 continue;
             }

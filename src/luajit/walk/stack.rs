@@ -191,6 +191,9 @@ impl<M: Machine> Walker<'_, M> {
             let may_be_elsewhere = outcome.vm.is_none() && !self.is_waiting;
             let elsewhere = || may_be_elsewhere.then(|| CFrame::on_own_stack(machine))?;
             let cframe = match stop {
+                // A landing rewrites the return address long before the stack pointer.
+                Stop::Interpreter if self.landing.is_some() => likely
+                    .or_else(|| CFrame::search(machine, registers.sp, Stop::Lost, expected))?,
                 Stop::Interpreter => likely.or_else(on_this_stack)?,
                 Stop::Generated => likely
                     .or_else(|| CFrame::of_usual_trace(machine, &frame))

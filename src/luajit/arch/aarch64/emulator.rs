@@ -11,6 +11,7 @@ use crate::luajit::Memory;
 use crate::luajit::arch::flow::Flow;
 use crate::luajit::memory::Writes;
 
+#[derive(Clone)]
 pub struct Emulator {
     pub frame: NativeFrame,
     pub writes: Writes,

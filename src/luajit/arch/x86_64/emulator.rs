@@ -19,6 +19,7 @@ struct Flags {
     overflow: bool,
 }
 
+#[derive(Clone)]
 pub struct Emulator {
     pub frame: NativeFrame,
     pub writes: Writes,

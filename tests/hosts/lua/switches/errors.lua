@@ -17,7 +17,7 @@ local function compiled(count)
   for i = 1, count do pcall(index_nil, i % 100 > 0 and object or nil) end
 end
 
-local stop = os.clock() + 0.5
+local stop = os.clock() + (tonumber(arg[1]) or 0.5)
 repeat
   for _ = 1, 100 do attempt() end
   compiled(10000)

@@ -33,6 +33,7 @@ pub fn page_size() -> usize {
 /// processor checks where indirect branches land, and the object is built for that.
 pub fn code_guard(address: u64) -> i32 {
     const HAS_BTI: u64 = 1 << 17;
+    const PROT_BTI: i32 = 0x10;
     let mut search = (address, false);
     // SAFETY: `look` takes this search.
     unsafe {
@@ -40,7 +41,7 @@ pub fn code_guard(address: u64) -> i32 {
             libc::dl_iterate_phdr(Some(look), (&raw mut search).cast());
         }
     }
-    if search.1 { libc::PROT_BTI } else { 0 }
+    if search.1 { PROT_BTI } else { 0 }
 }
 
 unsafe extern "C" fn look(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
