@@ -1,7 +1,7 @@
 //! Everything at once, at the highest rate and with every allocation recorded.
 //! `scripts/stress` runs the same tests for longer.
 
-use crate::harness::{Host, Process, cc};
+use crate::harness::{Host, Process, cc, high_rate};
 
 const SHORT_SECONDS: u32 = 4;
 const SHORT_CYCLES: u32 = 600;
@@ -32,7 +32,7 @@ fn the_host_survives(host: &Host) {
     };
     let process = script(seconds)
         .env("LJPROF", "all")
-        .env("LJPROF_HZ", "10000")
+        .env("LJPROF_HZ", high_rate("10000"))
         .env("LJPROF_MEM_INTERVAL", "all")
         .env("LJPROF_ROTATE", "3s")
         .env("LJPROF_MAX_DISK", "256MiB")

@@ -1,8 +1,8 @@
 //! The ways into a process: the preload, the host's own `dlopen`, and `ljprof attach`.
 //! Runs on the host's threads.
 
-use std::ffi::{CString, c_int};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ffi::{CString, c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ljprof_core::attach::{ADOPT, AGAIN, COMMIT, DONE, FLUSH, PREPARE};
@@ -28,12 +28,19 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// An old loader that has failed midway keeps the library, with nothing in it relocated.
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 
+/// musl knows a library by its file alone, so it can load us beside another copy. That is looked
+/// for at once: during a step, a stopped thread may hold the loader's lock.
+static FIRST_COPYS_ENTRY: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+
 pub fn on_load() {
     IS_LOADED.store(true, Relaxed);
     resolve_originals();
     match loader::origin() {
         Origin::Preload => _ = life::start(Origin::Preload, false).map(|()| loader::catch_up()),
-        Origin::Late if loader::is_injected() => rebinding::begin(),
+        Origin::Late if loader::is_injected() => match loader::in_first_copy(c"ljprof_attach") {
+            Some(entry) => FIRST_COPYS_ENTRY.store(entry, Relaxed),
+            None => rebinding::begin(),
+        },
         Origin::Late if life::start(Origin::Late, false).is_ok() => {
             let _ = come_by_dlopen()
                 .inspect_err(|reason| log::warn!("this process is not profiled: {reason}"));
@@ -103,9 +110,8 @@ pub unsafe extern "C" fn ljprof_attach(step: u64, words: *const u64, count: usiz
         return c"it has failed to load the library before, and has kept a part of it".as_ptr()
             as u64;
     }
-    // musl knows a library by its file alone, so it can have loaded us beside another copy.
-    if let Some(first) = guard::contain_always(|| loader::in_first_copy(c"ljprof_attach")).flatten()
-    {
+    let first = FIRST_COPYS_ENTRY.load(Relaxed);
+    if !first.is_null() {
         type Entry = unsafe extern "C" fn(u64, *const u64, usize) -> u64;
         // SAFETY: that is this function in another file.
         return unsafe { std::mem::transmute::<*mut _, Entry>(first)(step, words, count) };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{attach, finish, script};
 use crate::harness::nginx::Nginx;
-use crate::harness::{Host, Launch, assert_near, product, repository, serving};
+use crate::harness::{Host, Launch, assert_near, is_emulated, product, repository, serving};
 
 test_on!(main + musl: phases_get_their_shares);
 fn phases_get_their_shares(host: &Host) {
@@ -143,6 +143,11 @@ fn another_users_process_in_a_container(host: &Host) {
     finish(process);
 }
 
+/// It goes by the process's CPU time, most of which under emulation is at first our threads'.
+fn burn() -> &'static str {
+    if is_emulated() { "burn(2)" } else { "burn(0.2)" }
+}
+
 test_on!(main + musl: the_library_is_a_c_module);
 fn the_library_is_a_c_module(host: &Host) {
     let library = host.library().display().to_string();
@@ -154,7 +159,7 @@ fn the_library_is_a_c_module(host: &Host) {
         process.order(&format!(r#"{load} require("ljprof").label("tenant", "acme")"#));
         assert_eq!(process.status()["state"], "idle");
         process.ljprof(&["start"]).run();
-        process.order("burn(0.2)");
+        process.order(burn());
         let cpu = process.finish_file("stop").folded_with(&["--label", "tenant=acme"]);
         assert!(cpu.sum(|stack| stack.has("burn")) > 100e3, "{cpu}");
     }
@@ -173,7 +178,10 @@ fn a_process_that_has_another_copy_keeps_to_that(host: &Host) {
     let process = serving(host, "obey").bare().file("ljprof.so", copy).ready();
     process.order(r#"require("ljprof")"#);
     process.ljprof(&["start", "--attach", "--flush-traces"]).run();
-    process.order("burn(0.2)");
+    process.order(burn());
     let cpu = process.finish_file("stop").folded("cpu");
-    assert!((100e3..400e3).contains(&cpu.under("burn")), "{cpu}");
+    assert!(cpu.under("burn") > 100e3, "{cpu}");
+    let names = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap().flatten();
+    let names = names.filter_map(|it| fs::read_to_string(it.path().join("comm")).ok());
+    assert_eq!(names.filter(|it| it == "ljprof-control\n").count(), 1);
 }

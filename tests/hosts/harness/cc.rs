@@ -39,6 +39,8 @@ pub fn compile_with(compiler: &str, name: &str, output: &str, flags: &[&str]) ->
             .arg(&built)
             .arg(repository("tests/hosts/c").join(name).with_extension(extension))
             .args(is_emulated().then_some(r#"-DSPIN_SECONDS="0.5""#))
+            // Those call a function of glibc's, and some libraries go into a host for musl.
+            .args((std::env::consts::ARCH == "aarch64").then_some("-mno-outline-atomics"))
             .args(flags),
     );
     fs::rename(built, folder.join(output)).unwrap();

@@ -79,6 +79,11 @@ pub fn is_emulated() -> bool {
     std::env::var_os("LJTEST_EMULATED").is_some()
 }
 
+/// A high rate of samples. An emulator takes as long over one signal as that would leave between two.
+pub fn high_rate(hz: &'static str) -> &'static str {
+    if is_emulated() { "1000" } else { hz }
+}
+
 /// Another process writes it. A child that another test forks meanwhile would inherit our open
 /// file, and the kernel runs no program that is open for writing.
 pub fn copy_program(from: &Path, to: &Path) {

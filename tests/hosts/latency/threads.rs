@@ -15,7 +15,9 @@ fn a_blocked_call_shows_under_its_line(host: &Host) {
     });
     assert!(waits.iter().all(|row| row["kind"] == "blocked" && !has(row, "coroutine.yield")));
     let call = waits.iter().find(|row| has(row, "one_call")).unwrap();
-    assert!(!call.to_string().contains("[unknown]"), "{call:#}");
+    // `/proc` does not give the link register, in which musl keeps the return address of such a call.
+    let is_hidden = host.is_musl && std::env::consts::ARCH == "aarch64";
+    assert!(is_hidden || !call.to_string().contains("[unknown]"), "{call:#}");
     let truths = printed(&outcome);
     for (function, truth) in ["shell", "one_call"].into_iter().zip(&truths) {
         assert_near(function, sum(&waits, function, "total_us"), *truth, 0.2 * truth);

@@ -1,7 +1,7 @@
 //! The allocator is patched only while it is recorded, and no thread minds when.
 
 use super::{ALLOCATORS, allocating, with_library};
-use crate::harness::{Host, serving};
+use crate::harness::{Host, high_rate, serving};
 
 test_on!([luajit]: the_allocator_is_as_it_was_unless_it_is_recorded);
 fn the_allocator_is_as_it_was_unless_it_is_recorded(host: &Host) {
@@ -49,8 +49,11 @@ fn a_sample_within_a_patch_has_its_stack(host: &Host) {
         local C = ffi.C
         local function busy() for _ = 1, 1e7 do C.free(C.malloc(8)) C.free(C.calloc(1, 8)) end end
         busy()"#;
-    let launch =
-        host.command().args(["-e", code]).env("LJPROF", "cpu,native").env("LJPROF_HZ", "5000");
+    let launch = host
+        .command()
+        .args(["-e", code])
+        .env("LJPROF", "cpu,native")
+        .env("LJPROF_HZ", high_rate("5000"));
     let cpu = launch.run().capture().folded("cpu");
     assert!(
         cpu.under("[unknown]") < 0.005 * cpu.total() && cpu.under("busy") > 0.9 * cpu.total(),

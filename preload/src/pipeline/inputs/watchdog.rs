@@ -79,9 +79,12 @@ impl Watchdog {
             match place {
                 Ok(Some(registers)) => {
                     let place = (registers, &(|| cpu_of(id) == cpu) as _);
-                    let call = self.visitor(tasks).map(|visitor| {
+                    let call = self.visitor(tasks).and_then(|visitor| {
                         let walked = visitor.blocked(tasks, place, reading.stacks, reading.names);
-                        walked.unwrap_or_else(|| input.blocked.unwalked(reading.stacks))
+                        // If it has not moved, the next look tries again.
+                        walked.or_else(|| {
+                            (cpu_of(id) != cpu).then(|| input.blocked.unwalked(reading.stacks))
+                        })
                     });
                     if let Some(call) = call {
                         input.blocked.begin(Span { start: since, end: now, ..call });

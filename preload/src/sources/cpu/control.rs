@@ -151,7 +151,7 @@ impl Control {
     /// Tells how long a sample has taken.
     pub fn spent(&self, nanos: u64) {
         if let Ok(mut seat) = self.seat.try_lock() {
-            seat.timers.iter_mut().for_each(|timers| timers.pace.spent(nanos));
+            seat.timers.iter_mut().for_each(|timers| timers.pace.spent(nanos, clock::own_cpu));
             self.release(seat);
         }
     }

@@ -11,7 +11,7 @@ const UNCLAIMED_NANOS: u64 = 8_000_000;
 /// After a sample, the thread runs at least this many times as long as the sample took, however
 /// deep its stack and however high the rate.
 const REST: u64 = 4;
-/// A sample that seems to have taken longer was preempted.
+/// A sample that seems to have taken longer may have been preempted.
 const LONGEST_SAMPLE_NANOS: u64 = 2_000_000;
 
 #[derive(Clone, Copy)]
@@ -66,8 +66,11 @@ impl Pace {
         self.unpaid.max(overdue.max(0) as u64)
     }
 
-    pub fn spent(&mut self, nanos: u64) {
-        self.rest = nanos.min(LONGEST_SAMPLE_NANOS) * REST;
+    /// `nanos` have passed in the last sample. `cpu` reads the thread's clock, which is dear.
+    pub fn spent(&mut self, nanos: u64, cpu: impl FnOnce() -> u64) {
+        let is_doubtful = nanos > LONGEST_SAMPLE_NANOS;
+        self.rest = REST
+            * if is_doubtful { nanos.min(cpu().saturating_sub(self.last_sample)) } else { nanos };
     }
 }
 
@@ -76,6 +79,19 @@ mod tests {
     use super::*;
 
     const MS: u64 = 1_000_000;
+
+    #[test]
+    fn the_host_gets_its_turn_after_the_slowest_sample() {
+        let tick = |cpu| Tick { timer: Timer::Posix, ends_system_call: false, cpu };
+        let (mut slow, mut preempted) = (Pace::new(0), Pace::new(0));
+        for (pace, used) in [(&mut slow, 30 * MS), (&mut preempted, MS)] {
+            pace.weigh(tick(MS), None).unwrap();
+            pace.spent(30 * MS, || MS + used);
+        }
+        assert_eq!(slow.weigh(tick(100 * MS), None), None);
+        assert_eq!(slow.weigh(tick(121 * MS), None), Some(120 * MS));
+        assert_eq!(preempted.weigh(tick(5 * MS), None), Some(4 * MS));
+    }
 
     #[test]
     fn time_in_the_kernel_goes_to_system_calls() {

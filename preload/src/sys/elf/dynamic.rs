@@ -43,8 +43,12 @@ impl<'a> Dynamic<'a> {
 
     pub fn soname(&self) -> Option<&'a CStr> {
         let address = self.section.address(DT_STRTAB)? + self.section.value(DT_SONAME)?;
-        // SAFETY: the loader reads the same.
-        Some(unsafe { CStr::from_ptr(address as _) })
+        let holds_it = |it: &Elf64_Phdr| {
+            it.p_type == libc::PT_LOAD
+                && address.wrapping_sub(self.bias).wrapping_sub(it.p_vaddr) < it.p_memsz
+        };
+        // SAFETY: it is a name within the object.
+        self.headers.iter().any(holds_it).then(|| unsafe { CStr::from_ptr(address as _) })
     }
 
     /// Gives one of the object's own numbers its name and its symbol.
