@@ -6,7 +6,7 @@
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 // A unit test exports nothing and is not a host, so most of the library is out of its reach.
-#![cfg_attr(test, allow(dead_code))]
+#![cfg_attr(all(test, target_env = "gnu"), allow(dead_code))]
 // musl has none of the calls that need much of the assembly.
 #![cfg_attr(target_env = "musl", allow(dead_code, unused_imports, unused_macros))]
 

@@ -70,6 +70,7 @@ fn estimates_hold_while_the_rates_change_and_files_rotate(host: &Host) {
 
 test_on!([luajit]: a_forked_child_keeps_the_budget);
 fn a_forked_child_keeps_the_budget(host: &Host) {
+    crate::harness::cores::wait_for_quiet();
     let report = check(&budgeted(host).arg("fork").run());
     let files = report["recordings"].as_array().unwrap();
     assert!(files.len() == 2 && files.iter().all(|file| file["budget"]["limit_ppm"] == 40_000));

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import puppeteer from "puppeteer-core";
-import { User } from "./user.js";
+import { User, setSize } from "./user.js";
 
 const PATIENCE_MS = 120_000;
 
@@ -43,12 +43,12 @@ function findProgram(name) {
 }
 
 async function inBrowser(name, parts) {
-  const settings = { timeout: PATIENCE_MS, protocolTimeout: PATIENCE_MS };
+  const settings = { timeout: PATIENCE_MS, protocolTimeout: PATIENCE_MS, defaultViewport: null };
   const browser = await puppeteer.launch({ executablePath: findProgram(name), ...settings, ...BROWSERS[name] });
   try {
     const [page] = await browser.pages();
     page.setDefaultTimeout(PATIENCE_MS);
-    await page.setViewport({ width: 1280, height: 900 });
+    await setSize(page, 1280, 900);
     if (name === "chromium") {
       await page.setOfflineMode(true);
       await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: "dark" }]);

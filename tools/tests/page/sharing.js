@@ -32,7 +32,7 @@ export async function address(user) {
     "metric=alloc-bytes&frames=lua&invert=1&range=0.512-1.024&search=wal&sort=name&tab=calls&select=walk (app.lua:5)" +
       "&zoom=handle (app.lua:9)&zoom=walk (app.lua:5)&leaf=walk (app.lua:5)",
   );
-  for (const view of views.toReversed().slice(1)) {
+  for (const view of [...views].reverse().slice(1)) {
     await user.goes(-1);
     assert.deepEqual(await wholeView(user), view);
   }
@@ -49,7 +49,7 @@ export async function editedAddress(user) {
   for (const field of [...nonsense, ...ranges, `search=${"a".repeat(501)}`, "<img>=1", "__proto__=%"]) {
     await user.goes(field);
     const note = `The link does not fit this page. Left out: ${field.replace(/=[^=]*$/, "")}.`;
-    assert.deepEqual(await wholeView(user), first.with(-1, `${note} ${first.at(-1)}`));
+    assert.deepEqual(await wholeView(user), [...first.slice(0, -1), `${note} ${first.at(-1)}`]);
   }
   assert.equal(await user.count("img"), 0);
 

@@ -4,6 +4,13 @@ import assert from "node:assert/strict";
 
 const ROW = 19;
 
+export async function setSize(page, width, height) {
+  await page.setViewport({ width, height }).catch((error) => {
+    // Firefox 140 takes the size, and knows no orientation.
+    if (!error.message.includes("setScreenOrientationOverride")) throw error;
+  });
+}
+
 export class User {
   constructor(page, browser) {
     this.page = page;
@@ -109,7 +116,7 @@ export class User {
   }
 
   async resizesWindow(width, height) {
-    await this.page.setViewport({ width, height });
+    await setSize(this.page, width, height);
     await this.waitsForPaint();
   }
 
