@@ -54,8 +54,8 @@ fn start(own: &Native, gap: u64) {
 
 fn gap(own: &Native, mean: u64) -> u64 {
     match mean {
-        0 => u64::MAX,
-        1 => 0,
+        // With none wanted, a recording is about to begin or has just ended. The next must miss nothing.
+        0 | 1 => 0,
         _ => {
             let first_seed = || clock::now() ^ (std::ptr::from_ref(own) as u64).rotate_left(20);
             let seed =
@@ -73,6 +73,12 @@ mod tests {
     use ljprof_core::event::Interval;
 
     use super::*;
+
+    #[test]
+    fn a_call_just_before_a_recording_hides_none_of_its_blocks() {
+        assert!(!lets_pass(8) && choose(8, 0).is_none());
+        assert!(!lets_pass(8) && choose(8, 1) == Some(1));
+    }
 
     #[test]
     fn each_block_has_the_chance_of_its_size_whatever_lies_between() {
