@@ -12,6 +12,11 @@ fn script(host: &Host, name: &str) -> Launch {
     host.script(&format!("tests/hosts/lua/switches/{name}.lua"))
 }
 
+/// Under emulation, one sample of a host's slow start would outweigh the bound on what is unknown.
+fn timed_script(host: &Host, name: &str) -> Launch {
+    script(host, name).args(is_emulated().then_some("8"))
+}
+
 fn native(host: &Host, library: &Path, function: &str) -> Folded {
     sample(script(host, "native").arg(library).arg(function))
 }
@@ -54,16 +59,14 @@ fn coroutine_switches_are_followed(host: &Host) {
 test_on!(main + no_gc64: callbacks_keep_their_order);
 fn callbacks_keep_their_order(host: &Host) {
     let paths = ["sort;qsort_r;outer;sort;qsort_r;inner", "sort_table;table.sort;less"];
-    assert_paths(sample(script(host, "callbacks")), "callbacks.lua", &paths);
+    assert_paths(sample(timed_script(host, "callbacks")), "callbacks.lua", &paths);
 }
 
 test_on!(main + no_gc64 + musl: errors_are_followed_while_they_unwind);
 fn errors_are_followed_while_they_unwind(host: &Host) {
     let paths =
         ["attempt;raise", "attempt;string.gsub;raise", "attempt;index_nil", "compiled;index_nil"];
-    // One sample of a host's slow start would outweigh the bound.
-    let launch = script(host, "errors").args(is_emulated().then_some("8"));
-    assert_paths(sample(launch), "errors.lua", &paths);
+    assert_paths(sample(timed_script(host, "errors")), "errors.lua", &paths);
 }
 
 test_on!([newest, no_gc64]: the_interpreters_routines_keep_their_c_callers);

@@ -24,7 +24,7 @@ local function sort_table()
   table.sort(numbers, less)
 end
 
-local stop = os.clock() + 0.5
+local stop = os.clock() + (tonumber(arg[1]) or 0.5)
 repeat
   sort(10, outer_callback)
   sort_table()
