@@ -1,6 +1,6 @@
 //! Stacks are the ones that were running.
 
-use crate::harness::{Frame, Host, Stack, cc};
+use crate::harness::{Frame, Host, Stack, cc, is_emulated};
 
 /// One line of a traceback.
 #[derive(Debug)]
@@ -61,7 +61,8 @@ fn is_in_script(place: Option<(&str, u32)>) -> bool {
 
 test_on!(all + musl: stacks_agree_with_tracebacks);
 fn stacks_agree_with_tracebacks(host: &Host) {
-    let launch = host.script("tests/hosts/lua/tracebacks.lua");
+    // Under emulation, our own threads can use up all of a route's usual CPU time.
+    let launch = host.script("tests/hosts/lua/tracebacks.lua").args(is_emulated().then_some("0.6"));
     let outcome = launch.env("LJPROF_MEM_INTERVAL", "all").run();
     let routes: Vec<_> = outcome.stdout.split("@ ").skip(1).map(Route::parse).collect();
     assert_eq!(routes.len(), 17, "{outcome}");

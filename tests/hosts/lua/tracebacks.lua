@@ -1,7 +1,7 @@
 -- Reaches `spot` by many routes. There it allocates, spins and takes a traceback, all on one line.
 -- Prints for each route "@ NAME BYTES", and then the traceback, continued into any resumers.
 local new_table = require("table.new")
-local visits, resumers = 0, {}
+local visits, resumers, seconds = 0, {}, tonumber(arg[1]) or 0.06
 
 local function allocate(slots)
   local block = new_table(slots, 0)
@@ -9,7 +9,7 @@ local function allocate(slots)
 end
 
 local function spin()
-  local deadline, x = os.clock() + 0.06, 1
+  local deadline, x = os.clock() + seconds, 1
   repeat
     for i = 1, 20000 do x = (x * 31 + i) % 1000003 end
   until os.clock() > deadline
